@@ -1,0 +1,63 @@
+"""One configuration and what became of it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+
+class State(StrEnum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    COMPLETE = "complete"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+    @property
+    def finished(self) -> bool:
+        return self not in (State.WAITING, State.RUNNING)
+
+
+@dataclass(eq=False)
+class Trial:
+    """One evaluation of one configuration.
+
+    Attributes:
+        params: The configuration, `settings` included.
+        values: One value an objective. For a stopped trial they are estimates.
+        vector: The place in the space, or None for a trial that the strategy cannot compare
+            with its own, such as the estimator as given.
+        settings: The part of `params` that was chosen outside the space, such as a round count.
+        constraints: The trial is feasible if all are at most zero.
+        fidelity: The share of the training rows used. Only a trial at 1 can be best.
+        steps: (step, value) pairs reported on the way.
+        cost: Seconds of work, summed over the trial's tasks.
+        started, ended: Seconds since the epoch.
+        details: Plain data from the evaluation, such as fold scores and times.
+    """
+
+    number: int
+    params: dict[str, Any]
+    state: State = State.RUNNING
+    values: tuple[float, ...] = ()
+    error: str | None = None
+    vector: np.ndarray | None = field(default=None, repr=False)
+    settings: dict[str, Any] = field(default_factory=dict, repr=False)
+    constraints: tuple[float, ...] = field(default=(), repr=False)
+    fidelity: float = field(default=1.0, repr=False)
+    steps: list[tuple[float, float]] = field(default_factory=list, repr=False)
+    cost: float = field(default=0.0, repr=False)
+    started: float | None = field(default=None, repr=False)
+    ended: float | None = field(default=None, repr=False)
+    details: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def value(self) -> float | None:
+        """The first objective's value, or None if the trial has none."""
+        return self.values[0] if self.values else None
+
+    @property
+    def can_win(self) -> bool:
+        feasible = all(constraint <= 0 for constraint in self.constraints)
+        return self.state == State.COMPLETE and self.fidelity == 1 and feasible
