@@ -1,0 +1,20 @@
+"""What can be searched: parsing, vectors, sampling, neighbours and grids."""
+
+from hpo_spaces.choice import Choice
+from hpo_spaces.dimensions import Dimension, Float, Integer, Vector
+from hpo_spaces.parsing import as_space
+from hpo_spaces.plain import Label, from_plain, to_plain
+from hpo_spaces.space import Space
+
+__all__ = [
+    "Choice",
+    "Dimension",
+    "Float",
+    "Integer",
+    "Label",
+    "Space",
+    "Vector",
+    "as_space",
+    "from_plain",
+    "to_plain",
+]

@@ -1,0 +1,222 @@
+"""The values of one parameter, and their coordinates in a vector.
+
+A range has coordinates in [0, 1], a choice has indices, and NaN means inactive.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hpo_spaces.limits import MAX_INTEGER
+
+Vector: TypeAlias = NDArray[np.float64]
+
+# Coordinates are multiples of 1 / CELLS, so that rounding errors in a logarithm cannot give one
+# configuration two vectors.
+CELLS = 2.0**40
+
+
+def quantise(coordinates: Any) -> Any:
+    return np.rint(coordinates * CELLS) / CELLS
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+
+
+class Dimension(ABC):
+    """The defaults suit a continuous range."""
+
+    @property
+    def size(self) -> float:
+        return math.inf
+
+    @property
+    def steps(self) -> int:
+        """The length of a walk through every coordinate."""
+        return int(CELLS) + 1
+
+    def step(self, indices: NDArray[np.int64]) -> Vector:
+        return indices / CELLS
+
+    def from_unit(self, shares: Vector) -> Vector:
+        """Coordinates that follow the prior if `shares` are uniform on [0, 1)."""
+        return self.snap(shares)
+
+    def snap(self, coordinates: Vector) -> Vector:
+        """The nearest coordinates that stand for a value."""
+        return coordinates
+
+    def log_prior(self, coordinates: Vector) -> Vector | None:
+        """Log density relative to a uniform prior, or None if the prior is uniform."""
+        return None
+
+    @abstractmethod
+    def decode(self, coordinate: float) -> Any: ...
+
+    @abstractmethod
+    def encode(self, value: Any) -> float | None:
+        """The coordinate of `value`, or None if it is not one of the values."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True)
+class Range(Dimension):
+    """`prior` is a frozen SciPy distribution of the coordinates."""
+
+    low: float
+    high: float
+    log: bool = False
+    prior: Any = field(default=None, repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not (is_number(self.low) and is_number(self.high) and is_number(self.high - self.low)):
+            raise ValueError(f"{self} needs two finite numbers as its bounds.")
+        if self.low > self.high:
+            raise ValueError(f"{self} is empty. Give the lower bound first.")
+        if self.log and self.low <= 0:
+            raise ValueError(f"{self} has a log scale, so its lower bound must be above zero.")
+
+    @cached_property
+    def _axis(self) -> tuple[float, float]:
+        """Where coordinate 0 lies on the linear or log scale, and the distance to coordinate 1."""
+        # Half a step at each end gives the bounds of an integer range their full share.
+        margin = 0.5 if isinstance(self, Integer) else 0.0
+        start, end = float(self.low) - margin, float(self.high) + margin
+        if self.log:
+            start, end = math.log(start), math.log(end)
+        return start, end - start
+
+    def values(self, coordinates: Any) -> Any:
+        start, length = self._axis
+        scaled = start + length * coordinates
+        return np.exp(scaled) if self.log else scaled
+
+    def coordinates(self, values: Any) -> Any:
+        start, length = self._axis
+        return ((np.log(values) if self.log else values) - start) / length
+
+    def from_unit(self, shares: Vector) -> Vector:
+        return self.snap(shares if self.prior is None else self.prior.ppf(shares))
+
+    def log_prior(self, coordinates: Vector) -> Vector | None:
+        if self.prior is None:
+            return None
+        return self.prior.logpdf(np.clip(coordinates, 1e-3, 1 - 1e-3))
+
+    def encode(self, value: Any) -> float | None:
+        if not (is_number(value) and self.low <= value <= self.high):
+            return None
+        return round(self.coordinates(float(value)) * CELLS) / CELLS
+
+    def describe(self) -> dict[str, Any]:
+        cast = int if isinstance(self, Integer) else float
+        return {
+            "type": type(self).__name__,
+            "low": cast(self.low),
+            "high": cast(self.high),
+            "log": bool(self.log),
+            "prior": None if self.prior is None else _describe_frozen(self.prior),
+        }
+
+
+class Float(Range):
+    """Any real number from `low` to `high`, both included."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self._axis[1] > 0:
+            raise ValueError(f"{self} holds one value. Write [{self.low}] to fix a parameter.")
+
+    def decode(self, coordinate: float) -> float:
+        if not 0 < coordinate < 1:
+            return float(self.low if coordinate <= 0 else self.high)
+        value = float(self.values(coordinate))
+        # An encoded 0.1 comes back as 0.1, not as 0.10000000000002.
+        for short in (float(f"{value:.8g}"), round(value, 8)):
+            if abs(short - value) < 1e-11 * (self.high - self.low) and (
+                self.encode(short) == coordinate
+            ):
+                return short
+        return float(min(max(value, self.low), self.high))
+
+
+class Integer(Range):
+    """Any whole number from `low` to `high`, both included."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.low % 1 or self.high % 1:
+            raise ValueError(f"{self} needs whole numbers as its bounds. Use Float for fractions.")
+        if max(-self.low, self.high) > MAX_INTEGER:
+            raise ValueError(f"{self} reaches beyond ±{MAX_INTEGER:,}. Use Float and round it.")
+
+    @property
+    def size(self) -> int:
+        return int(self.high) - int(self.low) + 1
+
+    @property
+    def steps(self) -> int:
+        return self.size
+
+    def step(self, indices: NDArray[np.int64]) -> Vector:
+        return quantise(self.coordinates(indices + float(self.low)))
+
+    def values(self, coordinates: Any) -> Any:
+        return np.minimum(np.maximum(np.rint(super().values(coordinates)), self.low), self.high)
+
+    def snap(self, coordinates: Vector) -> Vector:
+        return self.coordinates(self.values(coordinates))
+
+    def decode(self, coordinate: float) -> int:
+        return int(min(max(round(super().values(coordinate)), self.low), self.high))
+
+    def encode(self, value: Any) -> float | None:
+        return super().encode(value) if isinstance(value, Integral) else None
+
+
+@dataclass(frozen=True, repr=False)
+class Distribution(Dimension):
+    """A continuous SciPy distribution. The coordinate of a value is its quantile."""
+
+    frozen: Any
+
+    def __repr__(self) -> str:
+        return f"scipy.stats.{self.frozen.dist.name}{(*self.frozen.args, self.frozen.kwds)}"
+
+    def snap(self, coordinates: Vector) -> Vector:
+        # The extreme quantiles may be infinite.
+        return np.clip(coordinates, 1e-6, 1 - 1e-6)
+
+    def decode(self, coordinate: float) -> float:
+        return float(self.frozen.ppf(np.clip(coordinate, 1 / CELLS, 1 - 1 / CELLS)))
+
+    def encode(self, value: Any) -> float | None:
+        low, high = self.frozen.support()
+        inside = is_number(value) and low <= value <= high
+        return float(quantise(self.frozen.cdf(value))) if inside else None
+
+    def describe(self) -> dict[str, Any]:
+        return {"type": "Distribution", "frozen": _describe_frozen(self.frozen)}
+
+
+def _describe_frozen(frozen: Any) -> dict[str, Any]:
+    keywords = {name: float(value) for name, value in sorted(frozen.kwds.items())}
+    return {"name": frozen.dist.name, "args": list(map(float, frozen.args)), "keywords": keywords}
+
+
+def frozen_from(description: dict[str, Any]) -> Any:
+    from scipy import stats
+
+    family = getattr(stats, description["name"], None)
+    if not isinstance(family, stats.rv_continuous):
+        raise ValueError(f"{description['name']!r} is not a distribution in scipy.stats.")
+    return family(*description["args"], **description["keywords"])

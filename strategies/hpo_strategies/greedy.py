@@ -1,0 +1,43 @@
+"""The textbook loop."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from hpo_spaces import Space, Vector
+from hpo_strategies.features import features
+from hpo_strategies.history import History
+from hpo_strategies.simple import Random, check_count, first_useful
+from hpo_strategies.trees import Trees
+
+
+@dataclass(frozen=True)
+class Greedy:
+    """Draw random configurations and take the one for which XGBoost predicts the most gain.
+
+    Attributes:
+        n_candidates: How many configurations to draw for each proposal.
+        n_initial: How many trials come before the model is used.
+    """
+
+    n_candidates: int = 1000
+    n_initial: int = 8
+
+    def __post_init__(self) -> None:
+        check_count("n_candidates", self.n_candidates)
+        check_count("n_initial", self.n_initial)
+
+    def propose(self, space: Space, history: History, rng: Generator) -> Vector | None:
+        if len(history.vectors) < self.n_initial or not history.scored.any():
+            return Random().propose(space, history, rng)
+        known, finished = history.losses[history.scored], ~history.pending
+        usable = history.scored & (history.violations == 0)
+        # Dropping failures would leave their region looking as good as its surroundings.
+        losses = np.where(usable, history.losses, known.max())[finished]
+        # Ranks keep one diverged trial from taking up the whole model.
+        gains = -np.sort(losses).searchsorted(losses) / len(losses)
+        trees = Trees(features(space, history.vectors[finished]), gains, rounds=30, depth=4)
+        candidates = space.sample(self.n_candidates, rng)
+        predicted = trees.predict(features(space, candidates))
+        return first_useful(candidates[np.argsort(-predicted, kind="stable")], history, rng)

@@ -1,0 +1,40 @@
+"""The one method that a strategy has, and the names of the built-in ones."""
+
+from typing import Any, Protocol, runtime_checkable
+
+from numpy.random import Generator
+
+from hpo_spaces import Space, Vector
+from hpo_strategies.greedy import Greedy
+from hpo_strategies.history import History
+from hpo_strategies.simple import Grid, Random
+from hpo_strategies.surrogate import Surrogate
+from hpo_strategies.tpe import TPE
+
+
+@runtime_checkable
+class Strategy(Protocol):
+    """Set `adaptive = False` on a strategy that ignores results, and it may be asked ahead."""
+
+    def propose(self, space: Space, history: History, rng: Generator) -> Vector | None:
+        """The next configuration, or None if the space is used up.
+
+        The answer depends on the three arguments and on nothing else.
+        """
+
+
+_BY_NAME = {"surrogate": Surrogate, "greedy": Greedy, "tpe": TPE, "random": Random, "grid": Grid}
+
+
+def as_strategy(strategy: Any) -> Strategy:
+    allowed = f"Use one of {', '.join(map(repr, _BY_NAME))}, or an object with a propose method."
+    if isinstance(strategy, str):
+        if strategy not in _BY_NAME:
+            raise ValueError(f"There is no strategy {strategy!r}. {allowed}")
+        return _BY_NAME[strategy]()
+    if isinstance(strategy, type):
+        name = strategy.__name__
+        raise TypeError(f"strategy is the class {name}. Pass an instance: {name}().")
+    if not callable(getattr(strategy, "propose", None)):
+        raise TypeError(f"{strategy!r} is not a strategy. {allowed}")
+    return strategy
