@@ -1,6 +1,8 @@
-"""From ConfigSpace's objects to ours, which sample a hundred times faster and can be stored."""
+"""From ConfigSpace's objects to ours, which work on many vectors at once and can be stored."""
 
 from typing import Any
+
+import numpy as np
 
 from hpo_spaces.choice import Choice
 from hpo_spaces.dimensions import Dimension, Float, Integer
@@ -28,7 +30,11 @@ def from_configspace(source: Any) -> Product:
         for parents in (source.parent_conditions_of[name] for name in names)
     ]
     forbidden = [_rule(clause, columns) for clause in source.forbidden_clauses]
-    return Product(names, dimensions, conditions, forbidden)
+    space = Product(names, dimensions, conditions, forbidden)
+    if forbidden:
+        # Raises now, not at the first trial, if nothing is left to draw.
+        space.sample(1, np.random.default_rng(0))
+    return space
 
 
 def dimension_of(parameter: Any) -> Dimension:

@@ -126,8 +126,10 @@ def _state(value: Any) -> dict[str, Any] | None:
         return dict(value.get_params(deep=False))
     if isinstance(value, functools.partial):
         return {"func": value.func, "args": value.args, "keywords": value.keywords}
-    if isinstance(value, np.random.RandomState | np.random.Generator):
-        return {}
+    if isinstance(value, np.random.RandomState):
+        return {"state": value.get_state(legacy=False)}
+    if isinstance(value, np.random.Generator):
+        return {"state": value.bit_generator.state}
     if hasattr(value, "tocsr"):
         rows = value.tocsr()
         return {name: getattr(rows, name) for name in ("shape", "data", "indices", "indptr")}

@@ -4,13 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
 from hpo_spaces.choice import Choice
-from hpo_spaces.dimensions import Dimension, Integer, Vector, quantise
+from hpo_spaces.dimensions import Dimension, Vector, quantise
 from hpo_spaces.limits import MAX_GRID
 from hpo_spaces.product import Product
 from hpo_spaces.space import Space
@@ -40,11 +41,14 @@ class Union(Space):
         return Product([self.columns[column] for column, _ in branch], values)
 
     def _may_overlap(self, indices: list[int]) -> bool:
-        """Whether these branches, which have the same names, can put one integer in two columns."""
-        columns = {column for index in indices for column in self._places[index]}
-        names = [self.columns[column] for column in columns]
-        integers = (j for j in columns if isinstance(self.dimensions[j], Integer))
-        return any(names.count(self.columns[column]) > 1 for column in integers)
+        """Whether these branches, which have the same names, may give two vectors for one thing."""
+        if len({tuple(self._places[index]) for index in indices}) == 1:
+            return False
+        return any(
+            self._places[a] != self._places[b]
+            and all(map(_may_meet, self._parts[a].dimensions, self._parts[b].dimensions))
+            for a, b in combinations(indices, 2)
+        )
 
     def _structure(self) -> dict[str, Any]:
         return {"branches": self._branches}
@@ -137,6 +141,12 @@ class Union(Space):
         if len(indices) == 1 or bound > MAX_GRID:
             return bound
         return len({self.key(vector) for block in self._blocks_of(indices) for vector in block})
+
+
+def _may_meet(a: Dimension, b: Dimension) -> bool:
+    if isinstance(a, Choice) and isinstance(b, Choice):
+        return bool(np.isin(a.allowed, b.allowed).any())
+    return True
 
 
 def _total(sizes: list[float]) -> float:

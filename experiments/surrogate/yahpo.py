@@ -1,0 +1,62 @@
+"""YAHPO Gym: networks that predict the outcome of real training runs."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ConfigSpace import ConfigurationSpace
+
+from experiments.surrogate.problem import Problem
+
+# Taken at even steps from the tasks in numeric order, before any was run.
+_TASKS = {
+    "rbv2_xgboost": [3, 32, 188, 554, 1220, 1480, 1590, 23517, 40927, 40996, 41161, 41278],
+    "lcbench": [3945, 146212, 167184, 168330, 189354, 189909],
+}
+NAMES = [f"{scenario}/{task}" for scenario, tasks in _TASKS.items() for task in tasks]
+REPORTED = NAMES[2::3]
+
+_INPUTS = {
+    "rbv2_xgboost": (
+        "task_id booster num.impute.selected.cpo",
+        "nrounds eta gamma lambda alpha subsample max_depth min_child_weight colsample_bytree "
+        "colsample_bylevel rate_drop skip_drop trainsize repl",
+    ),
+    "lcbench": (
+        "OpenML_task_id",
+        "epoch batch_size learning_rate momentum weight_decay num_layers max_units max_dropout",
+    ),
+}
+_FULL_FIDELITY = {"trainsize": 1, "repl": 10, "epoch": 52}
+
+
+def load(folder: Path, name: str) -> Problem:
+    import onnxruntime
+
+    scenario, task = name.split("/")
+    categorical, numeric = (names.split() for names in _INPUTS[scenario])
+    fixed = _FULL_FIDELITY | {categorical[0]: task}
+    codes = json.loads((folder / scenario / "encoding.json").read_text())
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    network = onnxruntime.InferenceSession(folder / scenario / "model.onnx", options)
+
+    def objective(params: dict[str, Any]) -> float:
+        params = params | fixed
+        inputs = {
+            "x_cat": np.array([[codes[n][params.get(n, "#na#")] for n in categorical]], np.int32),
+            "x_cont": np.array([[params.get(n, 0) for n in numeric]], np.float32),
+        }
+        outputs = network.run(None, inputs)[0][0]
+        return 1 - outputs[1] / 100 if scenario == "lcbench" else outputs[5]
+
+    return Problem(_space(folder / scenario / "config_space.json", fixed), objective)
+
+
+def _space(path: Path, fixed: dict[str, Any]) -> ConfigurationSpace:
+    data = json.loads(path.read_text())
+    data["hyperparameters"] = [h for h in data["hyperparameters"] if h["name"] not in fixed]
+    with warnings.catch_warnings(action="ignore"):
+        return ConfigurationSpace.from_serialized_dict(data)
