@@ -1,0 +1,189 @@
+"""What every source is turned into: named columns of tidy cells that know their line."""
+
+import datetime
+import decimal
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Cell = str | int | float
+
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\u200b\ufeff\x00-\x08\x0e-\x1f\x7f-\x9f]")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
+
+
+class TableError(ValueError):
+    """A table cannot be read as asked. The message is one line and says what to do."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to read a source. None leaves a setting to be found out."""
+
+    header: bool | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    # Column names that the caller expects: the surest sign of the header line.
+    names: Sequence[str] = ()
+    # Columns whose spelling matters even if they look like numbers.
+    as_text: Callable[[str], bool] = lambda name: False
+
+
+@dataclass
+class Cells:
+    """Columns of numbers, timestamps or (as categoricals) tidy cells, indexed by line."""
+
+    frame: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    header: bool = True
+    # The decimal mark that the first rows prove, if they prove one.
+    decimal: str | None = None
+    # False where a point may as well separate thousands, as beside semicolons.
+    point_is_usual: bool = True
+    # The columns that held True and False themselves, not text.
+    booleans: frozenset[str] = frozenset()
+
+
+def clean(text: str) -> str:
+    """Remove what a reader cannot see: padding, control codes, odd spaces, split accents."""
+    if text.isascii() and text.isprintable():
+        return text.strip()
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def fold(text: str) -> str:
+    """Return a key that is equal for spellings differing in case, spacing or letter width."""
+    return " ".join(unicodedata.normalize("NFKC", clean(text)).casefold().split())
+
+
+def words(name: str) -> list[str]:
+    """Split `customerID`, `customer_id` or `Customer Id` into lower-case words."""
+    return [word.lower() for word in _WORD.findall(name)] or [""]
+
+
+def to_cell(value: Any) -> Cell | None:
+    """Return tidy text, a number, or None for a blank."""
+    if isinstance(value, str):
+        return clean(value) or None
+    if value is None or value is pd.NaT or value is pd.NA:
+        return None
+    if isinstance(value, bool | np.bool_):
+        return str(value)
+    if isinstance(value, int | np.integer):
+        return int(value)
+    if isinstance(value, float | np.floating | decimal.Decimal):
+        return float(value) if value == value else None
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    return to_cell(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+
+
+def to_text(cell: Cell | None) -> str:
+    """Spell a cell; 7.0 is "7", since one blank turns a column of integers into floats."""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if cell is None else str(cell)
+
+
+def tidy(column: pd.Series) -> pd.Series:
+    """Return a column in one of the three forms that `Cells` holds."""
+    kind = column.dtype.kind
+    if kind in "iuf":
+        if isinstance(column.dtype, np.dtype):
+            return column
+        if kind != "f" and not column.hasnans:
+            return column.astype(kind + "8")
+        # As floats, long identifiers would lose their last digits.
+        exact = kind == "f" or not (column.abs() > 2**53).any()
+        return column.astype(float) if exact else _encode(column)
+    if kind == "M":
+        return pd.to_datetime(column, utc=True).dt.tz_localize(None).dt.as_unit("us")
+    return column.dt.total_seconds() if kind == "m" else _encode(column)
+
+
+def _encode(column: pd.Series) -> pd.Series:
+    try:
+        codes, values = pd.factorize(column.to_numpy() if column.dtype == object else column)
+    except (TypeError, NotImplementedError):  # Lists and dicts cannot be hashed.
+        codes, values = pd.factorize(column.astype(object).map(str, na_action="ignore"))
+    cells = values.tolist()
+    if not _are_tidy_texts(cells):
+        merged, cells = pd.factorize(np.array(list(map(to_cell, cells)), dtype=object))
+        codes = spread(merged, codes, -1)
+    encoded = pd.Categorical.from_codes(codes, pd.Index(cells, dtype=object), validate=False)
+    return pd.Series(encoded, index=column.index, name=column.name)
+
+
+def _are_tidy_texts(cells: list[Any]) -> bool:
+    """Check all cells in one go, which spares a clean identifier column a loop over its rows."""
+    if set(map(type, cells)) != {str}:
+        return False
+    text = f"|{'|'.join(cells)}|"
+    padded = "| " in text or " |" in text or "||" in text
+    return text.isascii() and text.isprintable() and not padded
+
+
+def is_text(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Return each row's code (-1 for a blank) and the cells in use, so each is parsed once."""
+    if is_text(column):
+        codes = column.cat.codes.to_numpy()
+        cells = column.cat.categories.to_numpy()
+        used = tally(codes, len(cells)) > 0
+        if used.all():
+            return codes, cells.tolist()
+        return spread(np.cumsum(used) - 1, codes, -1), cells[used].tolist()
+    codes, values = pd.factorize(column)
+    return codes, [to_cell(value) for value in values.tolist()]
+
+
+def spread(values: np.ndarray, codes: np.ndarray, blank: Any) -> np.ndarray:
+    """Give each row the value of its code, and `blank` for the code -1."""
+    return np.append(values, np.array([blank], dtype=values.dtype)).take(codes)
+
+
+def tally(codes: np.ndarray, size: int) -> np.ndarray:
+    return np.bincount(np.add(codes, 1, dtype=np.intp), minlength=size + 1)[1:]
+
+
+def locate(column: pd.Series, position: int) -> str:
+    """Return, for example, `line 171: '14.6 9'`."""
+    value = to_text(to_cell(column.iloc[position]))
+    return f"{column.index.name} {column.index[position]}: {quote(value)}"
+
+
+def quote(text: str) -> str:
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_holding(column: pd.Series, cell: Cell) -> str:
+    """Locate the first row of a text column that holds `cell`."""
+    return locate(column, int(np.argmax((column == cell).to_numpy())))
+
+
+def find_name(name: str, names: Iterable[str]) -> str | None:
+    """Return the one of `names` that is `name`, if need be ignoring case and spacing."""
+    names = list(names)
+    if name in names:
+        return name
+    alike = [other for other in names if fold(other) == fold(name)]
+    return alike[0] if len(alike) == 1 else None

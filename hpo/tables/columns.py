@@ -1,0 +1,217 @@
+"""One column's fixed reading, applied alike to training rows and to rows to predict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from hpo.tables import dates, levels, numbers
+from hpo.tables.cells import (
+    Cell,
+    TableError,
+    count,
+    distinct,
+    first_holding,
+    is_text,
+    listing,
+    locate,
+    quote,
+    spread,
+    to_text,
+)
+
+Kind = Literal["number", "category", "date", "identifier", "constant", "ignored"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What is known about a source beyond one column's cells, and where its notes go."""
+
+    notes: list[str]
+    # Stated by the user; they overrule a column's own format.
+    decimal: str | None = None
+    date_order: str | None = None
+    proven_decimal: str | None = None
+    # A DataFrame's reader may have turned "None" into NaN and "007" into 7.
+    from_frame: bool = False
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's name, kind and format."""
+
+    name: str
+    kind: Kind
+    # Values that the user declared missing.
+    missing: tuple[str, ...] = ()
+    decimal: str = "."
+    thousands: bool = False
+    unit: str = ""
+    levels: tuple[str, ...] = ()
+    has_blanks: bool = False
+    date_order: str | None = None
+    # The features of a date (see `dates.part`); a time of day has only "hour".
+    parts: tuple[str, ...] = ()
+    # "year", "month" or "day" if the date is split over columns, each read as a number.
+    piece: str | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind == "number" or self.piece is not None
+
+    @property
+    def is_time_of_day(self) -> bool:
+        return self.parts == ("hour",)
+
+    def read(self, cells: pd.Series, context: Context) -> Any:
+        """Return floats, timestamps or a Categorical, noting the cells that do not fit."""
+        if self.is_numeric:
+            return self._numbers(cells, context)
+        return self._dates(cells, context) if self.kind == "date" else self._levels(cells, context)
+
+    def without_missing(self, cells: pd.Series) -> pd.Series:
+        """Blank the cells declared missing; -200 also stands for -200,0."""
+        if not self.missing:
+            return cells
+        codes = numbers.parse(self.missing, self.decimal)
+        if not is_text(cells):
+            return cells.mask(cells.isin(codes)) if cells.dtype.kind != "M" else cells
+        values = cells.cat.categories
+        declared = values.isin(self.missing)
+        if not np.isnan(codes).all():
+            declared |= np.isin(numbers.parse(values.tolist(), self.decimal, self.unit), codes)
+        return cells.mask(spread(declared, cells.cat.codes.to_numpy(), False))
+
+    def _numbers(self, cells: pd.Series, context: Context) -> np.ndarray:
+        cells = self.without_missing(cells)
+        if cells.dtype.kind in "iuf":
+            values = cells.to_numpy(dtype=float)
+            infinite = np.isinf(values)
+            self._note_unreadable(cells, infinite, "a number", context)
+            return np.where(infinite, np.nan, values) if infinite.any() else values
+        codes, found = distinct(cells)
+        values = numbers.parse(found, self._mark(cells, found, context), self.unit)
+        unreadable = spread(_unmarked(found, np.isnan(values)), codes, False)
+        self._note_unreadable(cells, unreadable, "a number", context)
+        return spread(values, codes, np.nan)
+
+    def _mark(self, cells: pd.Series, found: list[Cell], context: Context) -> str:
+        """Return the mark for cells such as 1.234, unless the file contradicts the schema."""
+        if context.decimal or not (doubtful := numbers.doubtful(found)):
+            return context.decimal or self.decimal
+        proven = numbers.proven_mark(found)
+        covered = [text for text in doubtful if self.thousands or self.decimal in text]
+        if covered and proven not in (None, self.decimal):
+            raise decimal_error(cells, covered[0])
+        if len(covered) == len(doubtful):
+            return self.decimal
+        # Training had no thousands marks, so it says nothing about this spelling.
+        proven = proven or context.proven_decimal
+        if proven is None or (covered and proven != self.decimal):
+            raise decimal_error(cells, next(text for text in doubtful if text not in covered))
+        return proven
+
+    def _dates(self, cells: pd.Series, context: Context) -> np.ndarray:
+        cells = self.without_missing(cells)
+        if cells.dtype.kind == "M":
+            return cells.to_numpy()
+        codes, found = distinct(cells)
+        if self.is_time_of_day:
+            stamps, expected = dates.parse_times(found), "a time of day"
+        else:
+            order = context.date_order or self._order(cells, found)
+            stamps = dates.parse(found, order)
+            expected = f"a date with --date-order {order}" if order else "a date"
+        unreadable = spread(_unmarked(found, np.isnat(stamps)), codes, False)
+        self._note_unreadable(cells, unreadable, expected, context)
+        return spread(stamps, codes, dates.NO_DATE)
+
+    def _order(self, cells: pd.Series, found: list[Cell]) -> str | None:
+        if self.date_order == "ymd":
+            return "ymd"
+        seen = dates.evidence(found)
+        contradicted = self.date_order and seen.order not in (None, self.date_order)
+        if seen.doubtful and (contradicted or not (self.date_order or seen.order)):
+            raise order_error(cells, seen.doubtful[0])
+        return self.date_order or seen.order
+
+    def _levels(self, cells: pd.Series, context: Context) -> pd.Categorical:
+        blank = self._blank_level(cells, context)
+        codes, found = distinct(self.without_missing(cells))
+        positions = levels.match(found, self.levels)
+        if (positions < 0).any():
+            unseen = spread(positions < 0, codes, False)
+            names = listing(quote(to_text(found[i])) for i in np.flatnonzero(positions < 0))
+            context.notes.append(
+                f"{self.name!r} has levels not seen in training, read as missing, in "
+                f"{count(unseen.sum(), 'row')} from {cells.index.name} "
+                f"{cells.index[unseen.argmax()]}: {names}."
+            )
+        if context.from_frame and not is_text(cells) and (alike := levels.confusable(self.levels)):
+            context.notes.append(
+                f"{self.name!r} arrived as numbers, which cannot tell the levels "
+                f"{listing(map(quote, alike))} apart. Pass the file, or read it with dtype=str."
+            )
+        rows = spread(positions, codes, -1)
+        rows[cells.isna().to_numpy()] = blank
+        return pd.Categorical.from_codes(rows, pd.Index(self.levels, dtype="str"))
+
+    def _blank_level(self, cells: pd.Series, context: Context) -> int:
+        """Return the level that a DataFrame's NaN must have been, or -1."""
+        lost = [level for level in self.levels if level in levels.LOST_BY_PANDAS]
+        if not (context.from_frame and lost and cells.hasnans):
+            return -1
+        if len(lost) == 1 and not self.has_blanks:
+            return self.levels.index(lost[0])
+        if not cells.isin(lost).any():
+            context.notes.append(
+                f"NaN in {self.name!r} is read as missing, but pandas also gives NaN for the level "
+                f"{listing(map(quote, lost))}. Pass the file, or use keep_default_na=False."
+            )
+        return -1
+
+    def _note_unreadable(
+        self, cells: pd.Series, rows: np.ndarray, expected: str, context: Context
+    ) -> None:
+        if rows.any():
+            examples = "; ".join(locate(cells, row) for row in np.flatnonzero(rows)[:3])
+            context.notes.append(
+                f"{self.name!r} has {count(rows.sum(), 'cell')} that cannot be read as "
+                f"{expected}, left missing ({examples})."
+            )
+
+    def describe_format(self) -> str:
+        if self.kind == "category":
+            return f"{count(len(self.levels), 'level')}: {listing(map(quote, self.levels), 3)}"
+        details = [
+            self.piece or "time of day" * self.is_time_of_day or self.date_order,
+            "decimal comma" * (self.kind == "number" and self.decimal == ","),
+            "thousands marks" * self.thousands,
+            self.unit and f"in {self.unit}",
+            self.missing and f"missing: {listing(self.missing)}",
+        ]
+        return ", ".join(str(detail) for detail in details if detail)
+
+
+def _unmarked(cells: Sequence[Cell], failed: np.ndarray) -> np.ndarray:
+    """Narrow failures to the cells that do not say that they are missing."""
+    unmarked = failed.copy()
+    unmarked[failed] = [not numbers.is_marker(cells[i]) for i in np.flatnonzero(failed).tolist()]
+    return unmarked
+
+
+def decimal_error(cells: pd.Series, cell: Cell) -> TableError:
+    return TableError(
+        f"In {cells.name!r}, {first_holding(cells, cell)} may have a decimal mark or a thousands "
+        "mark. Name the decimal mark with --decimal . or --decimal ,"
+    )
+
+
+def order_error(cells: pd.Series, cell: Cell) -> TableError:
+    return TableError(
+        f"In {cells.name!r}, {first_holding(cells, cell)} can be read as more than one date. "
+        "Pass --date-order dmy (day first), mdy (month first) or ymd (year first)."
+    )

@@ -1,0 +1,262 @@
+"""Reading a table for the first time: the one place where anything is inferred."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from hpo.tables import dates, numbers, structure, suspects
+from hpo.tables import target as targets
+from hpo.tables.cells import (
+    Cells,
+    Request,
+    TableError,
+    clean,
+    count,
+    find_name,
+    fold,
+    is_text,
+    listing,
+    locate,
+)
+from hpo.tables.columns import KINDS, Column, Context, Kind
+from hpo.tables.kinds import Conventions, Profile, infer_format, infer_kind
+from hpo.tables.schema import Schema, Table, check_formats, expand, identifiers
+from hpo.tables.sources import Source, read_cells
+
+Codes = str | float | Sequence[str | float]
+
+
+def read_table(
+    source: Source,
+    target: str | None = None,
+    *,
+    task: str | None = None,
+    types: Mapping[str, str] | None = None,
+    missing: Codes | Mapping[str, Codes] = (),
+    time_column: str | Sequence[str] | None = None,
+    group_column: str | None = None,
+    weight_column: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Table:
+    """Read a CSV, TSV, Parquet or xlsx file, or a DataFrame, and infer its schema.
+
+    Rows without a target are left out. Each option settles what would otherwise be inferred:
+    `types` maps columns to kinds, and `missing` lists codes for all columns or by column;
+    `time_column=[]` disregards the order of the rows. Raises `TableError` where the table can be
+    read in more than one way.
+    """
+    types = types or {}
+    check_formats(decimal, date_order)
+    _check_choices(task, types)
+    exact = {fold(name) for name, kind in types.items() if kind in ("category", "identifier")}
+    request = Request(
+        header=header,
+        separator=separator,
+        encoding=encoding,
+        sheet=sheet,
+        decimal=decimal,
+        names=[name for name in (target, group_column, weight_column, *types) if name],
+        as_text=lambda name: fold(name) in exact,
+    )
+    cells = read_cells(source, request)
+    if cells.frame.empty:
+        raise TableError("The table has no rows of data.")
+    roles = _roles(cells, target, time_column, group_column, weight_column, missing)
+    stated = {_resolve(name, cells, "--type"): cast(Kind, kind) for name, kind in types.items()}
+    reading = _Inference(cells, roles, decimal, date_order)
+    if roles.target is not None:
+        task = task or {"number": "regression", "category": "classification"}.get(
+            stated.get(roles.target, "")
+        )
+        reading.read_target(roles.target, task, roles.target in cells.booleans)
+    reading.read_columns(stated)
+    return reading.table(find_times=time_column is None)
+
+
+def _check_choices(task: str | None, types: Mapping[str, str]) -> None:
+    if task not in (None, *targets.TASKS):
+        raise TableError(f"--task takes {listing(targets.TASKS)}, not {task!r}.")
+    for name, kind in types.items():
+        if kind not in KINDS:
+            raise TableError(f"--type {name}={kind}: the kinds are {listing(KINDS, len(KINDS))}.")
+
+
+def _resolve(name: str, cells: Cells, option: str) -> str:
+    names = list(cells.frame.columns)
+    if found := find_name(str(name), names):
+        return found
+    close = difflib.get_close_matches(str(name), names, 1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"It has {listing(map(repr, names), 20)}."
+    raise TableError(f"The table has no column {name!r} ({option}). {hint}")
+
+
+def _roles(
+    cells: Cells,
+    target: str | None,
+    time: str | Sequence[str] | None,
+    group: str | None,
+    weight: str | None,
+    missing: Codes | Mapping[str, Codes],
+) -> Schema:
+    """Return a schema that holds only what the user said, under the table's own names."""
+    stated = {"--target": target, "--group-column": group, "--weight-column": weight}
+    target, group, weight = (
+        None if name is None else _resolve(name, cells, option) for option, name in stated.items()
+    )
+    times = [time] if isinstance(time, str) else time or ()
+    times = tuple(_resolve(name, cells, "--time-column") for name in times)
+    if target is not None and target in (group, weight, *times):
+        raise TableError(f"The target {target!r} cannot also give the time, groups or weights.")
+    if isinstance(missing, Mapping):
+        codes = {_resolve(name, cells, "--missing"): own for name, own in missing.items()}
+    else:
+        codes = dict.fromkeys(cells.frame, missing)
+    columns = tuple(Column(name, "ignored", _texts(codes.get(name, ()))) for name in cells.frame)
+    return Schema(columns, target, None, (), times, group, weight, cells.header)
+
+
+def _texts(codes: Codes) -> tuple[str, ...]:
+    listed = [codes] if isinstance(codes, str | int | float) else codes
+    return tuple(clean(str(code)) for code in listed)
+
+
+class _Inference:
+    """The state of one `read_table` call, as the schema is filled in."""
+
+    def __init__(
+        self, cells: Cells, roles: Schema, decimal: str | None, date_order: str | None
+    ) -> None:
+        self.frame, self.notes, self.schema = cells.frame, cells.notes, roles
+        self.columns = {column.name: column for column in roles.columns}
+        self.values: dict[str, Any] = {}
+        self.y: pd.Series | None = None
+        self.profiles = self._profiles()
+        texts = [profile for profile in self.profiles.values() if is_text(profile.cells)]
+        marked = (cell for p in texts if p.is_numbers for cell in p.valued[0])
+        dated = [cell for p in texts if p.is_dates and not p.is_times for cell in p.valued[0]]
+        seen = cells.decimal or numbers.proven_mark(marked)
+        self.conventions = Conventions(
+            decimal, date_order, decimal or seen, dates.evidence(dated).order, cells.point_is_usual
+        )
+
+    def _profiles(self) -> dict[str, Profile]:
+        return {
+            name: Profile(column.without_missing(self.frame[name]))
+            for name, column in self.columns.items()
+        }
+
+    def _read(self, column: Column) -> Any:
+        context = Context(self.notes, column.decimal, column.date_order)
+        return column.read(self.frame[column.name], context)
+
+    def read_target(self, name: str, task: str | None, is_boolean: bool) -> None:
+        column = targets.infer_target(
+            self.columns[name], self.profiles[name], task, self.conventions, self.notes
+        )
+        self.columns[name], values = column, self._read(column)
+        known = ~pd.isna(values)
+        if not known.all():
+            lines = self.frame.index[~known]
+            self.notes.append(
+                f"Left out {count(len(lines), 'row')} without a value for {name!r} "
+                f"({lines.name} {listing(lines, 3)})."
+            )
+            self.frame, values = self.frame[known], values[known]
+            self.profiles = self._profiles()
+        if column.kind == "number":
+            self.values[name], self.y = values, pd.Series(values, name=name)
+        else:
+            self.y = targets.labels(column, values, is_boolean)
+        found, classes = targets.describe(self.y, column, self.notes)
+        self.schema = replace(self.schema, task=found, classes=classes)
+
+    def read_columns(self, stated: Mapping[str, Kind]) -> None:
+        names = [name for name in self.columns if name != self.schema.target]
+        for name in names:
+            profile = self.profiles[name]
+            kind = stated.get(name) or self._kind(profile)
+            blanks = kind == "category" and self.frame[name].hasnans
+            column = replace(self.columns[name], kind=kind, has_blanks=blanks)
+            self.columns[name] = infer_format(column, profile, self.conventions, self.notes)
+        structure.mark_split_dates(self.columns, self.frame, [n for n in names if n not in stated])
+        for column in map(self.columns.__getitem__, names):
+            if column.kind in ("number", "category", "date"):
+                self.values[column.name] = values = self._read(column)
+                if column.name in stated and pd.isna(values).all():
+                    raise TableError(f"No cell of {column.name!r} is a {column.kind} (--type).")
+        for kind, reason in (("identifier", "identifiers"), ("constant", "constant or empty")):
+            if found := [n for n in names if self.columns[n].kind == kind and n not in stated]:
+                self.notes.append(
+                    f"Not used as features, being {reason}: {listing(map(repr, found), 10)}. "
+                    "--type COLUMN=KIND overrides this."
+                )
+
+    def _kind(self, profile: Profile) -> Kind:
+        if profile.name == self.schema.weight_column:
+            return "number"
+        if profile.name == self.schema.group_column:
+            return "identifier"
+        kind = infer_kind(profile)
+        counter = kind == "identifier" and profile.is_numbers
+        return "number" if counter and profile.name in self.schema.time_columns else kind
+
+    def table(self, find_times: bool) -> Table:
+        schema = replace(self.schema, columns=tuple(self.columns.values()))
+        if not schema.inputs:
+            kinds = listing(f"{name!r} ({kind})" for name, kind in schema.kinds.items())
+            raise TableError(
+                f"No column is left to learn from among {kinds}. Check --separator, or keep a "
+                "column with --type COLUMN=KIND."
+            )
+        names, times = self._times(find_times)
+        group = schema.group_column or structure.find_group(list(schema.columns), self.frame)
+        schema = replace(schema, time_columns=names, group_column=group)
+        features = expand(schema, self.values, len(self.frame))
+        numeric = {n: v for n, v in self.values.items() if self.columns[n].kind == "number"}
+        self.notes += suspects.sentinel_notes(numeric)
+        if self.y is not None:
+            plain = features[[c.name for c in schema.inputs if c.name in features]]
+            self.notes += suspects.leak_notes(plain, self.y, schema.task == "regression")
+        return Table(
+            schema,
+            features,
+            identifiers(schema, self.frame),
+            self.frame.index.to_numpy(),
+            self.notes,
+            y=self.y,
+            weights=self._weights(),
+            times=times,
+            groups=None if group is None else structure.group_codes(self.profiles[group].cells),
+        )
+
+    def _times(self, find: bool) -> tuple[tuple[str, ...], np.ndarray | None]:
+        if names := self.schema.time_columns:
+            stated = [self.columns[name] for name in names]
+            return names, structure.stated_times(stated, self.values, self.frame)
+        columns = [c for c in self.columns.values() if c.name != self.schema.target]
+        columns = [column for column in columns if column.kind != "ignored"]
+        return structure.find_times(columns, self.values, self.frame) if find else ((), None)
+
+    def _weights(self) -> np.ndarray | None:
+        name = self.schema.weight_column
+        if name is None:
+            return None
+        if not self.columns[name].is_numeric:
+            raise TableError(f"--weight-column {name!r} must have the kind number.")
+        weights = self.values[name]
+        wrong = ~(weights >= 0)
+        if wrong.any() or not weights.any():
+            raise TableError(
+                f"--weight-column {name!r} needs a number, zero or more, in every row and not "
+                f"only zeros; see {locate(self.frame[name], int(wrong.argmax()))}."
+            )
+        return weights

@@ -1,0 +1,127 @@
+"""Numbers as people write them: decimal commas, thousands marks, signs and units."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from hpo.tables.cells import Cell
+
+OTHER_MARK = {".": ",", ",": "."}
+MARKERS = frozenset(
+    {"?", "-", "--", "\u2013", "\u2014", ".", "..", "na", "n/a", "n.a.", "#n/a", "<na>", "nan"}
+    | {"null", "none", "nil", "missing", "\\n"}
+)
+
+_EXPONENT = r"(?:[eE][+-]?[0-9]{1,3})?"
+_PLAIN = {
+    mark: re.compile(rf"[+-]?(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}")
+    for mark in ".,"
+}
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d\d)*(?:[, ']\d{3})+(?:\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(?:[. ']\d{3})+(?:,\d*)?"),
+}
+_CURRENCY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|(?:USD|EUR|GBP|CHF|INR|Rs\.?|kr\.?)(?= )"
+_DRESSED = re.compile(
+    rf"(?P<sign>[+-]?) ?(?P<currency>{_CURRENCY})? ?(?P<inner>[+-]?)"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,' ]{{0,40}}[0-9])?{_EXPONENT})(?P<minus>-?)"
+    r" ?(?P<unit>[%‰$€£¥₹₽]|(?:°|[^\W\d_]){1,12}(?:/[^\W\d_]{1,4})?[23]?)?"
+)
+_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
+_CODE = re.compile(r"0\d{2,}|\d{16,}")
+
+
+def is_marker(cell: Cell) -> bool:
+    """Whether a cell of a number or date column says that it has no value."""
+    return isinstance(cell, str) and cell.lower() in MARKERS
+
+
+def is_plain(text: str, mark: str) -> bool:
+    return _PLAIN[mark].fullmatch(text) is not None
+
+
+def is_code(cell: Cell) -> bool:
+    """Whether digits would lose something as a float: leading zeros, or their last places."""
+    return isinstance(cell, str) and _CODE.fullmatch(cell) is not None
+
+
+def is_number(cell: Cell) -> bool:
+    return not isinstance(cell, str) or bool(marks(cell))
+
+
+def _undress(text: str) -> tuple[str, str]:
+    """Return the signed digits and the unit, or two empty strings."""
+    if is_plain(text, ".") or is_plain(text, ","):
+        return text, ""
+    text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    bracketed = text.startswith("(") and text.endswith(")")
+    match = _DRESSED.fullmatch(text[1:-1] if bracketed else text)
+    if not match:
+        return "", ""
+    sign = "-" * bracketed + match["sign"] + match["inner"] + match["minus"]
+    return sign + match["digits"], (match["currency"] or "") + (match["unit"] or "")
+
+
+def _fits(digits: str, mark: str) -> bool:
+    return is_plain(digits, mark) or _GROUPED[mark].fullmatch(digits) is not None
+
+
+def marks(text: str) -> str:
+    """Return the decimal marks with which `text` is a number: none, one or both."""
+    digits = _undress(text)[0]
+    return "." * _fits(digits, ".") + "," * _fits(digits, ",")
+
+
+def _punctuated(cells: Iterable[Cell]) -> list[str]:
+    return [cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)]
+
+
+def proven_mark(cells: Iterable[Cell]) -> str | None:
+    """Return the decimal mark of most cells that can be read in only one way."""
+    votes = Counter(map(marks, _punctuated(cells)))
+    return None if votes["."] == votes[","] else max(".,", key=lambda mark: votes[mark])
+
+
+def doubtful(cells: Iterable[Cell]) -> list[str]:
+    """Return the cells, such as 1.234, whose value depends on the decimal mark."""
+    likely = (text for text in _punctuated(cells) if re.search(r"[.,]\d{3}(?!\d)", text))
+    return [text for text in likely if marks(text) == ".," and _punctuated(_undress(text)[:1])]
+
+
+def uses_thousands(cells: Iterable[Cell], mark: str) -> bool:
+    return any(OTHER_MARK[mark] in text and mark in marks(text) for text in _punctuated(cells))
+
+
+def usual_unit(cells: Sequence[Cell]) -> str:
+    """Return the unit of most cells. A symbol counts even where most cells leave it out."""
+    units = Counter(_undress(cell)[1] for cell in cells if isinstance(cell, str))
+    for unit, times in units.most_common():
+        if unit and (times > len(cells) / 2 or not any(map(str.isalpha, unit))):
+            return unit
+    return ""
+
+
+def parse(cells: Sequence[Cell], mark: str, unit: str = "") -> np.ndarray:
+    """Return floats, with NaN for what is no finite number or has another unit.
+
+    `mark` decides only the cells that can be read in two ways.
+    """
+    standard = [_standard(cell, mark, unit) if isinstance(cell, str) else cell for cell in cells]
+    # pandas' conversion, not float(): the last bit must agree with what read_csv gives.
+    values = np.asarray(pd.to_numeric(np.array(standard, dtype=object), errors="coerce"), float)
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _standard(text: str, mark: str, unit: str) -> str | None:
+    if is_plain(text, mark):
+        return text.replace(",", ".")
+    digits, found = _undress(text)
+    if found in ("", unit):
+        for point in (mark, OTHER_MARK[mark]):
+            if _fits(digits, point):
+                return re.sub(f"[ '{OTHER_MARK[point]}]", "", digits).replace(",", ".")
+    return None

@@ -1,0 +1,217 @@
+"""The schema, which fixes how a table is read, and the table that reading gives."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from hpo.tables import dates, layout
+from hpo.tables.cells import (
+    Cells,
+    Request,
+    TableError,
+    distinct,
+    find_name,
+    fold,
+    listing,
+    to_text,
+)
+from hpo.tables.columns import KINDS, Column, Context
+from hpo.tables.sources import Source, read_cells
+
+Task = Literal["binary", "multiclass", "regression"]
+Label = str | int | bool
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows ready for a model, in the order of their source.
+
+    `lines` holds each row's line in the file, or its position in the DataFrame. `y`, `weights`,
+    `times` and `groups` come only from `read_table`, and only where the table has them.
+    """
+
+    schema: "Schema" = field(repr=False)
+    X: pd.DataFrame
+    identifiers: pd.DataFrame = field(repr=False)
+    lines: np.ndarray = field(repr=False)
+    notes: list[str]
+    y: pd.Series | None = field(default=None, repr=False)
+    weights: np.ndarray | None = field(default=None, repr=False)
+    times: np.ndarray | None = field(default=None, repr=False)
+    groups: np.ndarray | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The kind, format and use of every column. `read_table` infers one."""
+
+    columns: tuple[Column, ...]
+    target: str | None = None
+    task: Task | None = None
+    classes: tuple[Label, ...] = ()
+    time_columns: tuple[str, ...] = ()
+    group_column: str | None = None
+    weight_column: str | None = None
+    header: bool = True
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        return {column.name: column.kind for column in self.columns}
+
+    @property
+    def inputs(self) -> list[Column]:
+        """The columns that a table to predict must have."""
+        reserved = (self.target, self.weight_column)
+        used = ("number", "category", "date")
+        return [c for c in self.columns if c.kind in used and c.name not in reserved]
+
+    def read(
+        self,
+        source: Source,
+        *,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        header: bool | None = None,
+        separator: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+    ) -> Table:
+        """Read a file or a raw DataFrame to predict on. The options describe this source."""
+        check_formats(decimal, date_order)
+        header = header if header is not None else self.header
+        marks = [column.decimal for column in self.inputs if column.is_numeric]
+        mark = decimal or max(".,", key=marks.count)
+        exact = {fold(c.name) for c in self.columns if not c.is_numeric}
+        exact |= {fold(c.name) for c in self.columns if not decimal and c.decimal != mark}
+        request = Request(
+            header=header,
+            separator=separator,
+            encoding=encoding,
+            sheet=sheet,
+            decimal=mark,
+            names=list(self.kinds),
+            as_text=lambda name: not header or fold(name) in exact,
+        )
+        cells = read_cells(source, request)
+        from_frame = isinstance(source, pd.DataFrame)
+        context = Context(cells.notes, decimal, date_order, cells.decimal, from_frame)
+        return self._table(self._own_columns(cells, by_position=not header), context)
+
+    def transform(self, source: Source) -> pd.DataFrame:
+        """Return the features alone. A DataFrame keeps all of its rows and its index."""
+        features = self.read(source).X
+        return features.set_axis(source.index) if isinstance(source, pd.DataFrame) else features
+
+    def _own_columns(self, cells: Cells, by_position: bool) -> pd.DataFrame:
+        """Return the columns that the schema knows, under its names."""
+        frame = cells.frame
+        if by_position and not (cells.header and all(c.name in frame for c in self.inputs)):
+            return self._name_by_position(frame)
+        kinds = self.kinds
+        others = [name for name in frame if name not in kinds]
+        found = {name: name if name in frame else find_name(name, others) for name in kinds}
+        if absent := [column.name for column in self.inputs if found[column.name] is None]:
+            raise TableError(
+                f"The table lacks {listing(map(repr, absent), 20)}, which the model needs. "
+                f"It has {listing(map(repr, frame), 8)}; if those are data, pass --no-header."
+            )
+        columns = {name: frame[own] for name, own in found.items() if own is not None}
+        return pd.DataFrame(columns, index=frame.index, copy=False)
+
+    def _name_by_position(self, frame: pd.DataFrame) -> pd.DataFrame:
+        names = list(self.kinds)
+        if frame.shape[1] == len(names) - 1 and self.target:
+            names.remove(self.target)
+        if frame.shape[1] != len(names):
+            raise TableError(
+                f"The table has {frame.shape[1]} columns and training had {len(names)}. Without a "
+                "header they must be in the same order, with or without the target; with one, "
+                "pass --header."
+            )
+        return frame.set_axis(names, axis=1)
+
+    def _table(self, frame: pd.DataFrame, context: Context) -> Table:
+        values = {column.name: column.read(frame[column.name], context) for column in self.inputs}
+        features = expand(self, values, len(frame))
+        return Table(
+            self, features, identifiers(self, frame), frame.index.to_numpy(), context.notes
+        )
+
+    def rows(self) -> list[tuple[str, str, str, str]]:
+        """Return (name, kind, use, format) for each column, as plain text."""
+        uses: dict[str | None, list[str]] = {name: [] for name in (None, *self.kinds)}
+        for column in self.inputs:
+            uses[column.name].append("feature")
+        for name in self.time_columns:
+            uses[name].append("time order")
+        uses[self.target].append(f"target ({self.task})")
+        uses[self.group_column].append("groups")
+        uses[self.weight_column].append("weights")
+        return [
+            (c.name, c.kind, ", ".join(uses[c.name]) or "left out", c.describe_format())
+            for c in self.columns
+        ]
+
+    def __str__(self) -> str:
+        rows = [("column", "kind", "use", "format"), *self.rows()]
+        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+    def to_json(self) -> str:
+        plain = asdict(Column("", "ignored"))
+        columns = [
+            {"name": c.name, "kind": c.kind} | {k: v for k, v in asdict(c).items() if v != plain[k]}
+            for c in self.columns
+        ]
+        return json.dumps({"version": FORMAT_VERSION, **vars(self), "columns": columns}, indent=1)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Schema":
+        try:
+            fields = json.loads(text)
+            version = fields.pop("version")
+            if version != FORMAT_VERSION:
+                raise ValueError(f"its format is {version}, and this hpo reads {FORMAT_VERSION}")
+            columns = tuple(Column(**_tuples(column)) for column in fields.pop("columns"))
+            if unknown := {column.kind for column in columns} - set(KINDS):
+                raise ValueError(f"{listing(map(repr, unknown))} is no kind of column")
+            return cls(columns, **_tuples(fields))
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise TableError(f"The schema cannot be read: {error}.") from None
+
+
+def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
+
+
+def check_formats(decimal: str | None, date_order: str | None) -> None:
+    if decimal not in (None, ".", ","):
+        raise TableError(f"--decimal takes . or , and not {decimal!r}.")
+    if date_order not in (None, *dates.ORDERS):
+        raise TableError(f"--date-order takes {listing(dates.ORDERS)}, not {date_order!r}.")
+
+
+def expand(schema: Schema, values: dict[str, Any], n_rows: int) -> pd.DataFrame:
+    """Return the features from the values of the input columns, with dates taken apart."""
+    names, features = [], []
+    for column in schema.inputs:
+        own = values[column.name]
+        names += [f"{column.name} ({part})" for part in column.parts] or [column.name]
+        features += [dates.part(own, part) for part in column.parts] or [own]
+    columns = dict(zip(layout.name_columns(names), features, strict=True))
+    return pd.DataFrame(columns, index=pd.RangeIndex(n_rows), copy=False)
+
+
+def identifiers(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the identifier columns that the table has, to go beside its predictions."""
+    columns = {}
+    for name, kind in schema.kinds.items():
+        if kind == "identifier" and name in frame:
+            codes, cells = distinct(frame[name])
+            texts = [cell if isinstance(cell, str) else to_text(cell) for cell in cells]
+            columns[name] = pd.array(texts, dtype="str").take(codes, allow_fill=True)
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), dtype="str")

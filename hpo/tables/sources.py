@@ -1,0 +1,173 @@
+"""Opening a source, by its content rather than its name, and turning it into cells."""
+
+import codecs
+import gzip
+import importlib
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import IO, Any, TypeAlias, cast
+
+import pandas as pd
+
+from hpo.tables import layout, limits
+from hpo.tables.cells import Cells, Request, TableError, clean, listing, tidy, to_cell, to_text
+from hpo.tables.delimited import read_delimited
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+_UNSUPPORTED = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
+    b"\xfd7zXZ": "an xz archive",
+    b"BZh91AY": "a bzip2 archive",
+    b"\x28\xb5\x2f\xfd": "a Zstandard archive",
+    b"%PDF-": "a PDF document",
+}
+_SUPPORTED = "Save the table as CSV, TSV (gzipped or not), Parquet or xlsx."
+
+
+def optional(library: str, purpose: str) -> ModuleType:
+    """Import an optional library, or say how to get it."""
+    try:
+        return importlib.import_module(library)
+    except ImportError:
+        name = library.partition(".")[0]
+        raise TableError(f"{purpose} needs {name}: pip install {name}") from None
+
+
+def read_cells(source: Source, request: Request) -> Cells:
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source, first_row=0)
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"Expected a path or a DataFrame, got {type(source).__name__}.")
+    path = Path(source).expanduser()
+    try:
+        return _from_file(path, request)
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        raise TableError(f"{path} is damaged or cut short: {error}.") from None
+    except UnicodeError:
+        raise TableError(f"{path} mixes encodings. Save it as UTF-8.") from None
+    except OSError as error:
+        raise TableError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def _from_file(path: Path, request: Request) -> Cells:
+    stored = path.stat().st_size
+    if not path.is_file():
+        raise TableError(f"{path} is a folder or a stream, not a file. {_SUPPORTED}")
+    limits.check_bytes(stored, stored)
+    with path.open("rb") as file:
+        start = file.read(8)
+    for signature, what in _UNSUPPORTED.items():
+        if start.startswith(signature):
+            raise TableError(f"{path} is {what}. {_SUPPORTED}")
+    if start.startswith(b"PAR1"):
+        return _from_parquet(path)
+    if start.startswith(b"PK\x03\x04"):
+        return _from_workbook(path, stored, request)
+    try:
+        codecs.lookup(request.encoding or "utf_8")
+    except LookupError:
+        raise TableError(f"--encoding {request.encoding} is unknown. Try cp1250.") from None
+    opener = gzip.open if start.startswith(b"\x1f\x8b") else open
+    return read_delimited(lambda: cast(IO[bytes], opener(path, "rb")), stored, request)
+
+
+def _from_frame(frame: pd.DataFrame, first_row: int) -> Cells:
+    """Keep every row: the caller lines predictions up with the frame."""
+    names = layout.name_columns(list(frame.columns))
+    frame = frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame), name="row"))
+    columns = {name: tidy(column) for name, (_, column) in zip(names, frame.items(), strict=True)}
+    booleans = frozenset(
+        name
+        for name, (_, column) in zip(names, frame.items(), strict=True)
+        if pd.api.types.infer_dtype(column, skipna=True) == "boolean"
+    )
+    return Cells(pd.DataFrame(columns, index=frame.index, copy=False), booleans=booleans)
+
+
+@contextmanager
+def _reading(path: Path, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (TableError, MemoryError):
+        raise
+    except Exception as error:  # The libraries raise whatever their inner parsers do.
+        raise TableError(f"{path} is not a readable {what}: {clean(str(error))}") from error
+
+
+def _from_parquet(path: Path) -> Cells:
+    parquet = optional("pyarrow.parquet", "Reading Parquet")
+    with _reading(path, "Parquet file"):
+        about = parquet.read_metadata(path)
+        limits.check_shape(about.num_rows, about.num_columns)
+        size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+        limits.check_bytes(size, size)
+        frame = pd.read_parquet(path)
+    # A named index, often the date or the identifier, is a column of the table.
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    return _from_frame(frame.reset_index(named) if named else frame, first_row=1)
+
+
+def _from_workbook(path: Path, stored: int, request: Request) -> Cells:
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            raise TableError(f"{path} is a zip archive, but no xlsx workbook. {_SUPPORTED}")
+        limits.check_bytes(sum(member.file_size for member in archive.infolist()), stored)
+    openpyxl = optional("openpyxl", "Reading xlsx")
+    with (
+        _reading(path, "workbook"),
+        path.open("rb") as file,
+        closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
+    ):
+        rows, notes = _choose_sheet(book, request)
+    found = _sheet_layout(rows, request)
+    lines = pd.RangeIndex(found.start + 1, len(rows) + 1, name="row")
+    frame = pd.DataFrame(rows, dtype=object).iloc[found.start :].set_axis(lines)
+    columns = {i: tidy(column.infer_objects()) for i, column in frame.items()}
+    cells = layout.assemble(pd.DataFrame(columns), found)
+    cells.notes[:0] = notes
+    return cells
+
+
+def _sheet_layout(rows: list[tuple[Any, ...]], request: Request) -> layout.Layout:
+    texts = [[to_text(to_cell(value)) for value in row] for row in rows[: 2 * layout.TOP_ROWS]]
+    return layout.find_layout(texts, range(1, len(rows) + 2), request)
+
+
+def _choose_sheet(book: Any, request: Request) -> tuple[list[tuple[Any, ...]], list[str]]:
+    """Return the rows of the sheet asked for, or else the first with the expected names."""
+    sheets = {sheet.title: sheet for sheet in book.worksheets}
+    titles = listing(map(repr, sheets), 10)
+    if request.sheet is not None:
+        if request.sheet not in sheets:
+            raise TableError(f"There is no sheet {request.sheet!r}. --sheet takes {titles}.")
+        return _sheet_rows(sheets[request.sheet]), []
+
+    def promise(title: str) -> tuple[int, bool, bool]:
+        top = _sheet_rows(sheets[title], layout.TOP_ROWS)
+        texts = [[cell for cell in row if isinstance(cell, str)] for row in top]
+        named = max((layout.count_names(r, request.names) for r in texts if len(r) > 1), default=0)
+        return named, any(map(any, top)), sheets[title].sheet_state == "visible"
+
+    title = max(sheets, key=promise)
+    note = f"Read the sheet {title!r} of {titles}; --sheet chooses another."
+    return _sheet_rows(sheets[title]), [note] if len(sheets) > 1 else []
+
+
+def _sheet_rows(sheet: Any, most: int | None = None) -> list[tuple[Any, ...]]:
+    # The size that a sheet declares is often wrong.
+    sheet.reset_dimensions()
+    rows, width, last = [], 0, 0
+    for row in sheet.iter_rows(max_row=most, values_only=True):
+        end = len(row)
+        while end and row[end - 1] is None:
+            end -= 1
+        rows.append(tuple(row[:end]))
+        width, last = max(width, end), len(rows) if end else last
+        limits.check_shape(len(rows), width)
+    return [row + (None,) * (width - len(row)) for row in rows[:last]]

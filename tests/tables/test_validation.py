@@ -1,0 +1,123 @@
+"""Time order, groups, and the splits that honour them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hpo.tables import TableError, plan_validation, read_table
+
+DAYS = pd.date_range("2023-01-01", periods=40).repeat(3)
+
+
+def frame(n_rows=120, seed=0, **columns):
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.arange(n_rows) % 4 == 0)
+    return pd.DataFrame({"x": rng.normal(size=n_rows), "y": y} | columns)
+
+
+def all_splits(plan):
+    return [(plan.train, plan.test)] + [(plan.train[a], plan.train[b]) for a, b in plan.splits]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"sold": DAYS.strftime("%d/%m/%Y")},
+        {"Date": DAYS.strftime("%Y-%m-%d"), "Time": ["08:00", "12:30", "18:00"] * 40},
+        {"Date": DAYS, "Hour": [0, 8, 16] * 40},
+        {"day": DAYS.day, "month": DAYS.month, "year": DAYS.year},
+        {"sale_year": DAYS.year, "sale_month": DAYS.strftime("%b"), "sale_day": DAYS.day},
+    ],
+)
+def test_rows_in_date_order_hold_back_the_latest(columns, step):
+    table = read_table(frame(**columns)[::step], "y")
+    assert set(table.schema.time_columns) == set(columns)
+    plan = plan_validation(table)
+    assert sorted(np.arange(120)[::step][plan.test]) == list(range(96, 120))
+    assert "time order" in plan.description
+    assert "24 of 120 rows" in plan.description
+
+
+def test_blocks_that_each_run_in_date_order_are_cut_at_one_date():
+    days = np.tile(DAYS.unique(), 3)
+    plan = plan_validation(read_table(frame(sold=days), "y"))
+    assert set(days[plan.test]) == set(days[32:40])
+    assert len(plan.test) == 24
+
+
+def test_shuffled_dates_order_nothing_unless_named():
+    data = frame(born=np.random.default_rng(0).permutation(DAYS))
+    assert read_table(data, "y").times is None
+    plan = plan_validation(read_table(data, "y", time_column="born"))
+    assert data.born[plan.train].max() < data.born[plan.test].min()
+
+
+def test_an_ignored_date_orders_nothing():
+    assert read_table(frame(sold=DAYS), "y", types={"sold": "ignored"}).times is None
+
+
+def test_undated_rows_are_never_tested():
+    plan = plan_validation(read_table(frame(sold=DAYS.where(np.arange(120) != 119)), "y"))
+    assert all(119 not in check for _, check in all_splits(plan))
+    assert "1 row without a time" in plan.description
+
+
+def test_an_identifier_that_repeats_keeps_its_rows_together():
+    data = frame(visit_id=np.arange(120), patient=np.arange(120) % 30)
+    table = read_table(data, "y")
+    plan = plan_validation(table)
+    assert list(table.X) == ["x"]
+    assert "'patient'" in plan.description
+    assert len(plan.test) == 24
+    for fit, check in all_splits(plan):
+        assert not set(data.patient[fit]) & set(data.patient[check])
+
+
+def test_other_tables_are_stratified_and_seeded():
+    table = read_table(frame(200), "y")
+    plan = plan_validation(table, random_state=1)
+    assert (len(plan.test), table.y[plan.test].sum()) == (40, 10)
+    assert [table.y[check].sum() for _, check in all_splits(plan)[1:]] == [8] * 5
+    assert sorted(np.concatenate([check for _, check in plan.splits])) == list(range(160))
+    assert plan.test.tolist() == plan_validation(table, random_state=1).test.tolist()
+    assert plan.test.tolist() != plan_validation(table, random_state=2).test.tolist()
+    assert len(plan_validation(table, test_size=0).train) == 200
+
+
+def test_a_class_of_one_row_stays_in_training():
+    table = read_table(frame(y=["a", "b"] * 59 + ["a", "c"]), "y")
+    assert all(119 in plan_validation(table, random_state=seed).train for seed in range(20))
+
+
+def test_too_few_groups_is_an_error():
+    with pytest.raises(TableError, match="too few groups"):
+        plan_validation(read_table(frame(site=["a", "b"] * 60), "y", group_column="site"))
+
+
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+@given(
+    seed=st.integers(0, 1000),
+    n_times=st.sampled_from([None, 8, 30, 1000]),
+    n_groups=st.sampled_from([None, 12, 60]),
+    regression=st.booleans(),
+)
+def test_no_time_or_group_is_on_both_sides(seed, n_times, n_groups, regression):
+    rng = np.random.default_rng(seed)
+    data = frame(150, seed, t=rng.integers(n_times or 2, size=150))
+    data["g"] = rng.integers(n_groups or 2, size=150)
+    data["y"] = rng.normal(size=150) if regression else data.y
+    table = read_table(data, "y", time_column=n_times and "t", group_column=n_groups and "g")
+    for fit, check in all_splits(plan_validation(table, random_state=seed)):
+        assert len(fit) > 0 < len(check)
+        assert not set(fit) & set(check)
+        assert not n_times or data.t[fit].max() < data.t[check].min()
+        assert not n_groups or not set(data.g[fit]) & set(data.g[check])
+
+
+def test_time_order_can_be_turned_off():
+    table = read_table(frame(sold=DAYS), "y", time_column=[])
+    assert table.times is None
+    assert "sold (month)" in table.X
