@@ -1,0 +1,67 @@
+"""Hyperparameter optimisation. Each name is imported on first use, so `import hpo` is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hpo.boosting.encoding import EncodedBooster as EncodedBooster
+    from hpo.comparison import Comparison as Comparison
+    from hpo.comparison import compare as compare
+    from hpo.estimators.automl import AutoMLClassifier as AutoMLClassifier
+    from hpo.estimators.automl import AutoMLRegressor as AutoMLRegressor
+    from hpo.estimators.boosting import BoostingClassifier as BoostingClassifier
+    from hpo.estimators.boosting import BoostingRegressor as BoostingRegressor
+    from hpo.estimators.saved import load_model as load_model
+    from hpo.estimators.search import SearchCV as SearchCV
+    from hpo.study.functions import load_study as load_study
+    from hpo.study.functions import maximize as maximize
+    from hpo.study.functions import minimize as minimize
+    from hpo.study.store import StoreError as StoreError
+    from hpo.study.study import AllTrialsFailed as AllTrialsFailed
+    from hpo.study.study import SpaceExhausted as SpaceExhausted
+    from hpo.study.study import Study as Study
+    from hpo.tables import Schema as Schema
+    from hpo.tables import read_table as read_table
+    from hpo_spaces import Float as Float
+    from hpo_spaces import Integer as Integer
+    from hpo_spaces import Space as Space
+    from hpo_strategies import TPE as TPE
+    from hpo_strategies import Greedy as Greedy
+    from hpo_strategies import Grid as Grid
+    from hpo_strategies import History as History
+    from hpo_strategies import Random as Random
+    from hpo_strategies import Strategy as Strategy
+    from hpo_strategies import Surrogate as Surrogate
+    from hpo_strategies import Trial as Trial
+    from hpo_strategies.testing import StrategySuite as StrategySuite
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "hpo.boosting.encoding": "EncodedBooster",
+    "hpo.comparison": "Comparison compare",
+    "hpo.estimators.automl": "AutoMLClassifier AutoMLRegressor",
+    "hpo.estimators.boosting": "BoostingClassifier BoostingRegressor",
+    "hpo.estimators.saved": "load_model",
+    "hpo.estimators.search": "SearchCV",
+    "hpo.study.functions": "load_study maximize minimize",
+    "hpo.study.store": "StoreError",
+    "hpo.study.study": "AllTrialsFailed SpaceExhausted Study",
+    "hpo.tables": "Schema read_table",
+    "hpo_spaces": "Float Integer Space",
+    "hpo_strategies": "TPE Greedy Grid History Random Strategy Surrogate Trial",
+    "hpo_strategies.testing": "StrategySuite",
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+# The suite needs pytest, which `from hpo import *` must not.
+__all__ = sorted(_MODULES.keys() - {"StrategySuite"})
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'hpo' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULES)

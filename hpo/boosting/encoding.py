@@ -1,0 +1,107 @@
+"""A booster together with the encoding that it needs to take the user's data as it is."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from hpo.boosting.adapter import Adapter
+from hpo.boosting.columns import ColumnEncoder
+from hpo.boosting.libraries import adapter_for, copy_model
+
+
+class Encoding:
+    """Learnt from training rows. What the library already accepts is passed on unchanged."""
+
+    def __init__(self, adapter: Adapter, X: Any, y: Any) -> None:
+        self._adapter = adapter
+        self.classes = np.unique(y) if is_classifier(adapter.booster) else None
+        self.codes_labels = self.classes is not None and not adapter.accepts_labels(self.classes)
+        is_table = isinstance(X, pd.DataFrame) or not adapter.accepts_columns(X)
+        self._columns = ColumnEncoder(adapter.max_levels).fit(X) if is_table else None
+        self._settings: dict[str, Any] = {}
+        if self._columns is not None:
+            self._settings = adapter.settings_for(self._columns.transform(X[:1]))
+
+    def adapted(self) -> Adapter:
+        """The adapter of a new copy of the booster, set to take the encoded columns."""
+        booster = copy_model(self._adapter.booster).set_params(**self._settings)
+        return type(self._adapter)(booster)
+
+    def features(self, X: Any) -> Any:
+        return X if self._columns is None else self._adapter.convert(self._columns.transform(X))
+
+    def labels(self, y: Any) -> Any:
+        """A class that the training rows lack becomes -1."""
+        return pd.Index(self.classes).get_indexer(np.ravel(y)) if self.codes_labels else y
+
+
+class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
+    """A booster that takes any labels, text columns, unseen levels and any column names.
+
+    `estimator_` is the fitted booster. Its columns are named f0, f1, ... in the order of
+    `feature_names_in_`, and `feature_importances_` follows that order too.
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def set_params(self, **params: Any) -> Self:
+        """The booster's own names work too, so `best_params_` apply as they are."""
+        own = {name: params.pop(name) for name in list(params) if name.startswith("estimator")}
+        super().set_params(**own).estimator.set_params(**params)
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        adapter = adapter_for(copy_model(self.estimator))
+        if adapter is None:
+            raise TypeError(f"{type(self.estimator).__name__} is not a booster that hpo knows.")
+        encoding = self.encoding_ = Encoding(adapter, X, y)
+        if params.get("eval_set"):
+            pairs = params["eval_set"]
+            params["eval_set"] = [(encoding.features(X), encoding.labels(y)) for X, y in pairs]
+        booster = encoding.adapted().booster
+        features, labels = encoding.features(X), encoding.labels(y)
+        self.estimator_ = booster.fit(features, labels, sample_weight=sample_weight, **params)
+        self.n_features_in_ = np.shape(features)[1]
+        if isinstance(X, pd.DataFrame):
+            self.feature_names_in_ = np.asarray(X.columns, dtype=object)
+        if encoding.classes is not None:
+            self.classes_ = encoding.classes
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        predicted = self._call("predict", X)
+        return self.classes_[predicted] if self.encoding_.codes_labels else predicted
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._call("predict_proba", X)
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self._call("decision_function", X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        return self.estimator_.feature_importances_
+
+    def get_metadata_routing(self) -> Any:
+        return get_routing_for_object(self.estimator)
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.estimator)
+
+    def _call(self, method: str, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return getattr(self.estimator_, method)(self.encoding_.features(X))

@@ -1,0 +1,57 @@
+"""Choose one round count for all folds from their validation curves."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+# A curve changes on the scale of the rounds so far, so checkpoints can grow apart.
+CHECKPOINT_GROWTH = 0.07
+# Rounds past a fold's best, as a share of it. Other folds may peak that much later.
+MARGIN = 0.25
+
+
+def checkpoints(cap: int, rate: float) -> list[int]:
+    """Rounds at which to score. A lower cap gives the same ones, but for the last."""
+    least_step, chosen = max(round(0.3 / rate), 1), [1]
+    while chosen[-1] < cap:
+        step = max(min(least_step, max(cap // 25, 1)), int(CHECKPOINT_GROWTH * chosen[-1]))
+        chosen.append(min(chosen[-1] + step, cap))
+    return chosen
+
+
+def default_patience(rate: float) -> int:
+    return max(math.ceil(1.5 / rate), 5)
+
+
+def horizon(best: int, patience: int) -> int:
+    """How far to boost, when `best` is the best round so far."""
+    return best + max(patience, int(MARGIN * best))
+
+
+class EarlyStopping:
+    """Stops once none of several scores has improved for a while.
+
+    Accuracy and its like stay flat for long stretches, so callers add the training objective.
+    """
+
+    def __init__(self, patience: int, at_least: int = 0) -> None:
+        self._patience, self._at_least = patience, at_least
+        self._best: np.ndarray | float = -math.inf
+        self._best_round = 0
+
+    def should_stop(self, rounds: int, scores: Sequence[float]) -> bool:
+        if np.any(np.greater(scores, self._best)):
+            self._best, self._best_round = np.fmax(scores, self._best), rounds
+        return rounds >= max(horizon(self._best_round, self._patience), self._at_least)
+
+
+def mean_curve(curves: Sequence[Sequence[float]]) -> np.ndarray:
+    """Over the checkpoints that every fold reached."""
+    shared = min(len(curve) for curve in curves)
+    return np.mean([curve[:shared] for curve in curves], axis=0)
+
+
+def best_checkpoint(curves: Sequence[Sequence[float]]) -> int:
+    """The first position at which the mean score is highest."""
+    return int(np.nan_to_num(mean_curve(curves), nan=-np.inf).argmax())

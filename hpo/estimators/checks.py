@@ -1,0 +1,93 @@
+"""Refuse bad input before anything is fitted."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import get_tags
+
+from hpo.boosting.libraries import adapter_for
+from hpo.evaluation.dataset import count_rows
+from hpo_spaces import Space
+
+
+def check_options(estimator: Any, error_score: Any, refit: Any, patience: Any) -> None:
+    if isinstance(estimator, type):
+        raise TypeError(f"Pass an estimator, not its class: write {estimator.__name__}().")
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
+        raise TypeError(f"estimator needs fit and get_params methods; got {estimator!r:.80}.")
+    if not (isinstance(error_score, Real) or error_score == "raise"):
+        raise ValueError(f"error_score must be a number or 'raise'; got {error_score!r}.")
+    if not (isinstance(refit, bool | np.bool_ | str) or callable(refit)):
+        raise ValueError(
+            f"refit must be True, False, a metric's name or a callable; got {refit!r}."
+        )
+    if patience is not None and not (isinstance(patience, Integral) and int(patience) > 0):
+        raise ValueError(f"early_stopping_rounds must be a whole number above 0; got {patience!r}.")
+
+
+def check_data(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
+    rows, tags = count_rows(X), get_tags(estimator)
+    if tags.input_tags.pairwise and np.shape(X)[:2] != (rows, rows):
+        raise ValueError(f"X should be a square kernel matrix, but has shape {np.shape(X)}.")
+    if (
+        y is None
+        and tags.estimator_type in ("classifier", "regressor")
+        and tags.target_tags.required
+    ):
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    per_row = {
+        name: value for name, value in params.items() if name.endswith(("sample_weight", "groups"))
+    }
+    for name, value in {"y": y, **per_row}.items():
+        if count_rows(value) not in (None, rows):
+            raise ValueError(
+                f"Found inconsistent numbers of samples: X has {rows} rows, but {name} has "
+                f"{count_rows(value)}. They must match row for row."
+            )
+    if y is not None and not sparse.issparse(y):
+        _check_target(np.asarray(y))
+
+
+def _check_target(y: np.ndarray) -> None:
+    if missing := int(np.sum(pd.isna(y))):
+        raise ValueError(f"Input y contains NaN in {missing} places. Drop those rows from X and y.")
+    if y.dtype.kind == "f" and np.isinf(y).any():
+        raise ValueError("Input y contains infinity. Drop those rows from X and y.")
+
+
+def check_names(
+    estimator: Any, names: Iterable[str], where: str, space: Space | None = None
+) -> None:
+    known = _names_of(estimator)
+    # A step that the space replaces has the parameters of its replacements.
+    for step in space.names if space else ():
+        for choice in space.choices(step) if space else ():
+            known |= {f"{step}__{name}" for name in _names_of(choice)}
+    for name in names:
+        if name not in known:
+            nested = sorted(other for other in known if other.endswith(f"__{name}"))
+            close = nested or get_close_matches(name, known, 1)
+            hint = f"Did you mean {close[0]!r}? " if close else ""
+            raise ValueError(
+                f"{where} has {name!r}, but {type(estimator).__name__} has no such parameter. "
+                f"{hint}Use a name from estimator.get_params(); inside a Pipeline, write "
+                "'step__parameter'."
+            )
+
+
+def _names_of(estimator: Any) -> set[str]:
+    if isinstance(estimator, type) or not hasattr(estimator, "get_params"):
+        return set()
+    params = estimator.get_params()
+    names = set(params)
+    for prefix, part in [("", estimator), *((f"{name}__", v) for name, v in params.items())]:
+        if adapter := adapter_for(part):
+            names |= {prefix + name for name in adapter.parameter_names()}
+    return names

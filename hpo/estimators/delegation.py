@@ -1,0 +1,92 @@
+"""A meta-estimator whose predictions are those of its `best_estimator_`."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from hpo.boosting.columns import align_categories
+
+
+def _best_has(name: str) -> Callable[["Delegating"], bool]:
+    def check(self: "Delegating") -> bool:
+        self._require_refit(name)
+        getattr(getattr(self, "best_estimator_", self.estimator), name)
+        return True
+
+    return check
+
+
+def _delegated(name: str) -> Any:
+    def method(self: "Delegating", X: Any) -> Any:
+        return getattr(self._best(), name)(self._aligned(X))
+
+    method.__name__, method.__doc__ = name, f"Call `{name}` of the best estimator."
+    return available_if(_best_has(name))(method)
+
+
+class Delegating(MetaEstimatorMixin, BaseEstimator):
+    estimator: Any
+    refit: Any
+    best_estimator_: Any
+    _categories: dict[Any, pd.CategoricalDtype]
+
+    predict = _delegated("predict")
+    predict_proba = _delegated("predict_proba")
+    predict_log_proba = _delegated("predict_log_proba")
+    decision_function = _delegated("decision_function")
+    score_samples = _delegated("score_samples")
+    transform = _delegated("transform")
+    inverse_transform = _delegated("inverse_transform")
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._best().classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._best().n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self._best().feature_names_in_
+
+    @property
+    def feature_importances_(self) -> pd.Series:
+        """Those of the best estimator, by column name."""
+        names = getattr(self, "feature_names_in_", None)
+        return pd.Series(self._best().feature_importances_, index=names)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_estimator_" if self.refit else "cv_results_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags = deepcopy(inner.classifier_tags)
+        tags.regressor_tags = deepcopy(inner.regressor_tags)
+        tags.input_tags.pairwise = inner.input_tags.pairwise
+        tags.input_tags.sparse = inner.input_tags.sparse
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        return tags
+
+    def _require_refit(self, name: str) -> None:
+        if not self.refit:
+            raise AttributeError(
+                f"This search has refit=False, so it has no fitted model for {name}. Set "
+                "refit=True, or fit an estimator with best_params_ yourself."
+            )
+
+    def _best(self) -> Any:
+        self._require_refit("that")
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def _aligned(self, X: Any) -> Any:
+        return align_categories(X, self._categories)

@@ -1,0 +1,73 @@
+"""Short texts that change whenever a search's results would."""
+
+import hashlib
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from hpo.evaluation.dataset import count_rows
+from hpo.study.identity import describe_function, digest
+from hpo_spaces.plain import label_of
+
+# These change how a fit runs, but not what it learns.
+IDLE_PARAMETERS = {"n_jobs", "thread_count", "verbose", "verbosity", "silent", "memory"}
+
+
+def describe_data(X: Any, y: Any, params: dict[str, Any]) -> str:
+    hasher = hashlib.sha256()
+    for name, value in sorted({**params, "X": X, "y": y}.items()):
+        if value is not None:
+            hasher.update(name.encode())
+            _feed(hasher, value)
+    return f"{count_rows(X)} rows (hash {hasher.hexdigest()[:12]})"
+
+
+def _feed(hasher: Any, value: Any) -> None:
+    if isinstance(value, pd.DataFrame):
+        hasher.update(repr(list(value.columns)).encode())
+        for _, column in value.items():
+            _feed(hasher, column)
+    elif sparse.issparse(value):
+        rows = value.tocsr()
+        for part in (rows.data, rows.indices, rows.indptr, np.array(rows.shape)):
+            _feed(hasher, part)
+    elif hasattr(value, "__array__") and not (array := np.asarray(value)).dtype.hasobject:
+        hasher.update(f"{array.dtype} {array.shape}".encode())
+        hasher.update(np.ascontiguousarray(array).view(np.uint8))
+    elif isinstance(value, pd.Series) and value.dtype != object:
+        _feed(hasher, pd.util.hash_pandas_object(value, index=False).to_numpy())
+    else:
+        hasher.update(label_of(value).encode())
+
+
+def describe_estimator(estimator: Any, ignored: Collection[str] = ()) -> str:
+    params = estimator.get_params()
+    settings = {}
+    for name, value in params.items():
+        if name in ignored or name.rpartition("__")[2] in IDLE_PARAMETERS or value is None:
+            continue
+        # The parameters of a nested estimator are listed under their own names.
+        if hasattr(value, "get_params"):
+            settings[name] = type(value).__name__
+        elif name.rpartition("__")[2] == "steps":
+            settings[name] = repr([step for step, _ in value])
+        else:
+            settings[name] = label_of(value)
+    return f"{type(estimator).__name__} (settings {digest(label_of(settings))})"
+
+
+def describe_metric(scoring: Any, followed: Any) -> str:
+    if isinstance(scoring, dict | list | tuple | set):
+        specs = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
+        listed = ", ".join(
+            f"{name}: {describe_metric(specs[name], None)}" for name in sorted(specs)
+        )
+        return f"{followed} of {listed}"
+    if scoring is None or isinstance(scoring, str):
+        return scoring or "the estimator's score method"
+    if hasattr(scoring, "_score_func"):
+        return f"{scoring!r} of {describe_function(scoring._score_func)}"
+    return describe_function(scoring) + (f", {followed}" if isinstance(followed, str) else "")

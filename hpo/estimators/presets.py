@@ -1,0 +1,97 @@
+"""The search for an estimator that came without a space."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpo.boosting.adapter import Adapter
+from hpo.boosting.columns import is_number
+from hpo.boosting.libraries import adapter_for, final_step
+from hpo.evaluation.boosting_plan import BoostingPlan, Opening
+from hpo.evaluation.fast_path import recipe_for
+from hpo.evaluation.plan import Pace, Plan
+from hpo.evaluation.problem import Problem
+from hpo.study.evaluator import Request
+from hpo_spaces import Float, Integer
+from hpo_spaces.boosters import SPACES, Shape
+from hpo_spaces.portfolios import portfolio
+
+SAMPLED_ROWS = 5000
+
+
+class BoosterPreset:
+    """A built-in space, less what the user has fixed, and the plan that goes with it."""
+
+    def __init__(self, problem: Problem, fixed: Collection[str], patience: int | None) -> None:
+        self._prefix, booster = final_step(problem.estimator)
+        adapter = adapter_for(booster)
+        if adapter is None:
+            raise ValueError(
+                f"There is no built-in space for {type(booster).__name__}. Pass one as the second "
+                "argument, such as {'alpha': hpo.Float(1e-3, 10, log=True)}."
+            )
+        self._adapter, self._patience = adapter, patience
+        self._fixed = adapter.changed() | {name.removeprefix(self._prefix) for name in fixed}
+        self._shape = shape_of(problem)
+        has_cap = adapter.rounds_name in self._fixed
+        self._chooses_rounds = not has_cap and recipe_for(problem, self._enablers()) is not None
+        self._free = self._free_parameters(adapter)
+        self.space = self._named(self._free)
+
+    def _free_parameters(self, adapter: Adapter) -> dict[str, Any]:
+        space = SPACES[adapter.library](self._shape)
+        if not self._chooses_rounds:
+            space[adapter.rate_name] = Float(0.01, 0.3, log=True)
+            space[adapter.rounds_name] = Integer(30, 1000, log=True)
+        left_out = self._fixed | adapter.unused()
+        return {name: values for name, values in space.items() if name not in left_out}
+
+    def _enablers(self) -> dict[str, Any]:
+        settings = self._adapter.settings_for_built_in_space()
+        return self._named({name: v for name, v in settings.items() if name not in self._fixed})
+
+    def _named(self, params: dict[str, Any]) -> dict[str, Any]:
+        return {self._prefix + name: value for name, value in params.items()}
+
+    def plan(self, problem: Problem, pace: Pace, racing: bool) -> Plan:
+        adapter = self._adapter
+        seeds = seed_settings(problem.estimator, problem.seed, self._fixed, self._prefix)
+        given = Request({}, seeds, comparable=False)
+        settings = self._enablers() | seeds
+        starts = portfolio(adapter.library, self._shape.classifies, self._free)
+        starts = [self._named(start) for start in starts]
+        if not self._chooses_rounds:
+            usual = Request(settings=settings)
+            openings = [given, *(replace(usual, params=start) for start in starts)]
+            return Plan(problem, pace, racing, self._patience, openings, usual)
+        rate_name = None if adapter.rate_name in self._fixed else self._prefix + adapter.rate_name
+        opening = Opening(starts, settings, given, adapter.rounds, rate_name)
+        return BoostingPlan(problem, pace, racing, self._patience, opening)
+
+
+def seed_settings(estimator: Any, seed: int, fixed: Collection[str], prefix: str) -> dict[str, int]:
+    """A seed for each part that has none, so that the best estimator repeats its score."""
+    params = estimator.get_params()
+    adapter = adapter_for(final_step(estimator)[1])
+    names = [name for name in params if name.rpartition("__")[2] == "random_state"]
+    if adapter is not None and adapter.repeats_unseeded:
+        names = [name for name in names if not name.startswith(prefix)]
+    return {n: seed for n in names if params[n] is None and n.removeprefix(prefix) not in fixed}
+
+
+def shape_of(problem: Problem) -> Shape:
+    data, X = problem.data, problem.booster_input
+    rows = len(data.splits[0][0])
+    if not isinstance(X, pd.DataFrame | np.ndarray | list):
+        # Sparse, or made by earlier steps.
+        return Shape(
+            data.classifies, rows, columns=getattr(X, "shape", (0, 20))[1], levels=0, distinct=256
+        )
+    sample = pd.DataFrame(X[:: len(X) // SAMPLED_ROWS + 1]).infer_objects()
+    counts = sample.nunique().to_numpy()
+    numeric = np.array([is_number(dtype) for dtype in sample.dtypes], dtype=bool)
+    levels, distinct = (int(counts[kind].max(initial=0)) for kind in (~numeric, numeric))
+    return Shape(data.classifies, rows, sample.shape[1], levels, distinct)

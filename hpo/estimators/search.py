@@ -1,0 +1,197 @@
+"""Tune any scikit-learn estimator."""
+
+import time
+import warnings
+from collections.abc import Callable, Collection, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn import get_config
+from sklearn.exceptions import FitFailedWarning
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+
+from hpo.boosting.libraries import adapter_for
+from hpo.estimators.delegation import Delegating
+from hpo.estimators.results import cv_results, metric_names
+from hpo.estimators.session import Session
+from hpo.evaluation.scoring import SINGLE, Scoring
+from hpo.study.store import Location
+from hpo.study.study import Callback
+from hpo_strategies import State, Strategy, Trial
+
+
+class SearchCV(Delegating):
+    """Search an estimator's hyperparameters under cross-validation, then refit the best.
+
+    `scoring`, `cv`, `refit`, `error_score` and `return_train_score` are as in GridSearchCV, and so
+    are the fitted attributes. `study_` adds the trials, and `splits_` the folds that all shared.
+    The limits, `callbacks` and `verbose` are as in `Study.optimize`; `store`, `name`, `noisy` and
+    `allow_changes` as in `Study`.
+
+    Args:
+        estimator: Any estimator or Pipeline.
+        space: What to search. None takes the estimator's built-in space.
+        strategy: "surrogate", "greedy", "tpe", "random", "grid" or an object with `propose`.
+        time_budget: Seconds for the whole of `fit`, the refit included.
+        racing: Stop trials that are clearly behind. By default all but "grid" and "random" do.
+        early_stopping_rounds: With your own space, choose a booster's rounds inside
+            cross-validation, with this patience and `n_estimators` as the cap.
+        fixed: Names that the built-in space must leave alone, or a dict that also sets them.
+        n_jobs: Workers. By default, every core.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        space: Any = None,
+        *,
+        strategy: str | Strategy = "surrogate",
+        n_trials: int | None = None,
+        time_budget: float | None = None,
+        trial_timeout: float | None = None,
+        patience: int | None = None,
+        target: float | None = None,
+        scoring: Any = None,
+        cv: Any = None,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        racing: bool | None = None,
+        early_stopping_rounds: int | None = None,
+        fixed: Collection[str] | None = None,
+        n_jobs: int | None = -1,
+        isolate: bool = False,
+        random_state: Any = None,
+        store: Location = None,
+        name: str | None = None,
+        noisy: bool = False,
+        allow_changes: bool = False,
+        callbacks: Sequence[Callback] | None = None,
+        verbose: int = 1,
+    ) -> None:
+        self.estimator = estimator
+        self.space = space
+        self.strategy = strategy
+        self.n_trials = n_trials
+        self.time_budget = time_budget
+        self.trial_timeout = trial_timeout
+        self.patience = patience
+        self.target = target
+        self.scoring = scoring
+        self.cv = cv
+        self.refit = refit
+        self.error_score = error_score
+        self.return_train_score = return_train_score
+        self.racing = racing
+        self.early_stopping_rounds = early_stopping_rounds
+        self.fixed = fixed
+        self.n_jobs = n_jobs
+        self.isolate = isolate
+        self.random_state = random_state
+        self.store = store
+        self.name = name
+        self.noisy = noisy
+        self.allow_changes = allow_changes
+        self.callbacks = callbacks
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """`params` are routed as GridSearchCV routes them: groups, sample_weight and the rest."""
+        session = Session(self, X, y, params)
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.study_, self.splits_ = session.study, session.problem.data.splits
+        self.n_splits_ = len(self.splits_)
+        try:
+            session.run()
+        except KeyboardInterrupt:
+            # The best so far stays within reach, though without a refit.
+            if any(trial.can_win for trial in self.study_.trials_in_space):
+                self._summarise(session.problem.scoring)
+            raise
+        self._summarise(session.problem.scoring)
+        if self.refit:
+            self._refit(session)
+        session.budget.warn_of_overrun()
+        return self
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> float:
+        """The best estimator's score, by the metric of the search."""
+        best = self._best()
+        if get_config()["enable_metadata_routing"]:
+            params = process_routing(self, "score", **params).scorer["score"]
+        scoring = Scoring(self.estimator, self.scoring, self.refit)
+        scorer = scoring.scorers[scoring.followed(scoring.scorers)]
+        score = scorer(best, self._aligned(X), y, **params)
+        return score[scoring.followed(score)] if isinstance(score, dict) else score
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        def mapping(*pairs: tuple[str, str]) -> MethodMapping:
+            methods = MethodMapping()
+            for caller, callee in pairs:
+                methods.add(caller=caller, callee=callee)
+            return methods
+
+        scorer = Scoring(self.estimator, self.scoring, self.refit).scorer
+        return (
+            MetadataRouter(owner=self)
+            .add(estimator=self.estimator, method_mapping=mapping(("fit", "fit")))
+            .add(scorer=scorer, method_mapping=mapping(("fit", "score"), ("score", "score")))
+            .add(splitter=self.cv, method_mapping=mapping(("fit", "split")))
+        )
+
+    def _summarise(self, scoring: Scoring) -> None:
+        best = self.study_.best
+        trials = [trial for trial in self.study_.trials_in_space if trial.state.finished]
+        error_score = np.nan if isinstance(self.error_score, str) else self.error_score
+        sides = ["test", "train"] if self.return_train_score else ["test"]
+        self.cv_results_ = cv_results(trials, self.n_splits_, error_score, sides)
+        metrics = dict.fromkeys(metric_names(trials))
+        self.multimetric_ = scoring.several or list(metrics) != [SINGLE]
+        self.scorer_ = scoring.scorers if scoring.several else scoring.scorer
+        _warn_of_failures(trials)
+        if self.multimetric_:
+            scoring.check_refit(metrics)
+        if callable(self.refit):
+            self.best_index_ = _checked_choice(self.refit(self.cv_results_), trials)
+        elif self.refit or not self.multimetric_:
+            self.best_index_ = trials.index(best)
+            self.best_score_ = self.cv_results_[f"mean_test_{scoring.followed(metrics)}"][
+                self.best_index_
+            ]
+        else:
+            return
+        self.best_params_ = trials[self.best_index_].params
+
+    def _refit(self, session: Session) -> None:
+        rows, start = session.problem.data.rows, time.perf_counter()
+        self.best_estimator_ = session.problem.fit(self.best_params_, rows)
+        self.refit_time_ = time.perf_counter() - start
+        # A bare booster refuses or misreads levels that it has not seen.
+        is_bare = isinstance(rows.X, pd.DataFrame) and adapter_for(self.best_estimator_)
+        self._categories = dict(rows.X.select_dtypes("category").dtypes) if is_bare else {}
+
+
+def _checked_choice(index: Any, trials: list[Trial]) -> int:
+    if not isinstance(index, Integral):
+        raise TypeError(f"best_index_ returned is not an integer: refit gave {index!r}.")
+    if not 0 <= int(index) < len(trials):
+        raise IndexError(f"best_index_ index out of range: refit gave {index}.")
+    if not trials[index].can_win:
+        raise ValueError(
+            f"refit chose row {index} of cv_results_, which has no full score. Choose among rows "
+            "whose mean is not NaN (np.nanargmax, not np.argmax), or pass racing=False."
+        )
+    return int(index)
+
+
+def _warn_of_failures(trials: list[Trial]) -> None:
+    if failed := [trial for trial in trials if trial.state == State.FAILED]:
+        warnings.warn(
+            f"{len(failed)} of {len(trials)} trials failed. The first, with {failed[0].params}, "
+            f"gave {failed[0].error}",
+            FitFailedWarning,
+            stacklevel=4,
+        )

@@ -1,0 +1,1 @@
+"""Cross-validation as trials: folds, scoring, racing and the use of time."""

@@ -1,0 +1,94 @@
+"""The user's data and its folds."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+Split = tuple[np.ndarray, np.ndarray]
+# Fewer validation rows than this would add more noise than they save time.
+LEAST_VALIDATION_ROWS = 4000
+_global_random = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Rows:
+    X: Any
+    y: Any
+    fit_params: dict[str, Any] = field(default_factory=dict)
+    score_params: dict[str, Any] = field(default_factory=dict)
+
+    def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> "Rows":
+        """`columns` is for a precomputed kernel, whose columns are the training rows."""
+        X = _safe_indexing(self.X, rows) if columns is None else self.X[np.ix_(rows, columns)]
+        y = None if self.y is None else _safe_indexing(self.y, rows)
+        return Rows(X, y, self._take(self.fit_params, rows), self._take(self.score_params, rows))
+
+    def _take(self, params: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
+        count = count_rows(self.X)
+        return {
+            name: _safe_indexing(value, rows) if count_rows(value) == count else value
+            for name, value in params.items()
+        }
+
+
+@dataclass(frozen=True)
+class Dataset:
+    rows: Rows
+    splits: list[Split]
+    classifies: bool
+    pairwise: bool = False
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        return np.unique(self.rows.y)
+
+    @cached_property
+    def cells(self) -> int:
+        X = self.rows.X
+        return int(X.nnz if sparse.issparse(X) else np.prod(getattr(X, "shape", count_rows(X))))
+
+    def fold(self, index: int, fidelity: float = 1.0) -> tuple[Rows, Rows]:
+        """Training and validation rows. A lower fidelity takes a fixed share of each side, so
+        groups and time order hold as they do in the whole fold.
+        """
+        train, test = self.splits[index]
+        if fidelity < 1:
+            train = self._share(train, fidelity)
+            test = self._share(test, max(fidelity, LEAST_VALIDATION_ROWS / len(test)))
+        columns = train if self.pairwise else None
+        return self.rows.take(train, columns), self.rows.take(test, columns)
+
+    def _share(self, rows: np.ndarray, share: float) -> np.ndarray:
+        shuffled = np.random.default_rng(0).permutation(rows)
+        strata = [shuffled]
+        if self.classifies:
+            labels = np.ravel(self.rows.y)[shuffled]
+            strata = [shuffled[labels == label] for label in self.classes]
+        # A rare class keeps enough rows to be learnt.
+        return np.sort(np.concatenate([s[: max(int(share * len(s)), 10)] for s in strata]))
+
+
+def count_rows(value: Any) -> int | None:
+    """None for what has no rows."""
+    if getattr(value, "shape", None):
+        return int(value.shape[0])
+    return len(value) if isinstance(value, list | tuple | range) else None
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Make code with random_state=None repeatable, without changing any of its parameters."""
+    with _global_random:
+        state = np.random.get_state()
+        np.random.seed(seed)
+        try:
+            yield
+        finally:
+            np.random.set_state(state)

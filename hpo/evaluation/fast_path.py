@@ -1,0 +1,147 @@
+"""Boost once on a prepared fold, and score at many round counts."""
+
+import json
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from hpo.boosting.adapter import Adapter, Schedule, Training
+from hpo.boosting.encoding import Encoding
+from hpo.boosting.libraries import adapter_for, final_step
+from hpo.boosting.rounds import EarlyStopping
+from hpo.evaluation.dataset import Rows, seeded
+from hpo.evaluation.problem import FoldScore, Problem
+from hpo.evaluation.stage_scoring import StageScorer
+from hpo_spaces import to_plain
+
+Curve = dict[int, FoldScore]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One configuration, taken apart. `steps_key` is equal while the earlier steps are."""
+
+    adapter: Adapter
+    prefix: str
+    steps: Pipeline | None
+    steps_key: str
+    encodes: bool
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Where to score. With `patience` or `seconds`, the fit may end before the last checkpoint."""
+
+    checkpoints: Sequence[int]
+    quickly: bool = False
+    patience: int | None = None
+    at_least: int = 0
+    seconds: float = math.inf
+
+
+@dataclass(frozen=True)
+class PreparedFold:
+    native: Any
+    scorers: list[StageScorer]
+
+
+def recipe_for(problem: Problem, params: dict[str, Any]) -> Recipe | None:
+    """None if the fast path could not match plain fits of this configuration."""
+    model = problem.build(params)
+    prefix, booster = final_step(model)
+    adapter = adapter_for(booster)
+    if adapter is None or problem.data.rows.y is None or problem.has_several_targets:
+        return None
+    fit_params = problem.data.rows.fit_params
+    # A subclass of Pipeline may resample, and routing may send the weights to any step.
+    is_routed = bool(fit_params) and problem.config["enable_metadata_routing"]
+    if prefix and (type(model) is not Pipeline or is_routed):
+        return None
+    if fit_params.keys() - {f"{prefix}sample_weight"} or not adapter.can_boost():
+        return None
+    steps = model[:-1] if prefix and len(model) > 1 else None
+    earlier = {name: value for name, value in params.items() if not name.startswith(prefix)}
+    key = json.dumps(to_plain(earlier))
+    return Recipe(adapter, prefix, steps, key, problem.needs_encoding(adapter))
+
+
+def boost_fold(
+    problem: Problem, recipe: Recipe, fold: int, fidelity: float, stages: Stages
+) -> Curve:
+    adapter, start = recipe.adapter, time.monotonic()
+    key = (fold, fidelity, recipe.steps_key, recipe.encodes, adapter.library, adapter.data_key())
+    prepare = partial(_prepare, problem, recipe, fold, fidelity)
+    schedule = Schedule(stages.checkpoints, stages.patience, start + stages.seconds)
+    stopping = EarlyStopping(stages.patience, stages.at_least) if stages.patience else None
+    curve: Curve = {}
+    with config_context(**problem.config), problem.prepared.borrow(key, prepare) as prepared:
+        threads = problem.threads_for(adapter)
+        for rounds, outputs in adapter.boost(prepared.native, schedule, threads, problem.seed):
+            fitted = time.monotonic()
+            pairs = zip(prepared.scorers, outputs, strict=True)
+            test, *train = [scorer.score(output, stages.quickly) for scorer, output in pairs]
+            now = time.monotonic()
+            curve[rounds] = FoldScore(test, next(iter(train), None), fitted - start, now - fitted)
+            if now > schedule.deadline:
+                break
+            if stopping is not None:
+                followed = test[problem.scoring.followed(test)]
+                if stopping.should_stop(
+                    rounds, [followed, prepared.scorers[0].objective(outputs[0])]
+                ):
+                    break
+    return curve
+
+
+def _prepare(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> PreparedFold:
+    if recipe.steps is None:
+        return _prepare_rows(problem, recipe, *problem.data.fold(fold, fidelity))
+    transform = partial(_transform, problem, recipe.steps, fold, fidelity)
+    with problem.transformed.borrow((fold, fidelity, recipe.steps_key), transform) as sides:
+        return _prepare_rows(problem, recipe, *sides)
+
+
+def _transform(problem: Problem, steps: Pipeline, fold: int, fidelity: float) -> list[Rows]:
+    train, test = problem.data.fold(fold, fidelity)
+    with seeded(problem.seed):
+        steps = clone(steps)
+        fitted = replace(train, X=steps.fit_transform(train.X, train.y))
+        # Scoring on training rows goes through `transform`, which a target encoder tells apart.
+        watched = [test, train] if problem.scores_training else [test]
+        return [fitted, *(replace(rows, X=_through(steps, rows.X)) for rows in watched)]
+
+
+def _through(steps: Pipeline, X: Any) -> Any:
+    """`steps.transform` would refuse a last step that keeps no fitted attribute."""
+    for _, step in steps.steps:
+        X = X if step is None or step == "passthrough" else step.transform(X)
+    return X
+
+
+def _prepare_rows(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows) -> PreparedFold:
+    adapter = recipe.adapter
+    if problem.scores_training and len(watched) == 1:
+        watched = (*watched, train)
+    classes = np.unique(train.y) if problem.data.classifies else None
+    scorers = [StageScorer(problem.scoring, rows, classes) for rows in watched]
+    pairs = [(rows.X, np.ravel(rows.y)) for rows in (train, *watched)]
+    if recipe.encodes:
+        encoding = Encoding(adapter, train.X, train.y)
+        pairs = [(encoding.features(X), encoding.labels(y)) for X, y in pairs]
+        adapter = encoding.adapted()
+    weight = train.fit_params.get(f"{recipe.prefix}sample_weight")
+    training = Training(
+        *pairs[0],
+        weight=None if weight is None else np.asarray(weight),
+        classes=None if classes is None else np.unique(pairs[0][1]),
+        watched=pairs[1:],
+    )
+    return PreparedFold(adapter.prepare(training, problem.threads_for(adapter)), scorers)

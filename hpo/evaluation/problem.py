@@ -1,0 +1,111 @@
+"""All that a worker needs to evaluate configurations of one estimator on one data set."""
+
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import config_context, get_config
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from hpo.boosting.adapter import Adapter
+from hpo.boosting.encoding import EncodedBooster
+from hpo.boosting.libraries import adapter_for, copy_model, final_step, with_final_step
+from hpo.evaluation.cache import Shelf
+from hpo.evaluation.dataset import Dataset, Rows, seeded
+from hpo.evaluation.scoring import Scores, Scoring
+
+# Prepared folds are kept for several settings (of max_bin, say) while they fit in about this.
+CACHED_CELLS = 100_000_000
+# Below this, a booster's threads spend longer waiting for each other than they save.
+CELLS_FOR_THREADS = 100_000
+
+
+@dataclass
+class FoldScore:
+    test: Scores
+    train: Scores | None
+    fit_time: float
+    score_time: float
+
+
+@dataclass
+class Problem:
+    estimator: Any
+    data: Dataset
+    scoring: Scoring
+    seed: int
+    scores_training: bool = False
+    threads: int = 1
+    # scikit-learn's settings belong to a thread, so each task must enter them again.
+    config: dict[str, Any] = field(default_factory=get_config)
+
+    def __post_init__(self) -> None:
+        folds = len(self.data.splits)
+        variants = int(np.clip(CACHED_CELLS / max(self.data.cells * folds, 1), 2, 12))
+        self.transformed, self.prepared = Shelf(folds * variants), Shelf(folds * variants)
+
+    def build(self, params: dict[str, Any]) -> Any:
+        """The plain estimator with these params."""
+        return copy_model(self.estimator).set_params(**clone(params, safe=False))
+
+    def fit(self, params: dict[str, Any], rows: Rows) -> Any:
+        """Fit the plain estimator, with an encoder around its booster if the data needs one."""
+        model = self.build(params)
+        booster = final_step(model)[1]
+        if adapter := adapter_for(booster):
+            booster.set_params(**adapter.quiet_settings())
+            if self.needs_encoding(adapter):
+                model = with_final_step(model, EncodedBooster(booster))
+        with seeded(self.seed):
+            model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
+        return model
+
+    def needs_encoding(self, adapter: Adapter) -> bool:
+        has_labels = self.data.classifies and not self.has_several_targets
+        if has_labels and not adapter.accepts_labels(self.data.classes):
+            return True
+        return self.booster_input is not None and not adapter.accepts_columns(self.booster_input)
+
+    @cached_property
+    def has_several_targets(self) -> bool:
+        return np.ndim(self.data.rows.y) > 1 and np.shape(self.data.rows.y)[1] > 1
+
+    @cached_property
+    def booster_input(self) -> Any:
+        """What reaches the last step, or None where that is surely a matrix of numbers."""
+        rows, model = self.data.rows, self.estimator
+        if not isinstance(model, Pipeline) or len(model) == 1:
+            return rows.X
+        adapter = adapter_for(model[-1])
+        if adapter is None or not isinstance(rows.X, pd.DataFrame):
+            return None
+        if adapter.accepts_columns(rows.X) and rows.X.select_dtypes("category").empty:
+            return None
+        # Earlier steps may or may not encode the text. Only their output can tell.
+        sample = self.data.fold(0, min(2000 / len(rows.X), 1))[0]
+        try:
+            with seeded(self.seed):
+                return clone(model[:-1]).fit_transform(sample.X, sample.y)
+        except Exception:
+            # The trials will meet this error too, and report it.
+            return None
+
+    def threads_for(self, adapter: Adapter) -> int:
+        return adapter.threads or (self.threads if self.data.cells > CELLS_FOR_THREADS else 1)
+
+
+def fit_fold(problem: Problem, params: dict[str, Any], fold: int, fidelity: float) -> FoldScore:
+    """The general path, which works for any estimator."""
+    with config_context(**problem.config):
+        start = time.perf_counter()
+        train, test = problem.data.fold(fold, fidelity)
+        model = problem.fit(params, train)
+        fitted = time.perf_counter()
+        scores = problem.scoring.score(model, test)
+        scored = time.perf_counter()
+        on_train = problem.scoring.score(model, train) if problem.scores_training else None
+    return FoldScore(scores, on_train, fitted - start, scored - fitted)

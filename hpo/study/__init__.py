@@ -1,0 +1,1 @@
+"""Ask and tell, the one search loop, budgets and the results store."""

@@ -1,0 +1,88 @@
+"""Decide which trials start next, and when none should."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+
+from hpo.study.budget import Budget, Standing
+from hpo.study.evaluator import Evaluator
+from hpo.study.proposer import Proposer
+from hpo_strategies import Grid, Trial
+
+# How far a strategy that ignores results is asked ahead, to find trials that can share a fit.
+ASK_AHEAD = 1024
+
+
+class Dispatcher:
+    """Without a time budget, trial k starts after trial k - window has ended and sees no later
+    result, so that the order in which workers finish cannot change the search.
+    """
+
+    def __init__(
+        self, proposer: Proposer, evaluator: Evaluator, budget: Budget, workers: int
+    ) -> None:
+        self._proposer, self._evaluator, self._budget = proposer, evaluator, budget
+        self._ledger = proposer.ledger
+        self._standing = Standing(budget, self._ledger.sign)
+        self._observed = 0
+        self._groups: dict[int, list[int]] = {}
+        self.runs_whole = isinstance(proposer.strategy, Grid)
+        self.limit = budget.trial_limit(self.runs_whole)
+        self.reason: str | None = None
+
+        adaptive = getattr(proposer.strategy, "adaptive", True) or evaluator.adaptive
+        watches = budget.patience is not None or budget.target is not None
+        ordered = budget.time_budget is None and (adaptive or watches)
+        # Wider than the workers, so that one slow trial does not idle the rest at once.
+        self._window = workers + workers // 2 if ordered else None
+        self._asks_ahead = evaluator.shares_work and not adaptive and not budget.trial_timeout
+
+    def next_trials(self, oldest_open: float) -> list[Trial]:
+        """Claim the trials of one job. If there are none, `reason` says why, or None to wait."""
+        ledger, self.reason = self._ledger, None
+        ledger.sync()
+        ledger.recover()
+        if ledger.begun >= self.limit:
+            self.reason = "n_trials"
+            return []
+        number = min(ledger.waiting, default=len(ledger.trials))
+        if self._window is not None and oldest_open <= number - self._window:
+            return []
+        self.observe(math.inf if self._window is None else number - self._window)
+        self.reason = self._standing.reason()
+        if self.reason:
+            return []
+        if self._asks_ahead and not ledger.waiting:
+            self._ask_ahead()
+        while ledger.waiting and ledger.begun < self.limit:
+            first = min(ledger.waiting)
+            if trials := self._proposer.claim(self._groups.pop(first, [first]), self.limit):
+                return trials
+        return self._create(start=True)
+
+    def observe(self, up_to: float = math.inf) -> None:
+        ledger = self._ledger
+        ledger.reveal(up_to)
+        for trial in ledger.revealed[self._observed :]:
+            self._standing.observe(trial)
+            self._evaluator.observe(trial)
+        self._observed = len(ledger.revealed)
+
+    def _create(self, start: bool) -> list[Trial]:
+        ledger, seconds = self._ledger, self._budget.time_budget
+        ledger.history.spent = None if seconds is None else min(self._budget.elapsed() / seconds, 1)
+        request = self._evaluator.plan(ledger.history)
+        if request is None:
+            return []
+        trial = self._proposer.create(request, start, self.limit)
+        if trial is None and start:
+            self.reason = "n_trials" if ledger.begun >= self.limit else "exhausted"
+        return [] if trial is None else [trial]
+
+    def _ask_ahead(self) -> None:
+        groups: dict[Hashable, list[int]] = defaultdict(list)
+        for _ in range(int(min(self.limit - self._ledger.begun, ASK_AHEAD))):
+            if not (created := self._create(start=False)):
+                break
+            groups[self._evaluator.group(created[0])].append(created[0].number)
+        self._groups = {numbers[0]: numbers for numbers in groups.values()}

@@ -1,0 +1,65 @@
+"""The short ways to run a study and to open one."""
+
+import inspect
+from typing import Any
+
+from hpo.study.objective import Objective
+from hpo.study.store import Location
+from hpo.study.study import Study
+from hpo_spaces import Space
+from hpo_strategies import Strategy
+
+
+def minimize(objective: Objective, space: Any, **options: Any) -> Study:
+    """Search for the params that give the lowest `objective(params)`.
+
+    Takes the options of `Study` (strategy, random_state, store, name, noisy, allow_changes) and
+    of `Study.optimize` (n_trials, time_budget, n_jobs, patience, target, callbacks and so on),
+    and `enqueue`, a list of configurations to try first.
+    """
+    return _search(objective, space, "minimize", options)
+
+
+def maximize(objective: Objective, space: Any, **options: Any) -> Study:
+    """Like `minimize`, for the highest value."""
+    return _search(objective, space, "maximize", options)
+
+
+def _search(objective: Objective, space: Any, direction: str, options: dict[str, Any]) -> Study:
+    first = options.pop("enqueue", ())
+    of_study = set(inspect.signature(Study).parameters) - {"space", "direction"}
+    of_run = set(inspect.signature(Study.optimize).parameters) - {"self", "objective"}
+    if unknown := options.keys() - of_study - of_run:
+        known = ", ".join(sorted({*of_study, *of_run, "enqueue"}))
+        raise TypeError(f"{direction}() has no option {min(unknown)!r}. It takes {known}.")
+    study = Study(space, direction=direction, **{k: options[k] for k in options.keys() & of_study})
+    for params in first:
+        study.enqueue(params)
+    return study.optimize(objective, **{k: options[k] for k in options.keys() & of_run})
+
+
+def load_study(
+    store: Location, name: str | None = None, *, strategy: str | Strategy = "surrogate"
+) -> Study:
+    """Open a stored study. The name may be left out if the store holds only one.
+
+    Choices that are not plain values come back as labels. To get your own objects, open the
+    study with `Study(space, store=..., name=...)`.
+    """
+    from hpo.study.database import Database
+    from hpo.study.sql_store import SqlStore
+
+    if store is None:
+        raise ValueError("load_study needs the path or URL of a store.")
+    database = Database(store, create=False)
+    names = database.names()
+    name = names[0] if name is None and len(names) == 1 else name
+    header = None if name is None else SqlStore(database, name).header()
+    if header is None:
+        raise ValueError(
+            f"The store {database.label} holds the studies {names}. Pass one as name=."
+        )
+    space, [direction] = Space.from_description(header["space"]), header["directions"]
+    return Study(
+        space, strategy=strategy, direction=direction, store=store, name=name, noisy=header["noisy"]
+    )

@@ -1,0 +1,63 @@
+"""Show how a search is going."""
+
+import math
+import multiprocessing
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from hpo.study.budget import Budget
+from hpo.study.ledger import Ledger
+from hpo_strategies import Trial
+
+
+@contextmanager
+def show_progress(
+    ledger: Ledger, budget: Budget, total: float, verbose: int
+) -> Iterator[Callable[[Trial], None]]:
+    """Yield a function to call with each ended trial. 1 draws a bar; 2 prints a line a trial."""
+    if verbose >= 2:
+        yield lambda trial: print(_line(trial, ledger), file=sys.stderr)
+    elif verbose and _is_watched():
+        with _bar(ledger, budget, total):
+            yield lambda trial: None
+    else:
+        yield lambda trial: None
+
+
+def _is_watched() -> bool:
+    # Bars from the searches of a parallel outer loop would overwrite each other.
+    in_front = multiprocessing.parent_process() is None
+    in_front = in_front and threading.current_thread() is threading.main_thread()
+    return in_front and ("ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty()))
+
+
+def _best(ledger: Ledger) -> str:
+    return "no result yet" if ledger.best is None else f"best {ledger.best.value:.6g}"
+
+
+def _line(trial: Trial, ledger: Ledger) -> str:
+    outcome = trial.error.splitlines()[0] if trial.error else f"{trial.value:.6g}"
+    return f"trial {trial.number} {trial.state}: {outcome} ({_best(ledger)}) {trial.params}"
+
+
+@contextmanager
+def _bar(ledger: Ledger, budget: Budget, total: float) -> Iterator[None]:
+    from rich.console import Console
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+
+    def draw() -> Table:
+        share = max(ledger.finished / total, budget.elapsed() / (budget.time_budget or math.inf))
+        count = f"{ledger.finished}" if total == math.inf else f"{ledger.finished}/{total:.0f}"
+        row = Table.grid(padding=(0, 1))
+        text = f"{count} trials, {budget.elapsed():.0f} s, {_best(ledger)}"
+        row.add_row(ProgressBar(total=1, completed=share, width=30), text)
+        return row
+
+    # Output that is piped must not follow the bar to the terminal.
+    console, shared = Console(stderr=True), sys.stdout.isatty()
+    with Live(console=console, get_renderable=draw, redirect_stdout=shared):
+        yield

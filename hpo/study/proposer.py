@@ -1,0 +1,65 @@
+"""Create trials and claim them."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hpo.study.evaluator import Request
+from hpo.study.ledger import Ledger
+from hpo_strategies import State, Strategy, Trial
+
+
+class Proposer:
+    def __init__(self, ledger: Ledger, strategy: Strategy, seed: int) -> None:
+        self.ledger, self.strategy, self.seed = ledger, strategy, seed
+
+    def create(self, request: Request, start: bool, limit: float = math.inf) -> Trial | None:
+        """Commit a new trial. None if the space is used up or `limit` trials have begun."""
+        ledger, drafted = self.ledger, None
+
+        def decide() -> list[Trial]:
+            nonlocal drafted
+            if ledger.begun >= limit:
+                return []
+            # After losing a position to another writer, a proposal is still good unless it has
+            # been taken. Drafting anew each time could starve a slow writer.
+            if drafted is None or (request.params is None and drafted.vector in ledger.history):
+                drafted = self._draft(request)
+            if drafted is None:
+                return []
+            trial = replace(drafted, number=len(ledger.trials))
+            return [ledger.start(trial) if start else trial]
+
+        return next(iter(ledger.commit(decide)), None)
+
+    def claim(self, numbers: list[int], limit: float = math.inf) -> list[Trial]:
+        """Start those of the trials that are still waiting."""
+        ledger = self.ledger
+
+        def decide() -> list[Trial]:
+            free = [number for number in numbers if number in ledger.waiting]
+            room = int(max(min(limit - ledger.begun, len(free)), 0))
+            return [ledger.start(ledger.trials[number]) for number in free[:room]]
+
+        return ledger.commit(decide)
+
+    def _draft(self, request: Request) -> Trial | None:
+        space, number = self.ledger.space, len(self.ledger.trials)
+        params, vector = request.params, None
+        if params is None:
+            rng = np.random.default_rng([self.seed, number])
+            vector = self.strategy.propose(space, self.ledger.history, rng)
+            if vector is None:
+                return None
+        elif request.comparable:
+            vector = space.encode(params)
+        chosen = dict(params or {}) if vector is None else space.decode(vector)
+        return Trial(
+            number,
+            chosen | request.settings,
+            State.WAITING,
+            vector=vector,
+            settings=dict(request.settings),
+            fidelity=request.fidelity,
+        )

@@ -1,0 +1,103 @@
+"""Where a study is kept: a log to which every change of a trial is appended.
+
+A writer appends at the position after the last entry that it has read. If another writer took
+that position, the append fails, and it reads on and decides again. That one rule makes claiming
+and finishing trials safe between processes, with a single statement for each change.
+"""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from hpo_strategies import Trial
+
+Location = str | os.PathLike[str] | None
+
+
+class StoreError(RuntimeError):
+    """The store cannot be read or written."""
+
+
+@dataclass
+class Entry:
+    """A trial as of one change.
+
+    `space` identifies the space that its vector refers to, `owner` is who runs it, and `crashes`
+    counts the owners that died while running it.
+    """
+
+    trial: Trial
+    space: str
+    owner: str | None = None
+    crashes: int = 0
+
+
+class Store(Protocol):
+    """One study's part of a store."""
+
+    def open(self, header: dict[str, Any]) -> dict[str, Any]:
+        """Create the study with this header unless it exists. Return the stored header."""
+
+    def update(self, header: dict[str, Any]) -> None: ...
+
+    def read(self, position: int) -> list[Entry]:
+        """The entries from `position` on."""
+
+    def append(self, position: int, entries: list[Entry]) -> bool:
+        """Commit all of the entries, or none if the position is taken."""
+
+    def keep(self, key: str, content: bytes) -> bytes:
+        """Keep bytes under a key, unless it is taken. Return what the key holds."""
+
+    def fetch(self, key: str) -> bytes | None: ...
+
+    def announce(self, owner: str) -> None:
+        """Show other processes from now on that this owner is alive."""
+
+    def is_alive(self, owner: str) -> bool: ...
+
+    def rest(self) -> None:
+        """Let go of connections until the next use."""
+
+
+class MemoryStore:
+    """Has one writer, whose own trials are the only copy needed."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, bytes] = {}
+
+    def open(self, header: dict[str, Any]) -> dict[str, Any]:
+        return header
+
+    def update(self, header: dict[str, Any]) -> None:
+        pass
+
+    def read(self, position: int) -> list[Entry]:
+        return []
+
+    def append(self, position: int, entries: list[Entry]) -> bool:
+        return True
+
+    def keep(self, key: str, content: bytes) -> bytes:
+        return self._kept.setdefault(key, content)
+
+    def fetch(self, key: str) -> bytes | None:
+        return self._kept.get(key)
+
+    def announce(self, owner: str) -> None:
+        pass
+
+    def is_alive(self, owner: str) -> bool:
+        return False
+
+    def rest(self) -> None:
+        pass
+
+
+def open_store(location: Location, name: str) -> Store:
+    if location is None:
+        return MemoryStore()
+    from hpo.study.database import Database
+    from hpo.study.sql_store import SqlStore
+
+    return SqlStore(Database(location), name)

@@ -1,0 +1,78 @@
+"""A unit of work, its result, and what every pool of workers offers."""
+
+import time
+import traceback
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+_should_stop: ContextVar[Callable[[], bool]] = ContextVar("should_stop", default=lambda: False)
+
+
+class Cancelled(BaseException):
+    """The search no longer wants this task. Not an Exception, so it is never taken for a failure."""
+
+
+@dataclass(eq=False)
+class Task:
+    """`function(context, *args)`, where the context reaches each worker only once."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...] = ()
+    timeout: float | None = None
+
+
+@dataclass
+class Result:
+    value: Any = None
+    seconds: float = 0.0
+    error: str | None = None
+    exception: BaseException | None = None
+    cancelled: bool = False
+
+    @classmethod
+    def of_error(cls, exception: BaseException, seconds: float = 0.0) -> "Result":
+        return cls(seconds=seconds, error=describe_error(exception), exception=exception)
+
+    @classmethod
+    def of_timeout(cls, seconds: float) -> "Result":
+        return cls.of_error(TimeoutError("The trial ran longer than trial_timeout."), seconds)
+
+
+class Pool(Protocol):
+    def idle(self) -> int:
+        """How many tasks could start now."""
+
+    def submit(self, task: Task) -> None: ...
+
+    def collect(self, timeout: float | None) -> list[tuple[Task, Result]]:
+        """Wait until a task ends, a worker becomes ready or the time is up."""
+
+    def close(self) -> None:
+        """Abandon whatever still runs."""
+
+
+def check_cancelled() -> None:
+    """Long tasks call this often, because only a process can be stopped from outside."""
+    if _should_stop.get()():
+        raise Cancelled
+
+
+def describe_error(exception: BaseException) -> str:
+    """The cause on the first line, then the traceback."""
+    cause = f"{type(exception).__name__}: {exception}"
+    frames = "".join(traceback.format_tb(exception.__traceback__))
+    return f"{cause}\n{frames}".rstrip()
+
+
+def run_task(task: Task, context: Any, should_stop: Callable[[], bool] = lambda: False) -> Result:
+    token, start = _should_stop.set(should_stop), time.perf_counter()
+    try:
+        return Result(task.function(context, *task.args), time.perf_counter() - start)
+    except Cancelled:
+        return Result(cancelled=True)
+    except Exception as exception:
+        return Result.of_error(exception, time.perf_counter() - start)
+    finally:
+        _should_stop.reset(token)
