@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice, zip_longest
 from typing import IO
 
@@ -25,6 +26,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_LINES = 400
 _SAMPLE_CHARACTERS = 200_000
 _SPELLING_MATTERS = re.compile(r"0\d|\d{16}")
+_MARKED = re.compile(r"[\w?.\u2013\u2014-]")
 _BLANKS = sorted(
     {"", " ", "NaN"}
     | {case(marker) for marker in numbers.MARKERS for case in (str.lower, str.upper, str.title)}
@@ -60,7 +62,7 @@ def read_delimited(open_bytes: Opener, stored: int, request: Request) -> Cells:
     frame = _read_body(open_text, skip, dialect, width + 1, plain | {width}, mark)
     frame.index = _line_numbers(frame, skip, n_lines)
     frame = pd.DataFrame({i: tidy(column) for i, column in frame.items()}, copy=False)
-    cells = layout.assemble(frame, found)
+    cells = layout.assemble(frame, found, partial(_with_markers, open_text))
     if len(tall := frame.index[:-1][np.diff(frame.index) > 1]):
         cells.notes.append(
             f"A quoted cell runs over several lines from line {listing(tall, 3)}. If it should "
@@ -219,6 +221,14 @@ def _read_body(
         return frame
     del frame
     return _read_body(open_text, skip, dialect, width, read, mark)
+
+
+def _with_markers(open_text: Callable[[], IO[str]], lines: pd.Index) -> list[int]:
+    """Return those of the seemingly empty lines whose cells, such as NA, pandas blanked."""
+    wanted = set(lines)
+    with open_text() as file:
+        numbered = enumerate(islice(file, max(wanted)), 1)
+        return [i for i, line in numbered if i in wanted and _MARKED.search(line)]
 
 
 def _explain(error: Exception, skip: int) -> TableError:

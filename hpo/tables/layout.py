@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +27,7 @@ from hpo.tables.cells import (
 )
 
 Row = Sequence[str]
+Recheck = Callable[[pd.Index], list[int]]
 # How far down the header may be.
 TOP_ROWS = 100
 
@@ -136,6 +137,8 @@ def _is_units(rows: Sequence[Row]) -> bool:
     """Whether the first row has words, and no values, wherever the others have values."""
     if len(rows) < 2 or any(cell and numbers.is_number(cell) for cell in rows[0]):
         return False
+    if any(rows[0]) and not any(cell.strip("-") for cell in rows[0]):
+        return True  # Dashes: no units, or a rule under the header.
     valued = _valued_columns(rows[1:6])
     cells = [rows[0][i] for i in valued if i < len(rows[0]) and rows[0][i]]
     units = [cell for cell in cells if not numbers.is_marker(cell) and cell[0] != "#"]
@@ -159,8 +162,11 @@ def name_columns(header: Sequence[object]) -> list[str]:
     return list(names)
 
 
-def assemble(frame: pd.DataFrame, layout: Layout) -> Cells:
-    """Name the tidy columns of the rows from `layout.start` on, and drop what is not data."""
+def assemble(frame: pd.DataFrame, layout: Layout, not_empty: Recheck = lambda lines: []) -> Cells:
+    """Name the tidy columns of the rows from `layout.start` on, and drop what is not data.
+
+    `not_empty` picks, from the lines of rows without a value, those that are rows all the same.
+    """
     given = [name if name.strip(_LITTER) else "" for name in layout.header or ()]
     header = [*given, *[""] * frame.shape[1]][: frame.shape[1]]
     frame = frame.set_axis(name_columns(header), axis=1)
@@ -178,7 +184,7 @@ def assemble(frame: pd.DataFrame, layout: Layout) -> Cells:
             f"{locate(extra, int(extra.notna().argmax()))}. Put quotes around cells that hold the "
             "separator, or pass --separator."
         )
-    frame = _data_rows(frame.iloc[:, used], [header[i] for i in used], notes)
+    frame = _data_rows(frame.iloc[:, used], [header[i] for i in used], notes, not_empty)
     return Cells(frame, notes, layout.header is not None)
 
 
@@ -188,10 +194,14 @@ def _is_junk(column: pd.Series) -> bool:
     return all(not to_text(cell).strip(_LITTER) for cell in column.cat.categories)
 
 
-def _data_rows(frame: pd.DataFrame, header: Row, notes: list[str]) -> pd.DataFrame:
+def _data_rows(
+    frame: pd.DataFrame, header: Row, notes: list[str], not_empty: Recheck
+) -> pd.DataFrame:
     filled = np.zeros(len(frame), dtype=np.int16)
     for _, column in frame.items():
         filled += column.notna().to_numpy()
+    if not filled.all():
+        filled += frame.index.isin(not_empty(frame.index[filled == 0]))
     repeated = _repeated_headers(frame, header)
     remarks = _remarks(frame, filled, repeated)
     keep = (filled > 0) & ~repeated & ~remarks
@@ -237,7 +247,7 @@ def _remarks(frame: pd.DataFrame, filled: np.ndarray, repeated: np.ndarray) -> n
 
 def _is_total(frame: pd.DataFrame, position: int) -> bool:
     row = [(name, column.array[position]) for name, column in frame.items()]
-    label, *others = [(name, cell) for name, cell in row if pd.notna(cell)]
+    label, *others = [(name, cell) for name, cell in row if pd.notna(cell)] or row
     if not _TOTAL.fullmatch(str(label[1])) or (frame[label[0]] == label[1]).sum() > 1:
         return False
     return all(numbers.is_number(cell) or numbers.is_marker(cell) for _, cell in others)

@@ -47,6 +47,7 @@ SPELLINGS = {
     "export details": "Exported,2024-01-31\nRows,4\n\n" + TEXT,
     "group names": "place,flat,,sale\n" + TEXT,
     "units": HEADER + ",(m2),(n),(EUR)\n" + BODY,
+    "rule under the header": HEADER + "---,---,---,---\n" + BODY,
     "empty rows": "".join([*LINES[:2], "\n,,,\n   \n", *LINES[2:], ",,,\n"]),
     "second block": "".join([*LINES[:3], "South,,,\n", HEADER, *LINES[3:]]),
     "totals": TEXT + "Total,4.75,8,105.5\n",

@@ -180,3 +180,8 @@ def test_any_text_is_read_or_refused_with_a_table_error(save, pieces):
         except TableError:
             continue
         assert len(table.X) == len(table.lines)
+
+
+def test_a_row_of_missing_markers_is_predicted_and_an_empty_one_is_not(save):
+    schema = read_table(save("a,b,y\n1,5,p\n2,7,q\n"), "y").schema
+    assert schema.read(save("a,b\n1,2\nNA,?\n,\n3,4\nNA,\n")).lines.tolist() == [2, 3, 5, 6]
