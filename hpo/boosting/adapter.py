@@ -140,7 +140,7 @@ class Adapter:
         raise NotImplementedError
 
     def boost(self, prepared: Any, schedule: Schedule, threads: int, seed: int) -> Iterator[Stage]:
-        """Train once, calling `check_cancelled` each round. `seed` stands for NumPy's global one."""
+        """Train once, with `check_cancelled` each round. `seed` replaces NumPy's global one."""
         raise NotImplementedError
 
 

@@ -17,7 +17,7 @@ def metric_names(trials: Sequence[Trial]) -> list[str]:
 def cv_results(
     trials: Sequence[Trial], folds: int, error_score: float, sides: Sequence[str]
 ) -> dict[str, Any]:
-    """A trial that was stopped, or ran on fewer rows, has fold scores but no mean, and ranks last."""
+    """A trial that was stopped or ran on fewer rows has fold scores, no mean and last rank."""
     results: dict[str, Any] = {}
     for name in ("fit_time", "score_time"):
         times = [[fold[name] for fold in t.details.get("folds", ()) if fold] or [0] for t in trials]

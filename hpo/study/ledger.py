@@ -54,7 +54,7 @@ class Ledger:
         self._position += len(entries)
 
     def commit(self, decide: Callable[[], list[Trial]]) -> list[Trial]:
-        """Write the changes that `decide` returns; it is asked again if another writer was first."""
+        """Write the changes that `decide` returns. It decides again if another writer won."""
         while changed := decide():
             entries = [self._entry(trial) for trial in changed]
             if self._write(entries):

@@ -11,7 +11,7 @@ _should_stop: ContextVar[Callable[[], bool]] = ContextVar("should_stop", default
 
 
 class Cancelled(BaseException):
-    """The search no longer wants this task. Not an Exception, so it is never taken for a failure."""
+    """The search no longer wants this task. Not an Exception, so never taken for a failure."""
 
 
 @dataclass(eq=False)
