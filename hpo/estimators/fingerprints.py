@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hpo.evaluation.dataset import count_rows
+from hpo.estimators.splits import is_unseeded, make_splits
+from hpo.evaluation.dataset import Dataset, Split, count_rows
 from hpo.study.identity import describe_function, digest
 from hpo_spaces.plain import label_of
 
@@ -41,6 +42,24 @@ def _feed(hasher: Any, value: Any) -> None:
         _feed(hasher, pd.util.hash_pandas_object(value, index=False).to_numpy())
     else:
         hasher.update(label_of(value).encode())
+
+
+def describe_folds(splitter: Any, data: Dataset, params: dict[str, Any]) -> str:
+    """Folds drawn at random are described by how they are drawn: the study keeps its own."""
+    count, exact = len(data.splits), _hash_splits(data.splits)
+    varies = is_unseeded(splitter)
+    if not varies and not type(splitter).__module__.startswith("sklearn."):
+        # The user's own splitter may shuffle without saying so.
+        varies = exact != _hash_splits(make_splits(splitter, data.rows.X, data.rows.y, params, 1))
+    if not varies:
+        return f"{count} folds (hash {exact})"
+    settings = {k: v for k, v in vars(splitter).items() if k != "random_state" and k[0] != "_"}
+    kind = type(splitter).__name__
+    return f"{count} folds of an unseeded {kind} (settings {digest(label_of(settings))})"
+
+
+def _hash_splits(splits: list[Split]) -> str:
+    return digest(label_of(splits))
 
 
 def describe_estimator(estimator: Any, ignored: Collection[str] = ()) -> str:

@@ -17,18 +17,19 @@ from hpo.estimators.delegation import Delegating
 from hpo.estimators.results import cv_results, metric_names
 from hpo.estimators.session import Session
 from hpo.evaluation.scoring import SINGLE, Scoring
+from hpo.study.handles import HoldsHandles
 from hpo.study.store import Location
-from hpo.study.study import Callback
+from hpo.study.study import Callback, Study
 from hpo_strategies import State, Strategy, Trial
 
 
-class SearchCV(Delegating):
+class SearchCV(HoldsHandles, Delegating):
     """Search an estimator's hyperparameters under cross-validation, then refit the best.
 
     `scoring`, `cv`, `refit`, `error_score` and `return_train_score` are as in GridSearchCV, and so
     are the fitted attributes. `study_` adds the trials, and `splits_` the folds that all shared.
-    The limits, `callbacks` and `verbose` are as in `Study.optimize`; `store`, `name`, `noisy` and
-    `allow_changes` as in `Study`.
+    The limits, `executor`, `callbacks` and `verbose` are as in `Study.optimize`; `store`, `name`,
+    `warm_start`, `noisy` and `allow_changes` as in `Study`.
 
     Args:
         estimator: Any estimator or Pipeline.
@@ -62,10 +63,12 @@ class SearchCV(Delegating):
         early_stopping_rounds: int | None = None,
         fixed: Collection[str] | None = None,
         n_jobs: int | None = -1,
+        executor: Any = None,
         isolate: bool = False,
         random_state: Any = None,
         store: Location = None,
         name: str | None = None,
+        warm_start: Study | None = None,
         noisy: bool = False,
         allow_changes: bool = False,
         callbacks: Sequence[Callback] | None = None,
@@ -88,10 +91,12 @@ class SearchCV(Delegating):
         self.early_stopping_rounds = early_stopping_rounds
         self.fixed = fixed
         self.n_jobs = n_jobs
+        self.executor = executor
         self.isolate = isolate
         self.random_state = random_state
         self.store = store
         self.name = name
+        self.warm_start = warm_start
         self.noisy = noisy
         self.allow_changes = allow_changes
         self.callbacks = callbacks

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from joblib import hash as hash_of
 from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.utils import get_tags, indexable
@@ -20,6 +19,7 @@ from hpo.evaluation.plan import Pace, Plan
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import Scoring
 from hpo.study.budget import Budget
+from hpo.study.handles import unwrap
 from hpo.study.identity import digest
 from hpo.study.study import Study, as_seed
 from hpo.workers import Resources, count_workers
@@ -75,7 +75,7 @@ class Session:
             resources.workers,
             len(problem.data.splits),
             self._refit_cost(),
-            runs_inline=resources.workers == 1 and not resources.isolate,
+            runs_inline=resources.runs_inline,
         )
         plan = Plan(problem, pace, racing, search.early_stopping_rounds)
         if self._preset is not None:
@@ -132,6 +132,8 @@ class Session:
 
     def _choose_resources(self, space: Space) -> Resources:
         search = self._search
+        if search.executor is not None:
+            return Resources.of_cluster(unwrap(search.executor))
         prefix, booster = final_step(self.problem.estimator)
         adapter = adapter_for(booster)
         own_threads = adapter.threads if adapter else None
@@ -157,6 +159,7 @@ class Session:
             random_state=problem.seed,
             store=search.store,
             name=name,
+            warm_start=search.warm_start,
             noisy=search.noisy,
             identity=identity,
             allow_changes=search.allow_changes,
@@ -170,15 +173,10 @@ class Session:
 
     def _identity(self, params: dict[str, Any]) -> dict[str, str]:
         search, problem, data = self._search, self.problem, self.problem.data
-        folds = f"{len(data.splits)} folds (hash {hash_of(data.splits)[:12]})"
-        if splits.is_unseeded(self._splitter):
-            sizes = digest(repr([count_rows(test) for _, test in data.splits[:1]]))[:4]
-            folds = f"{len(data.splits)} folds of an unseeded {type(self._splitter).__name__}"
-            folds += "" if self._split_params.get("groups") is not None else f" ({sizes})"
         followed = problem.scoring.followed(problem.scoring.specs)
         return {
             "data": fingerprints.describe_data(data.rows.X, data.rows.y, params),
-            "folds": folds,
+            "folds": fingerprints.describe_folds(self._splitter, data, self._split_params),
             "estimator": fingerprints.describe_estimator(problem.estimator)
             + (f", early stopping {n}" if (n := search.early_stopping_rounds) else ""),
             "metric": fingerprints.describe_metric(

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from hpo.study.store import StoreError
+from hpo.study.handles import unwrap
+from hpo.study.store import Location, StoreError
 
 FORMAT_VERSION = 1
 T = TypeVar("T")
@@ -46,8 +47,8 @@ heartbeats = sa.Table(
 
 
 class Database:
-    def __init__(self, location: str | os.PathLike[str], create: bool = True) -> None:
-        url = _as_url(location)
+    def __init__(self, location: Location, create: bool = True) -> None:
+        url = _as_url(unwrap(location))
         self.label = url.database if url.get_backend_name() == "sqlite" else str(url)
         self._engine = _connect(url, create)
         weakref.finalize(self, self._engine.dispose)

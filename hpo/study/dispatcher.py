@@ -74,7 +74,7 @@ class Dispatcher:
         request = self._evaluator.plan(ledger.history)
         if request is None:
             return []
-        trial = self._proposer.create(request, start, self.limit)
+        trial = self._proposer.create(self._proposer.warmed(request), start, self.limit)
         if trial is None and start:
             self.reason = "n_trials" if ledger.begun >= self.limit else "exhausted"
         return [] if trial is None else [trial]

@@ -7,12 +7,21 @@ import numpy as np
 
 from hpo.study.evaluator import Request
 from hpo.study.ledger import Ledger
+from hpo_spaces import Vector
 from hpo_strategies import State, Strategy, Trial
 
 
 class Proposer:
     def __init__(self, ledger: Ledger, strategy: Strategy, seed: int) -> None:
         self.ledger, self.strategy, self.seed = ledger, strategy, seed
+        self.warm_starts: list[Vector] = []
+
+    def warmed(self, request: Request) -> Request:
+        """A warm start takes the place of any ordinary trial, and so gets the same settings."""
+        vector = self.ledger.history.first_unseen(self.warm_starts) if request.comparable else None
+        if vector is None:
+            return request
+        return replace(request, params=self.ledger.space.decode(vector))
 
     def create(self, request: Request, start: bool, limit: float = math.inf) -> Trial | None:
         """Commit a new trial. None if the space is used up or `limit` trials have begun."""

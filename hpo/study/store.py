@@ -9,9 +9,10 @@ import os
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from hpo.study.handles import Handle
 from hpo_strategies import Trial
 
-Location = str | os.PathLike[str] | None
+Location = str | os.PathLike[str] | Handle | None
 
 
 class StoreError(RuntimeError):

@@ -11,6 +11,7 @@ import numpy as np
 
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator, Request
+from hpo.study.handles import unwrap
 from hpo.study.identity import describe_function, refuse_changes
 from hpo.study.ledger import Ledger
 from hpo.study.loop import Loop
@@ -18,6 +19,7 @@ from hpo.study.objective import FunctionEvaluator, Objective, as_number, conclud
 from hpo.study.progress import show_progress
 from hpo.study.proposer import Proposer
 from hpo.study.store import Location, open_store
+from hpo.study.warm_start import best_that_fit
 from hpo.workers import Resources, count_workers, describe_error
 from hpo_spaces import as_space
 from hpo_strategies import Grid, History, State, Strategy, Trial, as_strategy
@@ -50,6 +52,7 @@ class Study:
         direction: "minimize" or "maximize".
         random_state: A stored study keeps the seed that it began with.
         store: A SQLite path or a database URL. If it holds this `name`, the study resumes.
+        warm_start: An older study. Its five best configurations that fit are tried first.
         noisy: Let the strategy try a configuration again.
         identity: Text for each thing that the results depend on, such as {"data": "v3"}.
             Resuming with other text is refused, unless `allow_changes`.
@@ -64,6 +67,7 @@ class Study:
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         store: Location = None,
         name: str | None = None,
+        warm_start: "Study | None" = None,
         noisy: bool = False,
         identity: Mapping[str, str] | None = None,
         allow_changes: bool = False,
@@ -72,6 +76,7 @@ class Study:
             raise ValueError(f"direction must be 'minimize' or 'maximize'; got {direction!r}.")
         self.strategy = as_strategy(strategy)
         self.space = as_space(space, grid=isinstance(self.strategy, Grid))
+        starts = self._warm_starts(warm_start)
         self.name = "default" if name is None else name
         self.direction = direction
         self._allow_changes = allow_changes
@@ -92,6 +97,7 @@ class Study:
         self.seed: int = self._header["seed"]
         history.seed = self.seed
         self._proposer = Proposer(self._ledger, self.strategy, self.seed)
+        self._proposer.warm_starts = starts
         self._ledger.sync()
 
     def __repr__(self) -> str:
@@ -136,7 +142,7 @@ class Study:
                 return claimed[0]
         ledger.reveal()
         ledger.history.spent = None
-        trial = self._proposer.create(Request(), start=True)
+        trial = self._proposer.create(self._proposer.warmed(Request()), start=True)
         if trial is None:
             raise SpaceExhausted("Every configuration has been tried. Widen the space to go on.")
         return trial
@@ -198,6 +204,7 @@ class Study:
         patience: int | None = None,
         target: float | None = None,
         n_jobs: int | None = 1,
+        executor: Any = None,
         isolate: bool = False,
         callbacks: Iterable[Callback] = (),
         verbose: int = 1,
@@ -210,6 +217,7 @@ class Study:
             trial_timeout: Seconds after which a trial is killed and counts as failed.
             patience: Stop after this many trials without a new best.
             target: Stop once the best value is at least this good.
+            executor: A Dask client or a scheduler's address, in place of `n_jobs`.
             isolate: Use a worker process even with n_jobs=1, so that a crash costs one trial.
             callbacks: Each is called with the study and the ended trial. True stops the search.
             verbose: 0 is silent, 1 draws a bar if someone is watching, 2 prints every trial.
@@ -218,6 +226,8 @@ class Study:
         if not callable(objective):
             raise TypeError(f"The objective must be a function of a dict; got {objective!r:.80}.")
         resources = Resources(count_workers(n_jobs), isolate or trial_timeout is not None)
+        if executor is not None:
+            resources = Resources.of_cluster(unwrap(executor))
         self._identify({"objective": describe_function(objective)})
         self.run(FunctionEvaluator(objective), budget, resources, callbacks, verbose)
         budget.warn_of_overrun()
@@ -258,6 +268,16 @@ class Study:
         from hpo.study.frame import trials_frame
 
         return trials_frame(self.trials)
+
+    def _warm_starts(self, old: "Study | None") -> list[np.ndarray]:
+        if not old:
+            return []
+        if not isinstance(old, Study):
+            raise TypeError(
+                "warm_start takes an older study, such as search.study_ or hpo.load_study(path); "
+                f"got a {type(old).__name__}."
+            )
+        return best_that_fit(old.trials, old.direction, self.space)
 
     def _conclude(self, trial: Trial, value: Any, error: str | BaseException | None) -> Trial:
         if trial.vector is not None:

@@ -10,16 +10,28 @@ from hpo.workers.tasks import Pool
 
 @dataclass(frozen=True)
 class Resources:
-    """`isolate` forces processes; `releases_gil` allows threads."""
+    """`isolate` forces processes; `releases_gil` allows threads; `executor` overrules both."""
 
     workers: int = 1
     isolate: bool = False
     releases_gil: bool = False
+    executor: Any = None
+
+    @classmethod
+    def of_cluster(cls, executor: Any) -> "Resources":
+        """A worker for each thread behind a Dask client or a scheduler's address."""
+        from hpo.workers.cluster import count_slots
+
+        return cls(count_slots(executor), executor=executor)
+
+    @property
+    def runs_inline(self) -> bool:
+        return self.workers == 1 and not self.isolate and self.executor is None
 
     @property
     def threads(self) -> int:
         """Native threads that each worker may use."""
-        return max(usable_cores() // self.workers, 1)
+        return max(usable_cores() // self.workers, 1) if self.executor is None else 1
 
 
 def usable_cores() -> int:
@@ -41,7 +53,7 @@ def count_workers(n_jobs: int | None, threads_each: int = 1) -> int:
 
 
 def open_pool(context: Any, resources: Resources) -> Pool:
-    if not resources.isolate and resources.workers == 1:
+    if resources.runs_inline:
         return InlinePool(context)
     if not resources.isolate and resources.releases_gil:
         return ThreadPool(context, resources.workers)

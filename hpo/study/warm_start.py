@@ -1,0 +1,30 @@
+"""Begin a study with what an older one found."""
+
+import warnings
+from contextlib import suppress
+from typing import Any
+
+from hpo_spaces import Space, Vector
+from hpo_strategies import State, Trial
+
+WARM_STARTS = 5
+
+
+def best_that_fit(trials: list[Trial], direction: str, space: Space) -> list[Vector]:
+    """Best first. Parameters that the new space does not have are dropped."""
+    sign = 1 if direction == "minimize" else -1
+    complete = [trial for trial in trials if trial.state == State.COMPLETE]
+    found: dict[Any, Vector] = {}
+    for trial in sorted(complete, key=lambda trial: (not trial.can_win, sign * trial.values[0])):
+        with suppress(ValueError):
+            vector = space.encode({k: v for k, v in trial.params.items() if k in space.names})
+            found.setdefault(space.key(vector), vector)
+        if len(found) == WARM_STARTS:
+            break
+    if not found:
+        warnings.warn(
+            f"None of the {len(complete)} complete trials of warm_start fits this space, so the "
+            "search starts cold. Each needs a value, in range, for every parameter of the space.",
+            stacklevel=4,
+        )
+    return list(found.values())
