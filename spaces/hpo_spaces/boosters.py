@@ -6,6 +6,8 @@ from typing import Any
 
 from hpo_spaces.dimensions import Float, Integer
 
+FEWEST_BINS = 32
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -21,25 +23,93 @@ class Shape:
 
 def xgboost_space(shape: Shape) -> dict[str, Any]:
     space: dict[str, Any] = {
-        "max_depth": Integer(1, 12),
+        "max_depth": Integer(2, 14, log=True),
         "subsample": Float(0.4, 1.0),
-        "reg_lambda": Float(0.03, 100.0, log=True),
+        "sampling_method": ["uniform", "gradient_based"],
+        "reg_lambda": Float(0.03, 50.0, log=True),
         # In regression every row weighs 1, so a lower minimum is no minimum.
-        "min_child_weight": Float(0.01 if shape.classifies else 1.0, 50.0, log=True),
+        "min_child_weight": Float(0.01 if shape.classifies else 1.0, 40.0, log=True),
     }
     if shape.columns > 1:
         space["colsample_bytree"] = Float(0.3, 1.0)
-        space["colsample_bynode"] = Float(0.1, 1.0, log=True)
+        space["colsample_bynode"] = _columns_a_split(shape)
     if shape.classifies:
-        # In regression these are in the target's units, so that no one range would do.
+        # In regression this is in the target's units, so that no one range would do.
         space["gamma"] = Float(0.003, 3.0, log=True)
-        space["reg_alpha"] = Float(0.003, 3.0, log=True)
-    if shape.distinct > 16:
-        space["max_bin"] = Integer(16, min(shape.distinct, 1024), log=True)
     if shape.levels >= 4:
-        # One level against the rest, or sets of levels.
+        # Sets of levels, or one level against the rest.
         space["max_cat_to_onehot"] = [4, 100_000]
-    return space
+    if shape.levels > 8:
+        space["max_cat_threshold"] = Integer(2, min(shape.levels, 64), log=True)
+    return space | _bins("max_bin", shape, 1024)
 
 
-SPACES: dict[str, Callable[[Shape], dict[str, Any]]] = {"xgboost": xgboost_space}
+def lightgbm_space(shape: Shape) -> dict[str, Any]:
+    space: dict[str, Any] = {
+        "num_leaves": Integer(3, 200, log=True),
+        "min_child_samples": Integer(1, min(max(shape.rows // 10, 2), 100), log=True),
+        "subsample": Float(0.4, 1.0),
+        "reg_lambda": Float(0.03, 50.0, log=True),
+        "extra_trees": [False, True],
+    }
+    if shape.columns > 1:
+        space["colsample_bytree"] = Float(0.3, 1.0)
+        space["feature_fraction_bynode"] = _columns_a_split(shape)
+    if shape.levels > 4:
+        space["max_cat_to_onehot"] = [4, 100_000]
+    return space | _bins("max_bin", shape, 1023)
+
+
+def catboost_space(shape: Shape) -> dict[str, Any]:
+    space: dict[str, Any] = {
+        "depth": Integer(3, 9),
+        "l2_leaf_reg": Float(0.1, 30.0, log=True),
+        "random_strength": Float(0.1, 10.0, log=True),
+    }
+    if shape.columns > 1:
+        space["rsm"] = _columns_a_split(shape)
+    if shape.levels > 2:
+        # One-hot columns are several times quicker to fit than target statistics.
+        space["one_hot_max_size"] = [255, 2]
+    return space | _bins("border_count", shape, 254)
+
+
+def gradient_boosting_space(shape: Shape) -> dict[str, Any]:
+    space: dict[str, Any] = {
+        "max_depth": Integer(2, 10, log=True),
+        "min_samples_leaf": Integer(1, min(max(shape.rows // 10, 2), 100), log=True),
+        "subsample": Float(0.4, 1.0),
+    }
+    return space | ({"max_features": _columns_a_split(shape)} if shape.columns > 1 else {})
+
+
+def hist_gradient_boosting_space(shape: Shape) -> dict[str, Any]:
+    space: dict[str, Any] = {
+        "max_leaf_nodes": Integer(3, 128, log=True),
+        "min_samples_leaf": Integer(1, min(max(shape.rows // 10, 2), 100), log=True),
+        "l2_regularization": Float(0.03, 50.0, log=True),
+    }
+    if shape.columns > 1:
+        space["max_features"] = _columns_a_split(shape)
+    # Its bins also limit the levels of a category column.
+    return space | (_bins("max_bins", shape, 255) if shape.levels <= FEWEST_BINS else {})
+
+
+def _columns_a_split(shape: Shape) -> Float:
+    """Never so low a share that it would mean less than one column."""
+    return Float(max(min(1 / shape.columns, 0.5), 0.05), 1.0, log=True)
+
+
+def _bins(name: str, shape: Shape, most: int) -> dict[str, Any]:
+    if shape.distinct <= FEWEST_BINS * 2:
+        return {}
+    return {name: Integer(FEWEST_BINS, min(shape.distinct, most), log=True)}
+
+
+SPACES: dict[str, Callable[[Shape], dict[str, Any]]] = {
+    "xgboost": xgboost_space,
+    "lightgbm": lightgbm_space,
+    "catboost": catboost_space,
+    "gradient_boosting": gradient_boosting_space,
+    "hist_gradient_boosting": hist_gradient_boosting_space,
+}
