@@ -21,7 +21,7 @@ def conclude(
     trial: Trial, results: Sequence[Result], scoring: Scoring, estimate: float | None = None
 ) -> Trial:
     """`results` hold FoldScores, in fold order. With an `estimate`, the trial was stopped."""
-    details = {"folds": [None if result.error else vars(result.value) for result in results]}
+    details: dict[str, Any] = {"folds": [None if r.error else _plain(r.value) for r in results]}
     trial = replace(trial, details=details)
     if error := next((result.error for result in results if result.error), None):
         return replace(trial, state=State.FAILED, error=error)
@@ -33,7 +33,14 @@ def conclude(
         return replace(trial, state=State.STOPPED, values=(estimate,))
     running = np.cumsum(scores) / np.arange(1, len(scores) + 1)
     details["running"] = running.tolist()
+    if results[0].value.predicted is not None:
+        # Whoever asked for predictions takes them out again, before the trial is stored.
+        details["predicted"] = [result.value.predicted for result in results]
     return replace(trial, state=State.COMPLETE, values=(float(np.mean(scores)),))
+
+
+def _plain(fold: FoldScore) -> dict[str, Any]:
+    return {name: value for name, value in vars(fold).items() if name != "predicted"}
 
 
 def with_settings(trial: Trial, settings: dict[str, Any]) -> Trial:

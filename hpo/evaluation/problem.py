@@ -30,6 +30,8 @@ class FoldScore:
     train: Scores | None
     fit_time: float
     score_time: float
+    #: Probabilities or numbers for the validation rows, if the problem keeps predictions.
+    predicted: np.ndarray | None = None
 
 
 @dataclass
@@ -40,6 +42,7 @@ class Problem:
     seed: int
     scores_training: bool = False
     threads: int = 1
+    keeps_predictions: bool = False
     # scikit-learn's settings belong to a thread, so each task must enter them again.
     config: dict[str, Any] = field(default_factory=get_config)
 
