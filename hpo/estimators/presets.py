@@ -2,37 +2,85 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 
-from hpo.boosting.adapter import Adapter
+from hpo.boosting.adapter import Adapter, changed_settings
 from hpo.boosting.columns import is_number
 from hpo.boosting.libraries import adapter_for, final_step
 from hpo.evaluation.boosting_plan import BoostingPlan, Opening
+from hpo.evaluation.dataset import seeded
 from hpo.evaluation.fast_path import recipe_for
 from hpo.evaluation.plan import Pace, Plan
 from hpo.evaluation.problem import Problem
 from hpo.study.evaluator import Request
 from hpo_spaces import Float, Integer
 from hpo_spaces.boosters import SPACES, Shape
+from hpo_spaces.families import BUILT_IN, Units
 from hpo_spaces.portfolios import portfolio
 
 SAMPLED_ROWS = 5000
 
 
-class BoosterPreset:
+class Preset(Protocol):
     """A built-in space, less what the user has fixed, and the plan that goes with it."""
 
-    def __init__(self, problem: Problem, fixed: Collection[str], patience: int | None) -> None:
-        self._prefix, booster = final_step(problem.estimator)
-        adapter = adapter_for(booster)
-        if adapter is None:
-            raise ValueError(
-                f"There is no built-in space for {type(booster).__name__}. Pass one as the second "
-                "argument, such as {'alpha': hpo.Float(1e-3, 10, log=True)}."
-            )
+    space: dict[str, Any]
+
+    def plan(self, problem: Problem, pace: Pace, racing: bool) -> Plan: ...
+
+
+def preset_for(problem: Problem, fixed: Collection[str], patience: int | None) -> Preset:
+    model = final_step(problem.estimator)[1]
+    name = type(model).__name__
+    preset: Preset
+    if adapter := adapter_for(model):
+        preset = BoosterPreset(problem, adapter, fixed, patience)
+    elif name in BUILT_IN and type(model).__module__.startswith("sklearn."):
+        preset = FamilyPreset(problem, fixed)
+    else:
+        raise ValueError(
+            f"There is no built-in space for {name}. Pass one as the second "
+            "argument, such as {'alpha': hpo.Float(1e-3, 10, log=True)}."
+        )
+    if not preset.space:
+        raise ValueError(
+            f"Every parameter of the built-in space for {name} is set on the estimator or fixed, "
+            "so nothing is left to search. Leave one at its default, or pass a space."
+        )
+    return preset
+
+
+class FamilyPreset:
+    """For scikit-learn's estimators other than its boosters."""
+
+    def __init__(self, problem: Problem, fixed: Collection[str]) -> None:
+        self._prefix, model = final_step(problem.estimator)
+        self._fixed = changed_settings(model) | {name.removeprefix(self._prefix) for name in fixed}
+        shape, units = _measure_input(problem)
+        whole = BUILT_IN[type(model).__name__](shape, units, model.get_params())
+        self._built_in = whole.without(*self._fixed)
+        self.space = _prefixed(self._prefix, self._built_in.space)
+
+    def plan(self, problem: Problem, pace: Pace, racing: bool) -> Plan:
+        seeds = seed_settings(problem.estimator, problem.seed, self._fixed, self._prefix)
+        starts = [_prefixed(self._prefix, start) for start in self._built_in.portfolio()]
+        openings = [Request({}, seeds, comparable=False), *(Request(s, seeds) for s in starts)]
+        return Plan(problem, pace, racing, None, openings, Request(settings=seeds))
+
+
+class BoosterPreset:
+    """Also chooses the rounds and the learning rate, unless those are fixed."""
+
+    def __init__(
+        self, problem: Problem, adapter: Adapter, fixed: Collection[str], patience: int | None
+    ) -> None:
+        self._prefix = final_step(problem.estimator)[0]
         self._adapter, self._patience = adapter, patience
         self._fixed = adapter.changed() | {name.removeprefix(self._prefix) for name in fixed}
         self._shape = shape_of(problem)
@@ -54,7 +102,7 @@ class BoosterPreset:
         return self._named({name: v for name, v in settings.items() if name not in self._fixed})
 
     def _named(self, params: dict[str, Any]) -> dict[str, Any]:
-        return {self._prefix + name: value for name, value in params.items()}
+        return _prefixed(self._prefix, params)
 
     def plan(self, problem: Problem, pace: Pace, racing: bool) -> Plan:
         adapter = self._adapter
@@ -70,6 +118,10 @@ class BoosterPreset:
         rate_name = None if adapter.rate_name in self._fixed else self._prefix + adapter.rate_name
         opening = Opening(starts, settings, given, adapter.rounds, rate_name)
         return BoostingPlan(problem, pace, racing, self._patience, opening)
+
+
+def _prefixed(prefix: str, params: dict[str, Any]) -> dict[str, Any]:
+    return {prefix + name: value for name, value in params.items()}
 
 
 def seed_settings(estimator: Any, seed: int, fixed: Collection[str], prefix: str) -> dict[str, int]:
@@ -95,3 +147,23 @@ def shape_of(problem: Problem) -> Shape:
     numeric = np.array([is_number(dtype) for dtype in sample.dtypes], dtype=bool)
     levels, distinct = (int(counts[kind].max(initial=0)) for kind in (~numeric, numeric))
     return Shape(data.classifies, rows, sample.shape[1], levels, distinct)
+
+
+def _measure_input(problem: Problem) -> tuple[Shape, Units]:
+    """The table as it reaches the last step."""
+    data = problem.data
+    rows = min(len(train) for train, _ in data.splits)
+    sample = data.fold(0, min(SAMPLED_ROWS / rows, 1))[0]
+    try:
+        X = sample.X
+        if isinstance(problem.estimator, Pipeline) and len(problem.estimator) > 1:
+            with seeded(problem.seed):
+                X = clone(problem.estimator[:-1]).fit_transform(X, sample.y)
+        scaler = StandardScaler(with_mean=False).fit(X)
+        columns, variance = scaler.n_features_in_, np.nanmean(scaler.var_)
+        target = 1.0 if data.classifies else np.std(np.asarray(sample.y, dtype=float))
+    except (TypeError, ValueError):
+        # The trials will meet this error too, and report it.
+        columns, variance, target = 20, 1.0, 1.0
+    units = Units(*(float(size) if size > 0 else 1.0 for size in (variance, target)))
+    return Shape(data.classifies, rows, columns, levels=0, distinct=rows), units

@@ -11,7 +11,7 @@ from sklearn.utils.metadata_routing import process_routing
 
 from hpo.boosting.libraries import adapter_for, copy_model, final_step
 from hpo.estimators import checks, fingerprints, splits
-from hpo.estimators.presets import BoosterPreset
+from hpo.estimators.presets import preset_for
 from hpo.evaluation.cross_validation import CrossValidation
 from hpo.evaluation.dataset import Dataset, Rows, count_rows
 from hpo.evaluation.fast_path import recipe_for
@@ -61,7 +61,7 @@ class Session:
         self._preset = None
         if search.space is None:
             patience = search.early_stopping_rounds
-            self._preset = BoosterPreset(self.problem, list(search.fixed or ()), patience)
+            self._preset = preset_for(self.problem, list(search.fixed or ()), patience)
         space = self._space()
         self._resources = self._choose_resources(space)
         self.study = self._open_study(space, params)

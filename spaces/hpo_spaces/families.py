@@ -1,0 +1,134 @@
+"""Built-in spaces for scikit-learn's estimators other than its boosters."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hpo_spaces.boosters import Shape
+from hpo_spaces.dimensions import Float, Integer
+from hpo_spaces.portfolios import nearest
+
+Params = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Units:
+    """Some ranges are in the units of the data. The defaults are those of standardised data."""
+
+    #: The variance of a column, on average.
+    variance: float = 1.0
+    #: The standard deviation of the target.
+    target: float = 1.0
+
+
+@dataclass(frozen=True)
+class BuiltIn:
+    """A space, and the parts of the configurations that are worth trying first."""
+
+    space: dict[str, Any]
+    starts: list[dict[str, Any]]
+
+    def without(self, *names: str) -> "BuiltIn":
+        return replace(self, space={k: v for k, v in self.space.items() if k not in names})
+
+    def portfolio(self) -> list[dict[str, Any]]:
+        moved = [nearest(start, self.space) for start in self.starts]
+        return [start for index, start in enumerate(moved) if start not in moved[:index]]
+
+
+def _around(centre: float, below: float, above: float) -> Float:
+    low, high = (float(f"{end:.1g}") for end in (centre / below, centre * above))
+    return Float(low, high, log=True)
+
+
+def _leaf_sizes(shape: Shape, most: int) -> Integer:
+    return Integer(1, min(max(shape.rows // 10, 2), most), log=True)
+
+
+def inverse_penalty(shape: Shape, units: Units, params: Params) -> BuiltIn:
+    centre = 1 / units.variance
+    return BuiltIn({"C": _around(centre, 1e4, 1e3)}, [{"C": centre}, {"C": centre / 30}])
+
+
+def ridge(shape: Shape, units: Units, params: Params) -> BuiltIn:
+    space = {"alpha": _around(units.variance, 1e3, 1e4)}
+    return BuiltIn(space, [{"alpha": units.variance}, {"alpha": 100 * units.variance}])
+
+
+def lasso(shape: Shape, units: Units, params: Params) -> BuiltIn:
+    # At about this penalty every coefficient is zero.
+    most = units.target * units.variance**0.5
+    return BuiltIn({"alpha": _around(most, 1e4, 1)}, [{"alpha": most / 100}])
+
+
+def elastic_net(shape: Shape, units: Units, params: Params) -> BuiltIn:
+    # The squared penalty, unlike the other, does not grow with the target's units.
+    ends = (units.target * units.variance**0.5, units.variance)
+    alpha = _around(min(ends), 1e4, max(ends) / min(ends))
+    return BuiltIn({"alpha": alpha, "l1_ratio": Float(0.05, 1.0)}, [{}])
+
+
+def tree(shape: Shape, units: Units, params: Params) -> BuiltIn:
+    space = {"max_depth": Integer(1, 30, log=True), "min_samples_leaf": _leaf_sizes(shape, 300)}
+    return BuiltIn(space, [{"max_depth": 8, "min_samples_leaf": 20}])
+
+
+def forest(shape: Shape, units: Units, params: Params) -> BuiltIn:
+    space: dict[str, Any] = {"min_samples_leaf": _leaf_sizes(shape, 50)}
+    if shape.columns > 1:
+        space["max_features"] = Float(max(min(1 / shape.columns, 0.5), 0.02), 1.0, log=True)
+    if params["bootstrap"]:
+        space["max_samples"] = Float(0.3, 1.0)
+    # Random splits are weaker, so each needs more columns to choose from.
+    share = (1 if params["bootstrap"] else 1.5) * shape.columns**-0.5
+    first = {"max_features": share if shape.classifies else max(share, 0.4), "max_samples": 1.0}
+    second = {"max_features": 1.5 * first["max_features"], "max_samples": 0.7}
+    return BuiltIn(space, [first | {"min_samples_leaf": 1}, second | {"min_samples_leaf": 8}])
+
+
+def svm(shape: Shape, units: Units, params: Params) -> BuiltIn:
+    size = 1.0 if shape.classifies else units.target
+    width = 1 / (shape.columns * units.variance)
+    # Without a radial kernel, a high C or gamma can make one fit take hours.
+    is_radial = params["kernel"] == "rbf"
+    penalty = size / units.variance if params["kernel"] == "linear" else size
+    space = {"C": _around(penalty, 30, 300) if is_radial else _around(penalty, 1000, 10)}
+    if params["kernel"] in ("rbf", "poly", "sigmoid"):
+        space["gamma"] = _around(width, 50, 20 if is_radial else 2)
+    if not shape.classifies:
+        space["epsilon"] = _around(size, 100, 0.6)
+    starts = [(3, 0.7), (3, 0.15), (10, 3)]
+    return BuiltIn(
+        space, [{"C": c * penalty, "gamma": g * width, "epsilon": size / 8} for c, g in starts]
+    )
+
+
+def neighbours(shape: Shape, units: Units, params: Params) -> BuiltIn:
+    space = {
+        "n_neighbors": Integer(1, min(max(shape.rows // 3, 2), 200), log=True),
+        "weights": ["distance", "uniform"],
+    }
+    if params["metric"] == "minkowski":
+        space["p"] = [2, 1]
+    return BuiltIn(space, [{"n_neighbors": 15}, {"n_neighbors": 60}])
+
+
+# By the name of the scikit-learn class. Each is also given the estimator's own parameters.
+BUILT_IN: dict[str, Callable[[Shape, Units, Params], BuiltIn]] = {
+    "LogisticRegression": inverse_penalty,
+    "LinearSVC": inverse_penalty,
+    "Ridge": ridge,
+    "RidgeClassifier": ridge,
+    "Lasso": lasso,
+    "ElasticNet": elastic_net,
+    "DecisionTreeClassifier": tree,
+    "DecisionTreeRegressor": tree,
+    "RandomForestClassifier": forest,
+    "RandomForestRegressor": forest,
+    "ExtraTreesClassifier": forest,
+    "ExtraTreesRegressor": forest,
+    "SVC": svm,
+    "SVR": svm,
+    "KNeighborsClassifier": neighbours,
+    "KNeighborsRegressor": neighbours,
+}
