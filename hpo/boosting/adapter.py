@@ -1,74 +1,76 @@
 """What differs between boosting libraries. All that is common is written against this class."""
 
 import inspect
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-
-@dataclass(frozen=True)
-class Training:
-    """Rows to boost on, in a form that the plain estimator accepts, and rows to predict."""
-
-    X: Any
-    y: np.ndarray
-    weight: np.ndarray | None
-    #: The sorted classes of `y`, or None for a regressor.
-    classes: np.ndarray | None
-    #: (X, y) pairs. The first is the validation fold.
-    watched: Sequence[tuple[Any, np.ndarray]]
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """When to report predictions. The caller stops reading when it has seen enough.
-
-    A library that cannot predict while it trains must know beforehand when to stop, so it
-    gets `patience` (rounds without progress on the validation fold) and `deadline`
-    (on `time.monotonic`). It then reports at least the first checkpoint.
-    """
-
-    checkpoints: Sequence[int]
-    patience: int | None = None
-    deadline: float = float("inf")
-
-
-# The round count, and for each watched set what `predict_proba` (classifiers) or `predict`
-# (regressors) of a fresh fit with that many rounds would return.
-Stage = tuple[int, list[np.ndarray]]
+from hpo.boosting.copying import copy_model
+from hpo.boosting.stages import Run, Training
 
 
 class Adapter:
-    """An adapter wraps one unfitted estimator, which it never changes."""
+    """An adapter wraps one estimator, which it leaves as it found it."""
 
     library: str
-    rounds_name = "n_estimators"
-    rate_name = "learning_rate"
+    #: The library's other spellings, each with the name that the built-in space uses.
+    aliases: ClassVar[Mapping[str, str]] = {}
+    usual_rounds_name = "n_estimators"
     #: Whether random_state=None stands for a fixed seed.
     repeats_unseeded = True
-    #: The most levels that a category column may have.
-    max_levels: int | None = None
+    #: Whether fits on several threads of one process really run side by side.
+    releases_gil = True
+    #: Whether the plain estimator refuses to predict for a level that it has not seen.
+    refuses_new_levels = False
 
     def __init__(self, booster: Any) -> None:
         self.booster = booster
         self.params: dict[str, Any] = booster.get_params(deep=False)
 
+    def with_settings(self, settings: dict[str, Any]) -> Self:
+        return type(self)(copy_model(self.booster).set_params(**settings))
+
     # What the estimator is set to.
 
     def parameter_names(self) -> set[str]:
         """Every name that the library knows, so that a misspelt one can be refused."""
-        return set(self.params)
+        return {*self.params, *self.aliases, *self.aliases.values()}
+
+    def spellings(self, names: Iterable[str]) -> set[str]:
+        """These names, and all others for the same settings."""
+        usual = {self.aliases.get(name, name) for name in names}
+        return usual | {alias for alias, name in self.aliases.items() if name in usual}
+
+    def spelling(self, name: str, also_set: Collection[str] = ()) -> str:
+        """The alias under which the setting is given, or else `name`."""
+        aliases = (alias for alias, usual in self.aliases.items() if usual == name)
+        return next((a for a in aliases if self.params.get(a) is not None or a in also_set), name)
+
+    def setting(self, name: str) -> Any:
+        return self.params.get(self.spelling(name))
 
     def changed(self) -> set[str]:
-        """Settings that differ from the constructor's default, by their built-in space's name."""
-        return changed_settings(self.booster)
+        """Settings that differ from the constructor's default, in every spelling."""
+        return self.spellings(changed_settings(self.booster))
 
     def unused(self) -> set[str]:
         """Parameters of the built-in space that the other settings rule out or make idle."""
         return set()
+
+    @property
+    def rounds_name(self) -> str:
+        return self.spelling(self.usual_rounds_name)
+
+    def rounds_name_in(self, space_names: Collection[str]) -> str:
+        """The name that will set the rounds once a trial has set `space_names` too."""
+        return self.spelling(self.usual_rounds_name, space_names)
+
+    @property
+    def rate_name(self) -> str:
+        return self.spelling("learning_rate")
 
     @property
     def rounds(self) -> int:
@@ -81,7 +83,7 @@ class Adapter:
     @property
     def threads(self) -> int | None:
         """The thread count, if the user fixed one."""
-        count = self.params.get("n_jobs")
+        count = self.setting("n_jobs")
         return count if count is not None and count > 0 else None
 
     @property
@@ -91,30 +93,65 @@ class Adapter:
     @property
     def patience(self) -> int | None:
         """The estimator's own `early_stopping_rounds`."""
-        return self.params.get("early_stopping_rounds")
+        rounds = self.setting("early_stopping_rounds")
+        return rounds if rounds and rounds > 0 else None
 
     def settings_for_chosen_rounds(self) -> dict[str, Any]:
         """What makes a plain fit, with no validation set, equal the prefix that was scored."""
-        return {"early_stopping_rounds": None} if self.patience else {}
+        return {self.spelling("early_stopping_rounds"): None} if self.patience else {}
 
     def settings_for_built_in_space(self) -> dict[str, Any]:
         """What the built-in space needs for its parameters to count and its fits to be shared."""
         return {}
 
+    # Plain fits.
+
     def quiet_settings(self) -> dict[str, Any]:
         """What keeps a fit from printing or leaving files, without changing the model."""
         return {}
 
+    def thread_settings(self, threads: int) -> dict[str, Any]:
+        return {self.spelling("n_jobs"): threads}
+
+    @contextmanager
+    def contained(self, threads: int) -> Iterator[None]:
+        """Inside, the booster fits quietly on `threads`. Afterwards its params are as before."""
+        settings = self.quiet_settings() | self.thread_settings(threads)
+        self.booster.set_params(**settings)
+        try:
+            yield
+        finally:
+            self._restore(settings)
+
+    def _restore(self, names: Collection[str]) -> None:
+        self.booster.set_params(**{name: self.params[name] for name in names})
+
+    def absorb(self, fit_params: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """An adapter that is set to do what these arguments of `fit` ask, and those left over."""
+        return self, fit_params
+
     # Which data it takes.
+
+    @property
+    def max_levels(self) -> int | None:
+        """The most levels that a category column may have."""
+        return None
 
     def accepts_labels(self, classes: np.ndarray) -> bool:
         return True
 
+    def accepts_names(self, names: pd.Index) -> bool:
+        return len(set(map(str, names))) == len(names)
+
     def accepts_columns(self, X: Any) -> bool:
         raise NotImplementedError
 
+    def declared_categories(self, names: pd.Index) -> set[int]:
+        """The positions of the columns that its settings call categories, whatever they hold."""
+        return set()
+
     def settings_for(self, frame: pd.DataFrame) -> dict[str, Any]:
-        """What it needs to take `frame`: plain names, and numbers or categories of integers."""
+        """What it needs to take `frame`, which holds numbers and categories of integers."""
         return {}
 
     def convert(self, frame: pd.DataFrame) -> Any:
@@ -128,26 +165,44 @@ class Adapter:
         raise NotImplementedError
 
     def shares_prefixes(self) -> bool:
-        """Whether a shorter fit is the start of a longer one, with no other setting changed."""
+        """Whether `boost` reaches several round counts for less than a fit each."""
         return True
 
     def data_key(self) -> Hashable:
-        """The settings that `prepare` depends on."""
+        """The settings that `prepare` and the encoding of columns depend on."""
         raise NotImplementedError
 
     def prepare(self, training: Training, threads: int) -> Any:
-        """The library's own form of a fold. It is reused, by one fit at a time."""
+        """The library's own form of a fold. It is reused, by one fit at a time.
+
+        It must carry the effect of `settings_for`, since the adapters that boost on it lack those.
+        """
         raise NotImplementedError
 
-    def boost(self, prepared: Any, schedule: Schedule, threads: int, seed: int) -> Iterator[Stage]:
-        """Train once, with `check_cancelled` each round. `seed` replaces NumPy's global one."""
+    def boost(self, prepared: Any, run: Run) -> None:
+        """Train and report, with `check_cancelled` each round."""
         raise NotImplementedError
+
+    # A fitted booster.
+
+    def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
+        """The sum of the trees after each round, before any link function."""
+        raise NotImplementedError
+
+    def gains(self) -> np.ndarray:
+        """For each column, in proportion, how much its splits lowered the training loss."""
+        return self.booster.feature_importances_
 
 
 def changed_settings(estimator: Any) -> set[str]:
+    defaults = default_settings(estimator)
+    given = estimator.get_params(deep=False).items()
+    return {name for name, value in given if repr(value) != repr(defaults.get(name))}
+
+
+def default_settings(estimator: Any) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     for base in reversed(type(estimator).__mro__):
         parameters = inspect.signature(base.__init__).parameters.values()  # type: ignore[misc]
         defaults |= {parameter.name: parameter.default for parameter in parameters}
-    given = estimator.get_params(deep=False).items()
-    return {name for name, value in given if repr(value) != repr(defaults.get(name))}
+    return defaults

@@ -1,14 +1,40 @@
-"""Turn any table into columns of numbers and categories, with names that every library takes."""
+"""Turn any table into columns of numbers and categories, with names that the library takes."""
 
+from collections.abc import Collection
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
+NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal")
+
 
 def is_number(dtype: Any) -> bool:
     return bool(is_numeric_dtype(dtype)) and dtype.kind != "c"
+
+
+def is_category(dtype: Any) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype)
+
+
+def category_codes(frame: pd.DataFrame) -> pd.DataFrame:
+    """Categories of integers as plain numbers."""
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), float))
+
+
+def positions(selection: Any, names: pd.Index) -> set[int]:
+    """The columns that a list of names, of positions or of flags picks out."""
+    chosen = [] if selection is None else list(selection)
+    if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
+        return set(np.flatnonzero(chosen).tolist())
+    labels = [str(name) for name in names]
+    if unknown := [item for item in chosen if isinstance(item, str) and item not in labels]:
+        raise ValueError(
+            f"The estimator names {unknown} as categories, but its input has no such columns. "
+            "Correct the names, or leave the setting out: text columns are found anyway."
+        )
+    return {labels.index(item) if isinstance(item, str) else int(item) for item in chosen}
 
 
 def has_text(X: Any) -> bool:
@@ -22,38 +48,47 @@ def has_text(X: Any) -> bool:
 
 
 class ColumnEncoder:
-    """Learns the levels of text columns from training rows. An unseen level becomes missing."""
+    """Learns the levels of text columns from training rows. An unseen level becomes missing.
 
-    def __init__(self, max_levels: int | None = None) -> None:
-        self.max_levels = max_levels
+    So does infinity. The columns at the positions `categories` have levels even if they hold
+    numbers. Unless `keeps_names`, the result's columns are f0, f1, ...
+    """
+
+    def __init__(
+        self,
+        max_levels: int | None = None,
+        categories: Collection[int] = (),
+        keeps_names: bool = False,
+    ) -> None:
+        self.max_levels, self.categories, self.keeps_names = max_levels, categories, keeps_names
 
     def fit(self, X: Any) -> Self:
-        frame = _as_frame(X)
         self.names = list(X.columns) if isinstance(X, pd.DataFrame) else None
-        self.levels = [self._levels(column) for _, column in frame.items()]
+        self.levels = [
+            self._levels(column) if position in self.categories or _has_levels(column) else None
+            for position, (_, column) in enumerate(as_frame(X).items())
+        ]
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
-        frame = self._in_order(X)
-        pairs = zip(frame.items(), self.levels, strict=True)
+        pairs = zip(self._in_order(X).items(), self.levels, strict=True)
         columns = [_encode(column, levels) for (_, column), levels in pairs]
-        return pd.DataFrame({f"f{index}": values for index, values in enumerate(columns)})
+        names = [f"f{index}" for index in range(len(columns))]
+        if self.keeps_names and self.names is not None:
+            names = [str(name) for name in self.names]
+        return pd.DataFrame(dict(zip(names, columns, strict=True)))
 
-    def _levels(self, column: pd.Series) -> pd.Index | None:
-        if is_number(column.dtype) or column.dtype.kind in "mM":
-            return None
+    def _levels(self, column: pd.Series) -> pd.Index:
         counts = column.value_counts(sort=False)
         counts = counts[counts > 0]
-        if column.dtype == object and infer_dtype(column) in ("floating", "integer", "decimal"):
-            return None
-        if not isinstance(column.dtype, pd.CategoricalDtype):
+        if not is_category(column.dtype):
             counts = counts.sort_index(key=lambda index: index.map(str))
         if self.max_levels is not None and len(counts) > self.max_levels:
             counts = counts.nlargest(self.max_levels)
         return pd.Index(list(counts.index), dtype=object, tupleize_cols=False)
 
     def _in_order(self, X: Any) -> pd.DataFrame:
-        frame = _as_frame(X)
+        frame = as_frame(X)
         if isinstance(X, pd.DataFrame) and self.names not in (None, list(frame.columns)):
             if missing := [name for name in self.names or () if name not in frame]:
                 raise ValueError(f"X lacks the columns {missing}, which it had in fit. Add them.")
@@ -63,8 +98,16 @@ class ColumnEncoder:
         return frame
 
 
-def _as_frame(X: Any) -> pd.DataFrame:
+def as_frame(X: Any) -> pd.DataFrame:
     return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).infer_objects()
+
+
+def _has_levels(column: pd.Series) -> bool:
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: split {column.name!r} into two columns.")
+    if column.dtype == object:
+        return infer_dtype(column) not in NUMBER_KINDS
+    return not (is_number(column.dtype) or column.dtype.kind in "mM")
 
 
 def _encode(column: pd.Series, levels: pd.Index | None) -> Any:
@@ -76,9 +119,10 @@ def _encode(column: pd.Series, levels: pd.Index | None) -> Any:
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     try:
-        return pd.to_numeric(column).to_numpy(float, na_value=np.nan)
+        numbers = pd.to_numeric(column).to_numpy(float, na_value=np.nan)
     except ValueError as error:
         raise ValueError(f"The column {column.name!r} held numbers in fit. Now: {error}") from error
+    return np.where(np.isinf(numbers), np.nan, numbers)
 
 
 def align_categories(X: Any, dtypes: dict[Any, pd.CategoricalDtype]) -> Any:

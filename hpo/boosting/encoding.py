@@ -12,8 +12,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import ColumnEncoder
-from hpo.boosting.libraries import adapter_for, copy_model
+from hpo.boosting.columns import ColumnEncoder, as_frame
+from hpo.boosting.copying import clonable, copy_model
+from hpo.boosting.libraries import adapter_for
 
 
 class Encoding:
@@ -23,16 +24,17 @@ class Encoding:
         self._adapter = adapter
         self.classes = np.unique(y) if is_classifier(adapter.booster) else None
         self.codes_labels = self.classes is not None and not adapter.accepts_labels(self.classes)
-        is_table = isinstance(X, pd.DataFrame) or not adapter.accepts_columns(X)
-        self._columns = ColumnEncoder(adapter.max_levels).fit(X) if is_table else None
+        self._columns: ColumnEncoder | None = None
         self._settings: dict[str, Any] = {}
-        if self._columns is not None:
+        if isinstance(X, pd.DataFrame) or not adapter.accepts_columns(X):
+            names = as_frame(X[:1]).columns
+            declared, is_plain = adapter.declared_categories(names), adapter.accepts_names(names)
+            self._columns = ColumnEncoder(adapter.max_levels, declared, is_plain).fit(X)
             self._settings = adapter.settings_for(self._columns.transform(X[:1]))
 
     def adapted(self) -> Adapter:
         """The adapter of a new copy of the booster, set to take the encoded columns."""
-        booster = copy_model(self._adapter.booster).set_params(**self._settings)
-        return type(self._adapter)(booster)
+        return self._adapter.with_settings(self._settings)
 
     def features(self, X: Any) -> Any:
         return X if self._columns is None else self._adapter.convert(self._columns.transform(X))
@@ -45,8 +47,8 @@ class Encoding:
 class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
     """A booster that takes any labels, text columns, unseen levels and any column names.
 
-    `estimator_` is the fitted booster. Its columns are named f0, f1, ... in the order of
-    `feature_names_in_`, and `feature_importances_` follows that order too.
+    `estimator_` is the fitted booster. Its columns are in the order of `feature_names_in_`, and
+    are named f0, f1, ... if the library would refuse their own names.
     """
 
     def __init__(self, estimator: Any) -> None:
@@ -62,6 +64,7 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         adapter = adapter_for(copy_model(self.estimator))
         if adapter is None:
             raise TypeError(f"{type(self.estimator).__name__} is not a booster that hpo knows.")
+        adapter, params = adapter.absorb(params)
         encoding = self.encoding_ = Encoding(adapter, X, y)
         if params.get("eval_set"):
             pairs = params["eval_set"]
@@ -78,6 +81,8 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         predicted = self._call("predict", X)
+        # CatBoost gives a column for more than two classes.
+        predicted = predicted[:, 0] if predicted.shape[1:] == (1,) else predicted
         return self.classes_[predicted] if self.encoding_.codes_labels else predicted
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
@@ -98,6 +103,9 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
 
     def get_metadata_routing(self) -> Any:
         return get_routing_for_object(self.estimator)
+
+    def __sklearn_clone__(self) -> Self:
+        return BaseEstimator.__sklearn_clone__(clonable(self))
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)

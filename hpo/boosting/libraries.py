@@ -3,16 +3,25 @@
 from importlib import import_module
 from typing import Any
 
-from sklearn.base import clone
+import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
+from hpo.boosting.copying import copy_model as copy_model
 
-# (package, estimator): (module, adapter). Only these very classes, since a subclass may fit
-# or predict in its own way.
+# (package, start of the estimators' names): (module, adapter). Only these very classes, since a
+# subclass may fit or predict in its own way.
+LIBRARIES = {
+    ("xgboost", "XGB"): ("xgboost_adapter", "XGBoostAdapter"),
+    ("lightgbm", "LGBM"): ("lightgbm_adapter", "LightGBMAdapter"),
+    ("catboost", "CatBoost"): ("catboost_adapter", "CatBoostAdapter"),
+    ("sklearn", "GradientBoosting"): ("sklearn_adapters", "GradientBoostingAdapter"),
+    ("sklearn", "HistGradientBoosting"): ("sklearn_adapters", "HistGradientBoostingAdapter"),
+}
 ADAPTERS = {
-    ("xgboost", "XGBClassifier"): ("xgboost_adapter", "XGBoostAdapter"),
-    ("xgboost", "XGBRegressor"): ("xgboost_adapter", "XGBoostAdapter"),
+    (package, start + task): entry
+    for (package, start), entry in LIBRARIES.items()
+    for task in ("Classifier", "Regressor")
 }
 
 
@@ -40,6 +49,14 @@ def with_final_step(model: Any, step: Any) -> Any:
     return step
 
 
-def copy_model(model: Any) -> Any:
-    """An unfitted copy."""
-    return clone(model)
+def own_fit_params(fit_params: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """The arguments of `fit` that reach the last step, by that step's names for them."""
+    return {k.removeprefix(prefix): v for k, v in fit_params.items() if k.startswith(prefix)}
+
+
+def known_levels(model: Any, X: Any) -> dict[Any, pd.CategoricalDtype]:
+    """The category columns of `X`, if `model` is a bare booster that refuses other levels."""
+    adapter = adapter_for(model)
+    if adapter is None or not adapter.refuses_new_levels or not isinstance(X, pd.DataFrame):
+        return {}
+    return dict(X.select_dtypes("category").dtypes)

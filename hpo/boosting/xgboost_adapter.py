@@ -3,14 +3,17 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xgboost
+from sklearn.base import is_classifier
+from xgboost.sklearn import _objective_decorator
 
-from hpo.boosting.adapter import Adapter, Schedule, Stage, Training
-from hpo.boosting.columns import has_text, is_number
+from hpo.boosting.adapter import Adapter
+from hpo.boosting.columns import category_codes, has_text, is_category, is_number
+from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes
 from hpo.workers import check_cancelled
 
 ALIASES = {
@@ -29,7 +32,7 @@ NATIVE_NAMES = """
     top_k tweedie_variance_power updater
 """
 TREE_NAMES = "max_depth min_child_weight gamma subsample colsample_bytree"
-HISTOGRAM_NAMES = "max_bin max_cat_to_onehot colsample_bynode"
+BINNING_NAMES = "max_bin max_cat_to_onehot max_cat_threshold colsample_bynode"
 
 
 @dataclass(frozen=True)
@@ -41,17 +44,20 @@ class Matrices:
 
 class XGBoostAdapter(Adapter):
     library = "xgboost"
+    aliases = ALIASES
+    refuses_new_levels = True
 
     def parameter_names(self) -> set[str]:
-        return {*self.params, *ALIASES, *NATIVE_NAMES.split()}
-
-    def changed(self) -> set[str]:
-        return {ALIASES.get(name, name) for name in super().changed()}
+        return super().parameter_names() | set(NATIVE_NAMES.split())
 
     def unused(self) -> set[str]:
-        if self.params["booster"] == "gblinear":
-            return {*TREE_NAMES.split(), *HISTOGRAM_NAMES.split()}
-        return set(HISTOGRAM_NAMES.split()) if self.params["tree_method"] == "exact" else set()
+        params, is_linear = self.params, self.params["booster"] == "gblinear"
+        unused = set(TREE_NAMES.split() if is_linear else ())
+        if not self._splits_categories:
+            unused |= set(BINNING_NAMES.split())
+        if is_linear or params["tree_method"] in ("exact", "approx") or params["subsample"] == 1:
+            unused.add("sampling_method")
+        return unused
 
     @property
     def rounds(self) -> int:
@@ -59,25 +65,33 @@ class XGBoostAdapter(Adapter):
 
     @property
     def rate(self) -> float:
-        return float(self.params["learning_rate"] or self.params.get("eta") or 0.3)
+        return float(self.setting("learning_rate") or 0.3)
 
     @property
     def uses_gpu(self) -> bool:
         return str(self.params["device"]).startswith(("cuda", "gpu"))
 
+    def absorb(self, fit_params: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        # Without an eval_set there is nothing to print.
+        idle = () if "eval_set" in fit_params else ("verbose",)
+        return self, {name: value for name, value in fit_params.items() if name not in idle}
+
     def accepts_labels(self, classes: np.ndarray) -> bool:
         return classes.dtype.kind in "biuf" and np.array_equal(classes, range(len(classes)))
+
+    def accepts_names(self, names: pd.Index) -> bool:
+        return super().accepts_names(names) and not set("".join(map(str, names))) & set("[]<")
 
     def accepts_columns(self, X: Any) -> bool:
         if not isinstance(X, pd.DataFrame):
             return not has_text(X)
-        names = [str(name) for name in X.columns]
-        if len(set(names)) < len(names) or set("".join(names)) & set("[]<"):
-            return False
-        return all(is_number(dtype) or self._accepts_category(dtype) for dtype in X.dtypes)
+        accepted = (is_number(dtype) or self._accepts_category(dtype) for dtype in X.dtypes)
+        return self.accepts_names(X.columns) and all(accepted)
 
     def _accepts_category(self, dtype: Any) -> bool:
-        if not (isinstance(dtype, pd.CategoricalDtype) and self.params["enable_categorical"]):
+        if not (
+            is_category(dtype) and self.params["enable_categorical"] and self._splits_categories
+        ):
             return False
         return dtype.categories.inferred_type in ("string", "integer") and len(dtype.categories) > 0
 
@@ -85,9 +99,7 @@ class XGBoostAdapter(Adapter):
         return {"enable_categorical": True} if self._splits_categories else {}
 
     def convert(self, frame: pd.DataFrame) -> Any:
-        if self._splits_categories:
-            return frame
-        return frame.astype(dict.fromkeys(frame.select_dtypes("category"), float))
+        return frame if self._splits_categories else category_codes(frame)
 
     @property
     def _splits_categories(self) -> bool:
@@ -95,7 +107,10 @@ class XGBoostAdapter(Adapter):
 
     def can_boost(self) -> bool:
         params = self.params
-        custom = callable(params["objective"]) or params["callbacks"]
+        # A classifier with its own objective has rules of its own for the link.
+        custom = (callable(params["objective"]) and is_classifier(self.booster)) or params[
+            "callbacks"
+        ]
         # These give labels or margins in place of probabilities, or several values a row.
         unusual = params["objective"] in ("multi:softmax", "binary:hinge", "binary:logitraw")
         several = np.size(params.get("quantile_alpha", params.get("expectile_alpha", 0))) > 1
@@ -105,7 +120,12 @@ class XGBoostAdapter(Adapter):
 
     def data_key(self) -> Hashable:
         names = ("max_bin", "missing", "enable_categorical", "tree_method", "device")
-        return tuple(repr(self.params[name]) for name in names)
+        return self._needs_names, *(repr(self.params[name]) for name in names)
+
+    @property
+    def _needs_names(self) -> bool:
+        """Constraints may name their columns."""
+        return bool(self.params["monotone_constraints"] or self.params["interaction_constraints"])
 
     def prepare(self, training: Training, threads: int) -> Matrices:
         if training.classes is not None and not self.accepts_labels(training.classes):
@@ -115,15 +135,16 @@ class XGBoostAdapter(Adapter):
             )
         common = {name: self.params[name] for name in ("missing", "enable_categorical")}
         common["nthread"] = threads
-        rows = (_lean(training.X), training.y)
+        lean = (lambda X: X) if self._needs_names else _lean
+        rows = (lean(training.X), training.y)
         train: xgboost.DMatrix
         if self.params["tree_method"] in (None, "auto", "hist"):
             bins = self.params["max_bin"]
             train = xgboost.QuantileDMatrix(*rows, weight=training.weight, max_bin=bins, **common)
         else:
             train = xgboost.DMatrix(*rows, weight=training.weight, **common)
-        watched = [xgboost.DMatrix(_lean(X), y, **common) for X, y in training.watched]
-        for matrix in (train, *watched):
+        watched = [xgboost.DMatrix(lean(X), y, **common) for X, y in training.watched]
+        for matrix in () if self._needs_names else (train, *watched):
             matrix.feature_names = None
         return Matrices(train, watched, 0 if training.classes is None else len(training.classes))
 
@@ -131,23 +152,38 @@ class XGBoostAdapter(Adapter):
     def _native(self) -> dict[str, Any]:
         return self.booster.get_xgb_params()
 
-    def boost(
-        self, prepared: Matrices, schedule: Schedule, threads: int, seed: int
-    ) -> Iterator[Stage]:
-        params = self._native | {"n_jobs": threads}
+    def boost(self, prepared: Matrices, run: Run) -> None:
+        params, gradients = self._native | self.thread_settings(run.threads), None
         if prepared.classes > 2:
             params |= {"objective": "multi:softprob", "num_class": prepared.classes}
+        if callable(objective := self.params["objective"]):
+            params["objective"], gradients = "reg:squarederror", _objective_decorator(objective)
         # Listing a matrix here caches its predictions, so each tree is applied to it once.
         model, done = xgboost.Booster(params, [prepared.train, *prepared.watched]), 0
-        for checkpoint in schedule.checkpoints:
+        for checkpoint in run.checkpoints:
             for iteration in range(done, checkpoint):
                 check_cancelled()
-                model.update(prepared.train, iteration)
+                model.update(prepared.train, iteration, gradients)
             done = checkpoint
             outputs = [model.predict(rows, validate_features=False) for rows in prepared.watched]
-            if prepared.classes in (1, 2):
-                outputs = [np.column_stack([1 - positive, positive]) for positive in outputs]
-            yield checkpoint, outputs
+            if prepared.classes and outputs[0].ndim == 1:
+                outputs = [both_classes(positive) for positive in outputs]
+            if not run.report(Stage(checkpoint, [Prediction(values) for values in outputs])):
+                return
+
+    def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
+        model, margins, X = self.booster.get_booster(), None, _lean(X)
+        for done in range(self.rounds):
+            margins = model.inplace_predict(
+                X, (done, done + 1), "margin", validate_features=False, base_margin=margins
+            ).copy()
+            yield margins
+
+    def gains(self) -> np.ndarray:
+        model = self.booster.get_booster()
+        gains = model.get_score(importance_type="total_gain")
+        names = model.feature_names or [f"f{index}" for index in range(model.num_features())]
+        return np.array([gains.get(name, 0.0) for name in names])
 
 
 def _lean(X: Any) -> Any:

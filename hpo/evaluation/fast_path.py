@@ -13,12 +13,15 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from hpo.boosting.adapter import Adapter, Schedule, Training
+from hpo.boosting.adapter import Adapter
 from hpo.boosting.encoding import Encoding
-from hpo.boosting.libraries import adapter_for, final_step
+from hpo.boosting.libraries import adapter_for, final_step, own_fit_params
 from hpo.boosting.rounds import EarlyStopping
+from hpo.boosting.stages import Run, Stage, Training
 from hpo.evaluation.dataset import Rows, seeded
+from hpo.evaluation.metrics import Metric
 from hpo.evaluation.problem import FoldScore, Problem
+from hpo.evaluation.scoring import Scoring
 from hpo.evaluation.stage_scoring import StageScorer
 from hpo_spaces import to_plain
 
@@ -38,13 +41,18 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Stages:
-    """Where to score. With `patience` or `seconds`, the fit may end before the last checkpoint."""
+    """Where to score. With `patience` or `seconds`, the fit may end before the last checkpoint.
+
+    `quickly` allows metrics that agree with scikit-learn's only to rounding. A `metric` takes the
+    place of the problem's scorers.
+    """
 
     checkpoints: Sequence[int]
     quickly: bool = False
     patience: int | None = None
     at_least: int = 0
     seconds: float = math.inf
+    metric: Metric | None = None
 
 
 @dataclass(frozen=True)
@@ -65,12 +73,14 @@ def recipe_for(problem: Problem, params: dict[str, Any]) -> Recipe | None:
     is_routed = bool(fit_params) and problem.config["enable_metadata_routing"]
     if prefix and (type(model) is not Pipeline or is_routed):
         return None
-    if fit_params.keys() - {f"{prefix}sample_weight"} or not adapter.can_boost():
+    encodes, own = problem.needs_encoding(adapter), own_fit_params(fit_params, prefix)
+    adapter, left = adapter.absorb(own)
+    if len(own) < len(fit_params) or left.keys() - {"sample_weight"} or not adapter.can_boost():
         return None
     steps = model[:-1] if prefix and len(model) > 1 else None
     earlier = {name: value for name, value in params.items() if not name.startswith(prefix)}
     key = json.dumps(to_plain(earlier))
-    return Recipe(adapter, prefix, steps, key, problem.needs_encoding(adapter))
+    return Recipe(adapter, prefix, steps, key, encodes)
 
 
 def boost_fold(
@@ -79,26 +89,51 @@ def boost_fold(
     adapter, start = recipe.adapter, time.monotonic()
     key = (fold, fidelity, recipe.steps_key, recipe.encodes, adapter.library, adapter.data_key())
     prepare = partial(_prepare, problem, recipe, fold, fidelity)
-    schedule = Schedule(stages.checkpoints, stages.patience, start + stages.seconds)
-    stopping = EarlyStopping(stages.patience, stages.at_least) if stages.patience else None
-    curve: Curve = {}
     with config_context(**problem.config), problem.prepared.borrow(key, prepare) as prepared:
-        threads = problem.threads_for(adapter)
-        for rounds, outputs in adapter.boost(prepared.native, schedule, threads, problem.seed):
-            fitted = time.monotonic()
-            pairs = zip(prepared.scorers, outputs, strict=True)
-            test, *train = [scorer.score(output, stages.quickly) for scorer, output in pairs]
-            now = time.monotonic()
-            curve[rounds] = FoldScore(test, next(iter(train), None), fitted - start, now - fitted)
-            if now > schedule.deadline:
-                break
-            if stopping is not None:
-                followed = test[problem.scoring.followed(test)]
-                if stopping.should_stop(
-                    rounds, [followed, prepared.scorers[0].objective(outputs[0])]
-                ):
-                    break
-    return curve
+        keeps_predictions = problem.keeps_predictions and fidelity == 1
+        recorder = Recorder(problem.scoring, prepared.scorers, stages, start, keeps_predictions)
+        run = Run(
+            stages.checkpoints,
+            recorder.record,
+            problem.threads_for(adapter),
+            problem.seed,
+            stages.patience,
+            stages.at_least,
+            start + stages.seconds,
+        )
+        adapter.boost(prepared.native, run)
+    return recorder.curve
+
+
+@dataclass
+class Recorder:
+    """Scores the stages of one fit as they come, and says when it has gone far enough."""
+
+    scoring: Scoring
+    scorers: list[StageScorer]
+    stages: Stages
+    start: float
+    keeps_predictions: bool
+
+    def __post_init__(self) -> None:
+        self.curve: Curve = {}
+        self._stopping = EarlyStopping(self.stages.patience or 0, self.stages.at_least)
+
+    def record(self, stage: Stage) -> bool:
+        stages, fitted, now = self.stages, stage.reached - self.start, time.monotonic()
+        test, *train = [
+            scorer.score(predicted, stages.quickly, stages.metric)
+            for scorer, predicted in zip(self.scorers, stage.predictions, strict=True)
+        ]
+        scored, validation = time.monotonic() - now, stage.predictions[0]
+        kept = validation.values if self.keeps_predictions else None
+        self.curve[stage.rounds] = FoldScore(test, next(iter(train), None), fitted, scored, kept)
+        if fitted > stages.seconds:
+            return False
+        if not stages.patience:
+            return True
+        scores = [test[self.scoring.followed(test)], self.scorers[0].objective(validation)]
+        return not self._stopping.should_stop(stage.rounds, scores)
 
 
 def _prepare(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> PreparedFold:

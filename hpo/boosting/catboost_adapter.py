@@ -1,0 +1,291 @@
+"""CatBoost."""
+
+import time
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Self
+
+import catboost
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from hpo.boosting.adapter import Adapter, default_settings
+from hpo.boosting.columns import as_frame, has_text, is_category, is_number, positions
+from hpo.boosting.rounds import horizon
+from hpo.boosting.stages import Prediction, Run, Stage, Training, probabilities
+from hpo.workers import Cancelled, check_cancelled
+
+ALIASES = {
+    **dict.fromkeys(("n_estimators", "num_boost_round", "num_trees"), "iterations"),
+    "eta": "learning_rate",
+    "max_bin": "border_count",
+    "max_depth": "depth",
+    "colsample_bylevel": "rsm",
+    "random_seed": "random_state",
+    "reg_lambda": "l2_leaf_reg",
+    "od_wait": "early_stopping_rounds",
+    "custom_loss": "custom_metric",
+    "num_leaves": "max_leaves",
+    "min_child_samples": "min_data_in_leaf",
+    "objective": "loss_function",
+}
+VERBOSITY_NAMES = ("verbose", "silent", "logging_level")
+# With any of these set, the learning rate no longer follows the round count.
+RATE_FIXERS = "learning_rate l2_leaf_reg leaf_estimation_method leaf_estimation_iterations"
+DEFAULT_ROUNDS, DEFAULT_RATE = 1000, 0.03
+# Shorter fits get no combinations of categories, and one Newton step a leaf on a narrow table.
+LONG_FIT, WIDE_TABLE = 200, 20
+# These rescale earlier trees, reorder the classes, hold rows back, or keep state outside the model.
+UNSUPPORTED = """
+    monotone_constraints model_shrink_rate langevin diffusion_temperature posterior_sampling
+    class_names classes_count target_border eval_fraction save_snapshot callback
+    text_features embedding_features
+"""
+# These only watch a fit, or are part of the prepared fold.
+NOT_FOR_BOOSTING = """
+    iterations cat_features early_stopping_rounds od_type od_pval custom_metric best_model_min_trees
+"""
+EXPONENTIATED_LOSSES = ("Poisson", "Tweedie")
+PLAIN_LOSSES = "Logloss MultiClass RMSE MAE MAPE Quantile Huber Expectile LogCosh Lq custom"
+
+
+@dataclass(frozen=True)
+class Pools:
+    train: catboost.Pool
+    watched: list[catboost.Pool]
+    #: The validation rows, unless they hold a class that training lacks, which CatBoost refuses.
+    followed: catboost.Pool | None
+    classes: int
+
+
+class CatBoostAdapter(Adapter):
+    library = "catboost"
+    aliases = ALIASES
+    usual_rounds_name = "iterations"
+
+    def parameter_names(self) -> set[str]:
+        return {*default_settings(self.booster), *ALIASES} - {"self", "params", "args", "kwargs"}
+
+    def unused(self) -> set[str]:
+        # On a GPU, only pairwise losses take it.
+        return {"rsm"} if self.uses_gpu else set()
+
+    @property
+    def rounds(self) -> int:
+        rounds = self.setting("iterations")
+        return DEFAULT_ROUNDS if rounds is None else int(rounds)
+
+    @property
+    def rate(self) -> float:
+        """CatBoost's automatic rate also follows the row count, so this is only near it."""
+        if self._has_automatic_rate:
+            return float(f"{min(DEFAULT_RATE * (DEFAULT_ROUNDS / self.rounds) ** 0.8, 0.5):.3g}")
+        rate = self.setting("learning_rate")
+        return DEFAULT_RATE if rate is None else float(rate)
+
+    @property
+    def _has_automatic_rate(self) -> bool:
+        is_free = all(self.setting(name) is None for name in RATE_FIXERS.split())
+        return is_free and self._loss in ("Logloss", "MultiClass", "RMSE")
+
+    @property
+    def _loss(self) -> str:
+        """Its name. A classifier's default is Logloss here, whatever the class count."""
+        loss = self.setting("loss_function") or ("Logloss" if self._classifies else "RMSE")
+        return loss.partition(":")[0] if isinstance(loss, str) else "custom"
+
+    @property
+    def _classifies(self) -> bool:
+        return isinstance(self.booster, catboost.CatBoostClassifier)
+
+    @property
+    def threads(self) -> int | None:
+        return self.params.get("thread_count")
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.params.get("task_type") == "GPU"
+
+    def settings_for_chosen_rounds(self) -> dict[str, Any]:
+        settings: dict[str, Any] = {"learning_rate": self.rate} if self._has_automatic_rate else {}
+        return settings | ({"use_best_model": False} if self.params.get("use_best_model") else {})
+
+    def settings_for_built_in_space(self) -> dict[str, Any]:
+        return {"max_ctr_complexity": 1}
+
+    def quiet_settings(self) -> dict[str, Any]:
+        settings: dict[str, Any] = {}
+        if all(self.params.get(name) is None for name in VERBOSITY_NAMES):
+            settings["verbose"] = False
+        if not {"allow_writing_files", "train_dir", "save_snapshot"} & set(self.params):
+            settings["allow_writing_files"] = False
+        return settings
+
+    def thread_settings(self, threads: int) -> dict[str, Any]:
+        return {"thread_count": threads}
+
+    def _restore(self, names: Collection[str]) -> None:
+        # `set_params` refuses a fitted model.
+        self.booster._init_params, self.booster._canonized_params = dict(self.params), None
+
+    def absorb(self, fit_params: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
+        rest = {name: value for name, value in fit_params.items() if name not in VERBOSITY_NAMES}
+        declared = rest.pop("cat_features", None)
+        return self if declared is None else self.with_settings({"cat_features": declared}), rest
+
+    def declared_categories(self, names: pd.Index) -> set[int]:
+        return positions(self.params.get("cat_features"), names)
+
+    def accepts_columns(self, X: Any) -> bool:
+        if {"text_features", "embedding_features"} & set(self.params):
+            return True
+        if not isinstance(X, pd.DataFrame | np.ndarray | list):
+            return True
+        if not isinstance(X, pd.DataFrame) and self.params.get("cat_features") is None:
+            return not has_text(X)
+        frame = as_frame(X)
+        declared = self.declared_categories(frame.columns)
+        return self.accepts_names(frame.columns) and all(
+            _is_category_column(column) if position in declared else _is_number_column(column)
+            for position, (_, column) in enumerate(frame.items())
+        )
+
+    def settings_for(self, frame: pd.DataFrame) -> dict[str, Any]:
+        found = tuple(index for index, dtype in enumerate(frame.dtypes) if is_category(dtype))
+        return {"cat_features": found} if found else {}
+
+    def convert(self, frame: pd.DataFrame) -> Any:
+        """CatBoost has no missing category, so the code -1 is a level like any other."""
+        frame = frame.copy(deep=False)
+        for name in frame.select_dtypes("category"):
+            frame[name] = frame[name].cat.codes.astype(np.int32)
+        return frame
+
+    def can_boost(self) -> bool:
+        weights = self.params.get("class_weights")
+        reorders = isinstance(weights, dict) and list(weights) != sorted(weights)
+        # The categories of the validation rows would be counted too.
+        peeks = self.params.get("counter_calc_method") == "Full"
+        needs_eval_set = self.params.get("use_best_model") and not self.patience
+        is_unusual = any(np.any(self.params.get(name)) for name in UNSUPPORTED.split())
+        is_known = self._loss in (*PLAIN_LOSSES.split(), *EXPONENTIATED_LOSSES)
+        # A GPU fit takes no callback, so nothing could stop it.
+        return is_known and not (is_unusual or reorders or peeks or needs_eval_set or self.uses_gpu)
+
+    def shares_prefixes(self) -> bool:
+        return not self._has_automatic_rate
+
+    def data_key(self) -> Hashable:
+        return repr(self.params.get("cat_features"))
+
+    def prepare(self, training: Training, threads: int) -> Pools:
+        declared = self.params.get("cat_features")
+        common = {
+            "thread_count": threads,
+            "cat_features": None if declared is None else [*declared],
+        }
+        train = catboost.Pool(training.X, training.y, weight=training.weight, **common)
+        watched = [catboost.Pool(X, y, **common) for X, y in training.watched]
+        if training.classes is None:
+            return Pools(train, watched, watched[0], 0)
+        is_known = np.isin(training.watched[0][1], training.classes)
+        followed = watched[0] if is_known.all() else None
+        return Pools(train, watched, followed, len(training.classes))
+
+    def boost(self, prepared: Pools, run: Run) -> None:
+        """CatBoost cannot predict while it trains, so each fit runs ahead and is then replayed."""
+        at_least = run.at_least
+        for _, group in groupby(run.checkpoints, lambda rounds: self._regime(rounds, prepared)):
+            left = list(group)
+            while left:
+                watch = Watch(run, left, at_least)
+                model = self._fit(prepared, left[-1], watch)
+                if not self._replay(model, prepared, watch):
+                    return
+                left = [rounds for rounds in left if rounds > model.tree_count_]
+                at_least = max(at_least, 2 * model.tree_count_ if left else 0)
+
+    def _regime(self, rounds: int, prepared: Pools) -> Hashable:
+        """Equal for round counts that leave CatBoost with the same defaults."""
+        if self._has_automatic_rate:
+            return rounds
+        takes_one_step = self._loss in ("RMSE", "MultiClass") or prepared.classes > 2
+        has_steps = takes_one_step or self.setting("leaf_estimation_iterations") is not None
+        steps_vary = not has_steps and prepared.train.num_col() < WIDE_TABLE
+        has_categories = bool(prepared.train.get_cat_feature_indices())
+        combinations_vary = has_categories and self.setting("max_ctr_complexity") is None
+        return (steps_vary or combinations_vary) and rounds >= LONG_FIT
+
+    def _fit(self, prepared: Pools, rounds: int, watch: "Watch") -> Any:
+        left_out = self.spellings([*NOT_FOR_BOOSTING.split(), *VERBOSITY_NAMES])
+        if self._loss != "custom":
+            left_out.add("eval_metric")
+        params = {name: value for name, value in self.params.items() if name not in left_out}
+        followed = prepared.followed if watch.run.patience else None
+        params |= {"iterations": rounds, "thread_count": watch.run.threads, "use_best_model": False}
+        params |= {"logging_level": "Silent", "allow_writing_files": False}
+        params["metric_period"] = rounds if followed is None else 1
+        model = type(self.booster)(**params)
+        model.fit(prepared.train, eval_set=followed, callbacks=[watch])
+        check_cancelled()
+        return model
+
+    def _replay(self, model: Any, prepared: Pools, watch: "Watch") -> bool:
+        """Whether the caller wants more."""
+        run, done = watch.run, 0
+        sums: list[Any] = [0.0] * len(prepared.watched)
+        for rounds, reached in watch.reached.items():
+            for index, rows in enumerate(prepared.watched):
+                new = model.predict(rows, "RawFormulaVal", done, rounds, run.threads)
+                sums[index] = sums[index] + new
+            done = rounds
+            if not run.report(Stage(rounds, [self._link(raw) for raw in sums], reached)):
+                return False
+        return True
+
+    def _link(self, margins: np.ndarray) -> Prediction:
+        if self._classifies:
+            return Prediction(probabilities(margins))
+        return Prediction(np.exp(margins) if self._loss in EXPONENTIATED_LOSSES else margins)
+
+    def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
+        return self.booster.staged_predict(X, "RawFormulaVal", thread_count=self.threads or -1)
+
+
+class Watch:
+    """Notes when a fit passes each checkpoint, and ends it once the caller should have enough."""
+
+    def __init__(self, run: Run, checkpoints: Sequence[int], at_least: int) -> None:
+        self.run, self._checkpoints, self._at_least = run, set(checkpoints), at_least
+        self.reached: dict[int, float] = {}
+        self._best = (np.inf, 0)
+
+    def after_iteration(self, info: Any) -> bool:
+        try:
+            check_cancelled()
+        except Cancelled:
+            return False
+        if info.iteration not in self._checkpoints:
+            return True
+        now = self.reached[info.iteration] = time.monotonic()
+        if now > self.run.deadline:
+            return False
+        if not (self.run.patience and "validation" in info.metrics):
+            return True
+        losses = next(iter(info.metrics["validation"].values()))
+        self._best = min(self._best, (losses[-1], info.iteration))
+        # The caller's metric may peak later than the loss, and starting again is dear.
+        end = horizon(horizon(self._best[1], self.run.patience), self.run.patience)
+        return info.iteration < max(end, self._at_least)
+
+
+def _is_category_column(column: pd.Series) -> bool:
+    values = column.cat.categories if is_category(column.dtype) else column
+    return not column.hasnans and infer_dtype(values) in ("string", "integer", "boolean")
+
+
+def _is_number_column(column: pd.Series) -> bool:
+    # It takes NaN, but not pandas' NA.
+    return is_number(column.dtype) and (isinstance(column.dtype, np.dtype) or not column.hasnans)

@@ -1,0 +1,216 @@
+"""LightGBM."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from lightgbm.basic import _ConfigAliases
+from lightgbm.sklearn import _ObjectiveFunctionWrapper
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_sample_weight
+
+from hpo.boosting.adapter import Adapter
+from hpo.boosting.columns import has_text, is_category, is_number
+from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes, probabilities
+from hpo.workers import check_cancelled
+
+# Each setting's names, the one that LightGBM prefers first.
+NAMES: dict[str, list[str]] = _ConfigAliases._get_all_param_aliases()
+USUAL_NAMES = {*lightgbm.LGBMModel().get_params(), "early_stopping_rounds", "verbose"}
+# The binned data depends on these, besides those that `Dataset.get_params` names.
+BINNING_NAMES = "random_state class_weight objective device_type"
+LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    **dict.fromkeys(("binary", "multiclass"), probabilities),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), np.exp),
+    **dict.fromkeys(("regression", "regression_l1", "l1", "l2", "mae", "mse", "rmse"), np.asarray),
+    **dict.fromkeys(("huber", "fair", "quantile", "mape", "none"), np.asarray),
+}
+
+
+def _aliases() -> dict[str, str]:
+    aliases = {}
+    for names in NAMES.values():
+        usual = next((name for name in names if name in USUAL_NAMES), names[0])
+        aliases |= {name: usual for name in names if name != usual}
+    return aliases
+
+
+@dataclass(frozen=True)
+class Bins:
+    train: lightgbm.Dataset
+    watched: list[Any]
+    classes: int
+
+
+class LightGBMAdapter(Adapter):
+    library = "lightgbm"
+    aliases = _aliases()
+
+    def parameter_names(self) -> set[str]:
+        return super().parameter_names() | set(NAMES)
+
+    def spelling(self, name: str, also_set: Collection[str] = ()) -> str:
+        is_preferred = name in NAMES and self.params.get(name) is not None
+        return name if is_preferred else super().spelling(name, also_set)
+
+    def unused(self) -> set[str]:
+        kind = (self.setting("boosting_type"), self.params.get("data_sample_strategy"))
+        has_no_bags = "subsample_freq" in self.changed() and not self.setting("subsample_freq")
+        balances = {"pos_bagging_fraction", "neg_bagging_fraction"} & self.changed()
+        unused = {"subsample"} if "goss" in kind or has_no_bags or balances else set()
+        if self.setting("boosting_type") == "rf":
+            unused.add("learning_rate")
+        return unused | ({"max_bin"} if self.params.get("max_bin_by_feature") else set())
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.setting("device_type") in ("gpu", "cuda")
+
+    def settings_for_built_in_space(self) -> dict[str, Any]:
+        # Without the filter, one binned fold serves every `min_child_samples`.
+        settings: dict[str, Any] = {"feature_pre_filter": False}
+        return settings if "subsample" in self.unused() else settings | {"subsample_freq": 1}
+
+    def quiet_settings(self) -> dict[str, Any]:
+        return {"verbose": -1} if self.setting("verbose") is None else {}
+
+    def _restore(self, names: Collection[str]) -> None:
+        super()._restore([name for name in names if name in self.params])
+        # `set_params` can add a keyword, but not take one away.
+        for name in set(names) - set(self.params):
+            del self.booster._other_params[name]
+            delattr(self.booster, name)
+
+    def accepts_names(self, names: pd.Index) -> bool:
+        # LightGBM reads a space as an underscore.
+        written = pd.Index([str(name).replace(" ", "_") for name in names])
+        is_plain = all(name and not set(name) & set('",:[]{}\n\r') for name in written)
+        return is_plain and super().accepts_names(written)
+
+    def accepts_columns(self, X: Any) -> bool:
+        if not isinstance(X, pd.DataFrame):
+            return not has_text(X)
+        return self.accepts_names(X.columns) and all(map(_accepts_dtype, X.dtypes))
+
+    def can_boost(self) -> bool:
+        # A classifier with its own objective gives margins in place of probabilities and labels.
+        is_custom = callable(self.setting("objective")) and is_classifier(self.booster)
+        is_seeded = isinstance(self.params["random_state"], Integral | None)
+        # The estimator settles these itself, in ways that are not worth repeating.
+        is_renamed = self.spelling("objective") != "objective" or self.setting("num_class")
+        return is_seeded and not (is_custom or is_renamed or self.setting("pred_early_stop"))
+
+    def data_key(self) -> Hashable:
+        names = {*lightgbm.Dataset(None, params=self.params).get_params(), *BINNING_NAMES.split()}
+        if self.params.get("feature_pre_filter") is not False:
+            names.add("min_child_samples")
+        return repr(sorted((n, self.params[n]) for n in self.spellings(names) & set(self.params)))
+
+    def prepare(self, training: Training, threads: int) -> Bins:
+        y, weight, classes = training.y, training.weight, training.classes
+        if (class_weight := self.params["class_weight"]) is not None:
+            by_class = compute_sample_weight(class_weight, y)
+            weight = by_class if weight is None else weight * by_class
+        if classes is not None:
+            y = np.searchsorted(classes, y)
+        count = 0 if classes is None else len(classes)
+        X = training.X if isinstance(training.X, pd.DataFrame) else _as_matrix(training.X)
+        train = lightgbm.Dataset(X, y, weight=weight, params=self._native(count, threads))
+        levels = train.construct().pandas_categorical
+        return Bins(train, [_as_matrix(X, levels) for X, _ in training.watched], count)
+
+    def _native(self, classes: int, threads: int) -> dict[str, Any]:
+        objective = self.params["objective"]
+        if objective is None:
+            objective = "regression" if not classes else "multiclass" if classes > 2 else "binary"
+        own = {"objective": "none" if callable(objective) else objective, "metric": "None"}
+        own |= {"num_threads": threads, "verbosity": -1, "num_class": classes if classes > 2 else 1}
+        return self._model_params | own
+
+    @cached_property
+    def _model_params(self) -> dict[str, Any]:
+        ours = "importance_type class_weight n_estimators n_jobs verbose metric"
+        left_out = self.spellings([*ours.split(), "early_stopping_rounds"])
+        return {name: value for name, value in self.params.items() if name not in left_out}
+
+    def boost(self, prepared: Bins, run: Run) -> None:
+        params, objective = self._native(prepared.classes, run.threads), self.params["objective"]
+        gradients = _ObjectiveFunctionWrapper(objective) if callable(objective) else None
+        model, done = lightgbm.Booster(params, prepared.train), 0
+        link = LINKS.get(params["objective"]) if self._adds_up else None
+        sums = [RunningSum(model, X, run.threads) for X in prepared.watched]
+        for checkpoint in run.checkpoints:
+            for _ in range(done, checkpoint):
+                check_cancelled()
+                model.update(fobj=gradients)
+            done = checkpoint
+            predictions = [rows.predict(link, bool(prepared.classes)) for rows in sums]
+            if not run.report(Stage(checkpoint, predictions)):
+                return
+
+    @property
+    def _adds_up(self) -> bool:
+        """Whether predictions are the objective's usual link of a sum of trees that stay put."""
+        bends = self.params.get("reg_sqrt") or self.params.get("sigmoid", 1) != 1
+        return self.setting("boosting_type") in ("gbdt", "gbrt", "goss") and not bends
+
+    def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
+        model = self.booster.booster_
+        rows = RunningSum(model, _as_matrix(X, model.pandas_categorical), self.threads or 0)
+        return (rows.margins(rounds) for rounds in range(1, self.rounds + 1))
+
+    def gains(self) -> np.ndarray:
+        return self.booster.booster_.feature_importance("gain")
+
+
+class RunningSum:
+    """Predicts one set of rows from a growing model, applying each tree once."""
+
+    def __init__(self, model: lightgbm.Booster, X: Any, threads: int) -> None:
+        self._model, self._X, self._threads = model, X, threads
+        self._done = 0
+        self._sum: Any = 0.0
+
+    def margins(self, rounds: int) -> np.ndarray:
+        # A round in which no split is found adds no tree.
+        rounds = min(rounds, self._model.current_iteration())
+        if rounds > self._done:
+            new = {"start_iteration": self._done, "num_iteration": rounds - self._done}
+            self._sum, self._done = self._sum + self._call(raw_score=True, **new), rounds
+        return self._sum
+
+    def predict(self, link: Callable[[Any], np.ndarray] | None, classifies: bool) -> Prediction:
+        if link is None:
+            values, margins = self._call(), self._call(raw_score=True)
+        else:
+            margins = self.margins(self._model.current_iteration())
+            values = link(margins)
+        if not classifies:
+            return Prediction(values)
+        has_margins = hasattr(lightgbm.LGBMClassifier, "decision_function")
+        values = both_classes(values) if values.ndim == 1 else values
+        return Prediction(values, margins if has_margins else None)
+
+    def _call(self, **options: Any) -> Any:
+        return self._model.predict(self._X, num_threads=self._threads, **options)
+
+
+def _accepts_dtype(dtype: Any) -> bool:
+    # The levels are saved as JSON.
+    kinds = ("string", "integer", "floating", "boolean")
+    return is_number(dtype) or (is_category(dtype) and dtype.categories.inferred_type in kinds)
+
+
+def _as_matrix(X: Any, levels: Any = None) -> Any:
+    """What LightGBM would make of `X` on every call."""
+    if isinstance(X, pd.DataFrame):
+        return lightgbm.basic._data_from_pandas(X, "auto", "auto", levels)[0]
+    X = check_array(X, accept_sparse=True, ensure_all_finite=False)
+    return sparse.csr_matrix(X) if sparse.issparse(X) else X

@@ -1,0 +1,242 @@
+"""scikit-learn's GradientBoosting and HistGradientBoosting."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+from sklearn.utils import get_tags
+from threadpoolctl import ThreadpoolController
+
+from hpo.boosting.adapter import Adapter
+from hpo.boosting.columns import (
+    as_frame,
+    category_codes,
+    has_text,
+    is_category,
+    is_number,
+    positions,
+)
+from hpo.boosting.stages import Prediction, Run, Stage, Training
+from hpo.workers import check_cancelled
+
+# Below every real value, so that one split sets the missing ones apart. It fits a float32.
+MISSING = -1e30
+# With more rows than this, early_stopping="auto" holds some back.
+AUTOMATIC_STOPPING_ROWS = 10_000
+
+
+class Enough(Exception):
+    """Ends a fit from inside a callback."""
+
+
+class Reporter:
+    """Reports from inside a fit. `predict` takes a number of trees, never less than before."""
+
+    def __init__(self, run: Run, predict: Callable[[int], list[Prediction]]) -> None:
+        self._run, self._predict = run, predict
+        self._left = list(reversed(run.checkpoints))
+
+    def after_round(self, rounds: int) -> None:
+        check_cancelled()
+        if rounds == self._left[-1]:
+            self._report(rounds)
+
+    def after_fit(self, rounds: int) -> None:
+        """A fit that stopped by its own rule would stop there under any higher cap."""
+        while True:
+            self._report(min(self._left[-1], rounds))
+
+    def _report(self, trees: int) -> None:
+        if not (self._run.report(Stage(self._left.pop(), self._predict(trees))) and self._left):
+            raise Enough
+
+
+class ScikitLearnAdapter(Adapter):
+    repeats_unseeded = False
+
+    @contextmanager
+    def contained(self, threads: int) -> Iterator[None]:
+        with _limit_threads(threads):
+            yield
+
+    def accepts_names(self, names: pd.Index) -> bool:
+        return len({type(name) is str for name in names}) < 2 and super().accepts_names(names)
+
+    def can_boost(self) -> bool:
+        return True
+
+    def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
+        return map(_squeezed, self.booster._staged_raw_predict(X))
+
+    def _fresh(self, run: Run) -> Any:
+        model = clone(self.booster).set_params(verbose=0, **{self.rounds_name: run.checkpoints[-1]})
+        return model.set_params(random_state=run.seed) if model.random_state is None else model
+
+
+class GradientBoostingAdapter(ScikitLearnAdapter):
+    library = "gradient_boosting"
+
+    def accepts_columns(self, X: Any) -> bool:
+        if isinstance(X, pd.DataFrame):
+            values = (dtype.categories.dtype if is_category(dtype) else dtype for dtype in X.dtypes)
+            if not (self.accepts_names(X.columns) and all(map(is_number, values))):
+                return False
+        elif not isinstance(X, np.ndarray | list):
+            return True
+        elif has_text(X):
+            return False
+        return get_tags(self.booster).input_tags.allow_nan or not np.any(pd.isna(X))
+
+    def convert(self, frame: pd.DataFrame) -> Any:
+        return category_codes(frame).fillna(MISSING)
+
+    def data_key(self) -> Hashable:
+        return None
+
+    def prepare(self, training: Training, threads: int) -> Training:
+        return training
+
+    def boost(self, prepared: Training, run: Run) -> None:
+        model, done = self._fresh(run), 0
+        # These generators start at their first use, and read each tree only when asked.
+        staged = [model._staged_raw_predict(X) for X, _ in prepared.watched]
+        sums: list[np.ndarray] = []
+
+        def predict(rounds: int) -> list[Prediction]:
+            nonlocal done, sums
+            for _ in range(done, rounds):
+                sums = [next(rows) for rows in staged]
+            done = rounds
+            return [self._link(model, _squeezed(margins)) for margins in sums]
+
+        reporter = Reporter(run, predict)
+        with suppress(Enough):
+            monitor = lambda index, *_: reporter.after_round(index + 1)  # noqa: E731
+            model.fit(prepared.X, prepared.y, sample_weight=prepared.weight, monitor=monitor)
+            reporter.after_fit(model.n_estimators_)
+
+    def _link(self, model: Any, margins: np.ndarray) -> Prediction:
+        if not is_classifier(model):
+            return Prediction(margins)
+        chosen = (margins >= 0).astype(int) if margins.ndim == 1 else None
+        return Prediction(model._loss.predict_proba(margins), margins, chosen)
+
+
+class HistGradientBoostingAdapter(ScikitLearnAdapter):
+    library = "hist_gradient_boosting"
+    usual_rounds_name = "max_iter"
+    # Its trees are grown by a loop in Python.
+    releases_gil = False
+
+    def settings_for_chosen_rounds(self) -> dict[str, Any]:
+        return {"early_stopping": False} if self.params["early_stopping"] == "auto" else {}
+
+    def settings_for_built_in_space(self) -> dict[str, Any]:
+        return self.settings_for_chosen_rounds()
+
+    @property
+    def max_levels(self) -> int:
+        return int(self.params["max_bins"])
+
+    @property
+    def _reads_dtypes(self) -> bool:
+        return isinstance(self.params["categorical_features"], str)
+
+    def declared_categories(self, names: pd.Index) -> set[int]:
+        return positions(None if self._reads_dtypes else self.params["categorical_features"], names)
+
+    def accepts_columns(self, X: Any) -> bool:
+        if not (isinstance(X, pd.DataFrame) or has_text(X)):
+            return True
+        frame = as_frame(X)
+        declared = self.declared_categories(frame.columns)
+        return self.accepts_names(frame.columns) and all(
+            self._accepts_column(column, position in declared)
+            for position, (_, column) in enumerate(frame.items())
+        )
+
+    def _accepts_column(self, column: pd.Series, is_declared: bool) -> bool:
+        dtype = column.dtype
+        if is_declared or (is_category(dtype) and self._reads_dtypes):
+            return column.nunique() <= self.max_levels
+        return is_number(dtype.categories.dtype if is_category(dtype) else dtype)
+
+    def settings_for(self, frame: pd.DataFrame) -> dict[str, Any]:
+        found = [is_category(dtype) for dtype in frame.dtypes]
+        is_allowed = self.params["categorical_features"] is not None
+        return {"categorical_features": found if is_allowed and any(found) else None}
+
+    def convert(self, frame: pd.DataFrame) -> Any:
+        return category_codes(frame)
+
+    def data_key(self) -> Hashable:
+        return self.max_levels, repr(self.params["categorical_features"])
+
+    def prepare(self, training: Training, threads: int) -> tuple[Training, Any]:
+        return training, self.params["categorical_features"]
+
+    def boost(self, prepared: tuple[Training, Any], run: Run) -> None:
+        training, categories = prepared
+        model, done = self._fresh(run).set_params(categorical_features=categories), 0
+        watched: list[tuple[Any, np.ndarray]] = []
+
+        def predict(rounds: int) -> list[Prediction]:
+            nonlocal done
+            for X, _ in training.watched[len(watched) :]:
+                X = model._preprocess_X(X, reset=False)
+                watched.append((X, np.repeat(model._baseline_prediction, len(X), axis=0)))
+            for X, sums in watched:
+                model._predict_iterations(
+                    X, model._predictors[done:rounds], sums, False, run.threads
+                )
+            done = rounds
+            return [self._link(model, _squeezed(sums.copy())) for _, sums in watched]
+
+        def monitor(*_: Any, **__: Any) -> float:
+            reporter.after_round(len(model._predictors))
+            return len(model._predictors)
+
+        reporter = Reporter(run, predict)
+        if not self._stops_itself(len(training.y)):
+            # The scorer of early stopping is the only hook. This one always finds progress.
+            model.set_params(early_stopping=True, validation_fraction=None, scoring=monitor, tol=0)
+        with _limit_threads(run.threads), suppress(Enough):
+            model.fit(training.X, training.y, sample_weight=training.weight)
+            reporter.after_fit(model.n_iter_)
+
+    def _stops_itself(self, rows: int) -> bool:
+        stopping = self.params["early_stopping"]
+        return rows > AUTOMATIC_STOPPING_ROWS if stopping == "auto" else bool(stopping)
+
+    def _link(self, model: Any, margins: np.ndarray) -> Prediction:
+        if is_classifier(model):
+            return Prediction(model._loss.predict_proba(margins), margins)
+        return Prediction(model._loss.link.inverse(margins))
+
+    def gains(self) -> np.ndarray:
+        model = self.booster
+        nodes = np.concatenate([tree.nodes for trees in model._predictors for tree in trees])
+        splits = nodes[nodes["is_leaf"] == 0]
+        gains = np.bincount(splits["feature_idx"], splits["gain"], model.n_features_in_)
+        if model.is_categorical_ is None:
+            return gains
+        # Inside the model, the category columns come first.
+        return gains[np.argsort(np.argsort(~model.is_categorical_, kind="stable"))]
+
+
+def _squeezed(margins: np.ndarray) -> np.ndarray:
+    return margins[:, 0] if margins.shape[1] == 1 else margins
+
+
+def _limit_threads(threads: int) -> AbstractContextManager[Any]:
+    """OpenMP keeps its limit for each calling thread, so workers do not disturb each other."""
+    return _openmp().limit(limits=threads)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")
