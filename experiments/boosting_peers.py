@@ -13,6 +13,7 @@ import numpy as np
 import optuna
 import xgboost
 from scipy import stats
+from sklearn import ensemble
 from sklearn.model_selection import RandomizedSearchCV, cross_val_score
 
 from experiments.datasets import Table
@@ -77,6 +78,9 @@ class Job:
 
             params |= {"subsample_freq": 1} if "subsample" in params else {}
             return getattr(lightgbm, f"LGBM{kind}")(n_jobs=self.cores, verbose=-1, **params)
+        if self.library != "catboost":
+            prefix = "Hist" if self.library.startswith("hist") else ""
+            return getattr(ensemble, f"{prefix}GradientBoosting{kind}")(**params)
         import catboost
 
         text = tuple(self.train.X.select_dtypes("category").columns)

@@ -3,7 +3,8 @@
 A trial's cost is about inversely proportional to its learning rate, while the order of
 configurations changes little with the rate or the row count. So the strategy explores at a high
 rate, on a share of the rows if the table is large. Its leaders are then run again, as new
-trials, on all rows and at the lowest rate that the remaining time allows.
+trials, on all rows and at the lowest rate that the remaining time allows. The first trial, the
+pilot, gives a usable model at once and shows what trials cost.
 """
 
 import math
@@ -15,42 +16,41 @@ import numpy as np
 from scipy.stats import rankdata
 
 from hpo.boosting.rounds import default_patience
+from hpo.evaluation.boosting_costs import Cost, proposed
 from hpo.evaluation.fast_path import Recipe
-from hpo.evaluation.outcome import fold_seconds
-from hpo.evaluation.plan import SAFETY, Pace, Plan
+from hpo.evaluation.plan import Pace, Plan
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.procedures import RoundSearch
 from hpo.evaluation.racing import Race
 from hpo.study.evaluator import Request
 from hpo_strategies import History, State, Trial, predict_losses
 
-PILOT_RATE = 0.15
-LOWEST_EXPLORING_RATE = 0.05
-LOWEST_RATE = 0.01
-# With no time budget, every tenth trial confirms the leader at this rate.
-CONFIRM_EVERY, COUNTED_RATE = 10, 0.03
-# Shares of the time budget.
-PILOT_SHARE, GIVEN_SHARE, CONFIRM_SHARE = 0.25, 0.1, 0.55
+PILOT_RATE, HIGHEST_RATE, LOWEST_EXPLORING_RATE, LOWEST_RATE = 0.25, 0.5, 0.05, 0.01
+# A rate counts as lower than another only below this share of it.
+CLEARLY_LOWER = 0.7
+# With no time budget, trials explore at the first rate, and every tenth confirms at the second.
+COUNTED_RATE, COUNTED_CONFIRMING_RATE, CONFIRM_EVERY = 0.12, 0.03, 10
+# Shares of the time budget: the most for one exploring trial, for one fold of the estimator as
+# given, and for all confirmations.
+TRIAL_SHARE, GIVEN_SHARE, CONFIRM_SHARE = 0.2, 0.2, 0.55
+CONFIRMATIONS = 4
 # Exploring gets fewer rows if fewer unraced trials than the first number would fit, and a lower
 # rate if more than the second would.
-FEW_TRIALS, MANY_TRIALS = 10, 100
+FEW_TRIALS, MANY_TRIALS = 8, 25
 LARGE_TABLE, LEAST_ROWS = 10_000, 4_000
-CONFIRMATIONS = 3
-# A fit runs this much past its best round, and rounds grow a little faster than the rate falls.
-OVERSHOOT = 1.4
 
 
 @dataclass(frozen=True)
 class Opening:
     """What a built-in space brings along.
 
-    `settings` go into every trial but the estimator as given. `rate_name` is None if the user
-    fixed the learning rate.
+    `settings` go into every trial but `given`, the estimator as given. `rate_name` is None if
+    the user fixed the learning rate.
     """
 
     portfolio: Sequence[dict[str, Any]]
     settings: dict[str, Any]
-    given: Request
+    given: Request | None
     given_rounds: int
     rate_name: str | None
 
@@ -63,70 +63,65 @@ class BoostingPlan(Plan):
         self.adaptive = True
         self._opening = opening
         self._rows = len(problem.data.splits[0][0])
+        self._may_sample = pace.timed and self._rows >= LARGE_TABLE
         self._pilot: Trial | None = None
         self._explored: list[Trial] = []
-        self._level: Request | None = None
-        self._leaders: list[Trial] | None = None
+        self._level = self._at(PILOT_RATE if pace.timed else COUNTED_RATE)
+        self._is_level_set = not pace.timed
 
     def observe(self, trial: Trial) -> None:
         super().observe(trial)
-        if trial.state != State.COMPLETE or not self._is_ours(trial):
+        if trial.state != State.COMPLETE or not proposed(trial) or "folds" not in trial.details:
             return
         self._pilot = self._pilot or trial
         if trial.vector is not None:
             self._explored.append(trial)
-            self._leaders = None
 
     def next_request(self, history: History) -> Request | None:
-        trials = history.trials
-        pending = [trial for trial in trials if not trial.state.finished]
+        trials, starts = history.trials, self._opening.portfolio
         if not trials:
-            is_comparable = not (self.pace.timed and self._rows >= LARGE_TABLE)
-            first = self._opening.portfolio[0]
-            return replace(self._at(PILOT_RATE), params=first, comparable=is_comparable)
+            # A score on all rows would mislead a strategy whose other scores are on a sample.
+            return replace(self._level, params=starts[0], comparable=not self._may_sample)
         if self._is_due_as_given(trials):
             return self._opening.given
-        if self._level is None and self._pilot is not None:
-            self._level = self._choose_level(self._pilot, trials)
-        # On a large table, nothing is worth starting before the pilot's cost is known.
-        if self._level is None and self.pace.timed and pending and self._rows >= LARGE_TABLE:
+        if not self._is_level_set and self._pilot is not None:
+            self._level, self._is_level_set = self._choose_level(self._pilot, trials), True
+        if self._may_sample and not self._is_level_set and not trials[0].state.finished:
             return None
-        level = self._level or self._at(PILOT_RATE)
-        if confirmation := self._confirmation(history, trials, pending):
+        if confirmation := self._confirmation(history, trials):
             return confirmation
-        if level.fidelity < 1 and self._explored and not self._can_confirm():
+        if self._is_too_late():
             return None
-        fresh = (p for p in self._opening.portfolio if history.space.encode(p) not in history)
-        return replace(level, params=next(fresh, None))
+        if self._pilot is not None and self._is_on_level(self._pilot):
+            starts = [start for start in starts if start != proposed(self._pilot)]
+        fresh = (start for start in starts if history.space.encode(start) not in history)
+        return replace(self._level, params=next(fresh, None))
 
     def tier(self, trial: Trial) -> Hashable:
-        return trial.fidelity, self._rate(trial.settings), trial.vector is None
+        return trial.fidelity, self._rate(trial.settings), bool(proposed(trial))
 
     def race_for(self, trial: Trial) -> Race:
-        if self._is_ours(trial) or not (self.racing and self.best and self._pilot):
+        if proposed(trial) or not (self.racing and self.best and self._pilot):
             return super().race_for(trial)
         # The estimator as given is scored in full, unless that takes a real part of the time.
-        is_cheap = self.pace.folds * self._given_seconds(self._pilot) < self._share(GIVEN_SHARE / 3)
+        is_cheap = self.pace.folds * self._given_seconds(self._pilot) < self._share(0.05)
         return Race() if is_cheap else Race([self.best])
 
     def round_search(self, trial: Trial, recipe: Recipe) -> RoundSearch | None:
-        if not self._is_ours(trial):
+        if not proposed(trial):
             return super().round_search(trial, recipe)
-        rate, seconds = recipe.adapter.rate, self.fold_allowance()
+        rate, allowance = recipe.adapter.rate, self.fold_allowance()
         patience = self._patience or recipe.adapter.patience or default_patience(rate)
         search = RoundSearch(int(np.clip(150 / rate, 1000, 20_000)), patience, thorough=False)
-        if self._pilot is None:
-            share = max(self._share(PILOT_SHARE), 0.5 * self.pace.budget.elapsed())
-            return replace(search, seconds=self.pace.seconds_a_fold(share))
-        if trial.vector is None and (parent := self._parent(trial)):
+        parent = next((p for p in self._leaders() if proposed(p) == proposed(trial)), None)
+        if trial.vector is None and parent is not None:
             # One fold alone often stops too early, and the parent has seen them all.
-            expected = (
-                self._rounds(parent) * self._rate(parent.settings) / self._rate(trial.settings)
+            slowdown = self._rate(parent.settings) / self._rate(trial.settings)
+            return replace(
+                search, at_least=int(Cost.of(parent).rounds * slowdown), seconds=allowance
             )
-            return replace(search, at_least=int(1.2 * expected), seconds=seconds)
-        if self._explored and self.pace.timed:
-            seconds = min(seconds, self.pace.seconds_a_fold(self._share(PILOT_SHARE)))
-        return replace(search, seconds=seconds)
+        usual = self.pace.seconds_a_fold(self._share(TRIAL_SHARE))
+        return replace(search, seconds=usual if self._pilot is None else min(usual, allowance))
 
     def _at(self, rate: float, fidelity: float = 1.0) -> Request:
         name = self._opening.rate_name
@@ -140,108 +135,83 @@ class BoostingPlan(Plan):
     def _share(self, share: float) -> float:
         return share * (self.pace.budget.time_budget or math.inf)
 
-    def _is_ours(self, trial: Trial) -> bool:
-        """False for the estimator as given."""
-        return bool(_proposed(trial))
-
-    def _rounds(self, trial: Trial) -> int:
-        return int(max(trial.steps, key=lambda step: step[1], default=(1, 0))[0])
+    def _is_on_level(self, trial: Trial) -> bool:
+        return self.tier(trial) == (self._level.fidelity, self._rate(self._level.settings), True)
 
     def _given_seconds(self, pilot: Trial) -> float:
-        # Default trees are deep and see every column.
-        return 2 * fold_seconds(pilot) / self._rounds(pilot) * self._opening.given_rounds
+        return Cost.of(pilot).with_default_trees(self._opening.given_rounds)
 
     def _is_due_as_given(self, trials: list[Trial]) -> bool:
-        if not all(map(self._is_ours, trials)):
+        if self._opening.given is None or not all(map(proposed, trials)):
             return False
-        if not self.pace.timed:
-            return True
-        return self._pilot is not None and self._given_seconds(self._pilot) < self._share(
-            GIVEN_SHARE * 2
-        )
+        if self._pilot is None or not self.pace.timed:
+            return not self.pace.timed
+        return self._given_seconds(self._pilot) < self._share(GIVEN_SHARE)
 
     def _choose_level(self, pilot: Trial, trials: list[Trial]) -> Request:
         earlier = [trial for trial in trials if trial.vector is not None and trial.state.finished]
         if len(earlier) > CONFIRM_EVERY:
             # A resumed study goes on as it was, so that its trials still compare.
             return self._at(self._rate(earlier[-1].settings), earlier[-1].fidelity)
-        if not self.pace.timed:
-            return self._at(PILOT_RATE)
-        # A pilot that was still improving at its end says only that trials cost more.
-        was_cut = bool(pilot.steps) and self._rounds(pilot) == pilot.steps[-1][0]
-        cost = pilot.cost * (max(150 / self._rounds(pilot), 1.5) if was_cut else 1)
-        affordable = self._share(1 - CONFIRM_SHARE) * self.pace.workers / cost
-        if affordable < FEW_TRIALS and self._rows >= LARGE_TABLE:
-            return self._at(
-                PILOT_RATE, round(max(affordable / FEW_TRIALS, LEAST_ROWS / self._rows), 4)
-            )
-        rate = max(PILOT_RATE * MANY_TRIALS / affordable, LOWEST_EXPLORING_RATE)
-        return self._at(rate if rate < 0.7 * PILOT_RATE else PILOT_RATE)
+        cost = Cost.of(pilot)
+        # A pilot that ran out of time shows only the cost of a round.
+        seconds = cost.on_all_rows(max(100 / cost.rounds, 1.5) if cost.was_cut else 1)
+        affordable = self._share(1 - CONFIRM_SHARE) * self.pace.workers / self.pace.folds / seconds
+        if affordable < FEW_TRIALS and self._may_sample:
+            share = max(affordable / FEW_TRIALS, LEAST_ROWS / self._rows)
+            return self._at(PILOT_RATE, round(share, 4) if share < 0.6 else 1.0)
+        rate = max(PILOT_RATE * (MANY_TRIALS / affordable) ** 0.7, LOWEST_EXPLORING_RATE)
+        return self._at(rate if rate < CLEARLY_LOWER * PILOT_RATE else PILOT_RATE)
 
-    def _ranked(self, history: History) -> list[Trial]:
+    def _leaders(self) -> list[Trial]:
+        known = dict.fromkeys([*self._explored, *filter(None, [self._pilot])])
+        alike = [trial for trial in known if self._is_on_level(trial)] or list(known)
+        return sorted(alike, key=lambda trial: -trial.values[0])[: 2 * CONFIRMATIONS + 2]
+
+    def _denoised(self, leaders: list[Trial], history: History) -> list[Trial]:
         """The best observed score is partly luck, so the surrogate's smoother view counts too."""
-        if self._leaders is None:
-            level = self._level or self._at(PILOT_RATE)
-            tier = (level.fidelity, self._rate(level.settings), False)
-            like = [trial for trial in self._explored if self.tier(trial) == tier] or self._explored
-            self._leaders = sorted(like, key=lambda trial: -trial.values[0])[:10]
-        leaders = self._leaders
         if history.scored.sum() < 20 or len(leaders) < 3:
             return leaders
-        vectors = np.array([trial.vector for trial in leaders])
+        vectors = np.array([history.space.encode(proposed(trial)) for trial in leaders])
         ranks = rankdata(predict_losses(history.space, history, vectors)) + np.arange(len(leaders))
         return [leaders[index] for index in np.argsort(ranks, kind="stable")]
 
-    def _parent(self, trial: Trial) -> Trial | None:
-        return next((p for p in self._explored if _proposed(p) == _proposed(trial)), None)
+    def _is_too_late(self) -> bool:
+        """Whether a new trial would be cut short, or could not be confirmed on all rows."""
+        leaders = self._leaders()
+        return bool(leaders) and Cost.of(leaders[0]).on_all_rows(0.3) > self.fold_allowance()
 
-    def _confirm_seconds(self, leader: Trial, rate: float) -> float:
-        """One fold of the leader on all rows. More rows also take more rounds."""
-        slower = self._rate(leader.settings) / rate if self._opening.rate_name else 1
-        return OVERSHOOT * fold_seconds(leader) * slower / leader.fidelity**1.2
-
-    def _can_confirm(self) -> bool:
-        return self._confirm_seconds(self._explored[-1], 3 * PILOT_RATE) < 2 * self.fold_allowance()
-
-    def _confirmation(
-        self, history: History, trials: list[Trial], pending: list[Trial]
-    ) -> Request | None:
-        if not self._explored:
-            return None
+    def _confirmation(self, history: History, trials: list[Trial]) -> Request | None:
+        leaders = self._leaders()
         is_counted = not self.pace.timed or self.pace.budget.n_trials is not None
         is_tenth = is_counted and len(trials) % CONFIRM_EVERY == CONFIRM_EVERY - 1
-        best = max(self._explored, key=lambda trial: (-trial.fidelity, trial.values[0]))
-        whole = SAFETY * (self.pace.fits_in_a_row + self.pace.refit)
-        each = whole * self._confirm_seconds(best, LOWEST_RATE)
-        left = self.pace.budget.seconds_left()
-        if not is_tenth and left > min(CONFIRMATIONS * each, self._share(CONFIRM_SHARE)):
+        if not leaders or not (is_tenth or self._is_time_to_confirm(leaders[0])):
             return None
-        running = sum(trial.vector is None and self._is_ours(trial) for trial in pending)
-        if running > self.pace.workers // self.pace.folds:
+        earlier = [trial for trial in trials if trial.vector is None and proposed(trial)]
+        if (
+            sum(not trial.state.finished for trial in earlier)
+            > self.pace.workers // self.pace.folds
+        ):
             return None
-        done = [(_proposed(t), self._rate(t.settings)) for t in trials if t.vector is None]
-        for leader in self._ranked(history)[: 1 if is_tenth else 2 * CONFIRMATIONS]:
-            rate = self._confirm_seconds(leader, 1) / max(self.fold_allowance(), 1e-9)
-            rate = min(max(rate, COUNTED_RATE if is_tenth else LOWEST_RATE), 3 * PILOT_RATE)
-            request = replace(self._at(rate), params=_proposed(leader), comparable=False)
-            rate = self._rate(request.settings)
-            tried = [its_rate for params, its_rate in done if params == request.params]
-            tried += [self._rate(leader.settings)] * (leader.fidelity == 1)
-            # A truncated pilot is no confirmation, whatever its rate.
-            if all(rate < 0.7 * earlier for earlier in tried) or self._improves_pilot(
-                leader, tried
-            ):
+        for leader in self._denoised(leaders, history)[: 1 if is_tenth else None]:
+            slowdown = Cost.of(leader).slowdown_within(self.fold_allowance())
+            lowest = COUNTED_CONFIRMING_RATE if is_tenth else LOWEST_RATE
+            rate = min(max(self._rate(leader.settings) / slowdown, lowest), HIGHEST_RATE)
+            request = replace(self._at(rate), params=proposed(leader), comparable=False)
+            if not any(self._covers(trial, request) for trial in [leader, *earlier]):
                 return request
         return None
 
-    def _improves_pilot(self, leader: Trial, tried: list[float]) -> bool:
-        pilot = self._pilot
-        if pilot is None or leader.fidelity == 1 or len(tried) > 1:
+    def _is_time_to_confirm(self, leader: Trial) -> bool:
+        slowdown = self._rate(leader.settings) / LOWEST_RATE if self._opening.rate_name else 1
+        each = Cost.of(leader).on_all_rows(slowdown) / self.pace.seconds_a_fold(1)
+        reserved = min(CONFIRMATIONS * each, self._share(CONFIRM_SHARE))
+        return self.pace.budget.seconds_left() <= reserved
+
+    def _covers(self, trial: Trial, request: Request) -> bool:
+        """Whether the request would add nothing to that trial."""
+        if trial.fidelity < 1 or proposed(trial) != request.params:
             return False
-        return _proposed(pilot) == _proposed(leader) and self.fold_allowance() > 2 * fold_seconds(
-            pilot
-        )
-
-
-def _proposed(trial: Trial) -> dict[str, Any]:
-    return {name: value for name, value in trial.params.items() if name not in trial.settings}
+        if trial is self._pilot and (cost := Cost.of(trial)).was_cut:
+            return cost.on_all_rows(1.5) > self.fold_allowance()
+        return self._rate(request.settings) >= CLEARLY_LOWER * self._rate(trial.settings)

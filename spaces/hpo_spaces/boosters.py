@@ -71,7 +71,7 @@ def catboost_space(shape: Shape) -> dict[str, Any]:
     if shape.levels > 2:
         # One-hot columns are several times quicker to fit than target statistics.
         space["one_hot_max_size"] = [255, 2]
-    return space | _bins("border_count", shape, 254)
+    return space | _bins("border_count", shape, 255)
 
 
 def gradient_boosting_space(shape: Shape) -> dict[str, Any]:
@@ -103,7 +103,9 @@ def _columns_a_split(shape: Shape) -> Float:
 def _bins(name: str, shape: Shape, most: int) -> dict[str, Any]:
     if shape.distinct <= FEWEST_BINS * 2:
         return {}
-    return {name: Integer(FEWEST_BINS, min(shape.distinct, most), log=True)}
+    # Few values, since each needs its own prepared copy of the folds.
+    counts = [count for count in (FEWEST_BINS, 96, 255) if count < min(shape.distinct, most)]
+    return {name: [*counts, min(shape.distinct, most)]}
 
 
 SPACES: dict[str, Callable[[Shape], dict[str, Any]]] = {
