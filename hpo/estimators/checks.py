@@ -15,11 +15,15 @@ from hpo.evaluation.dataset import count_rows
 from hpo_spaces import Space
 
 
-def check_options(estimator: Any, error_score: Any, refit: Any, patience: Any) -> None:
+def check_estimator(estimator: Any) -> None:
     if isinstance(estimator, type):
         raise TypeError(f"Pass an estimator, not its class: write {estimator.__name__}().")
     if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
         raise TypeError(f"estimator needs fit and get_params methods; got {estimator!r:.80}.")
+
+
+def check_options(estimator: Any, error_score: Any, refit: Any, patience: Any) -> None:
+    check_estimator(estimator)
     if not (isinstance(error_score, Real) or error_score == "raise"):
         raise ValueError(f"error_score must be a number or 'raise'; got {error_score!r}.")
     if not (isinstance(refit, bool | np.bool_ | str) or callable(refit)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.columns import align_categories
+from hpo.boosting.copying import clonable
 
 
 def _best_has(name: str) -> Callable[["Delegating"], bool]:
@@ -62,6 +63,9 @@ class Delegating(MetaEstimatorMixin, BaseEstimator):
         """Those of the best estimator, by column name."""
         names = getattr(self, "feature_names_in_", None)
         return pd.Series(self._best().feature_importances_, index=names)
+
+    def __sklearn_clone__(self) -> Self:
+        return BaseEstimator.__sklearn_clone__(clonable(self))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_estimator_" if self.refit else "cv_results_")

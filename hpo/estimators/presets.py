@@ -1,6 +1,6 @@
 """The search for an estimator that came without a space."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -14,7 +14,7 @@ from hpo.boosting.adapter import Adapter, changed_settings
 from hpo.boosting.columns import is_number
 from hpo.boosting.libraries import adapter_for, final_step
 from hpo.evaluation.boosting_plan import BoostingPlan, Opening
-from hpo.evaluation.dataset import seeded
+from hpo.evaluation.dataset import count_rows, seeded
 from hpo.evaluation.fast_path import recipe_for
 from hpo.evaluation.plan import Pace, Plan
 from hpo.evaluation.problem import Problem
@@ -62,7 +62,7 @@ class FamilyPreset:
     def __init__(self, problem: Problem, fixed: Collection[str]) -> None:
         self._prefix, model = final_step(problem.estimator)
         self._fixed = changed_settings(model) | {name.removeprefix(self._prefix) for name in fixed}
-        shape, units = _measure_input(problem)
+        shape, units = measure_input(problem)
         whole = BUILT_IN[type(model).__name__](shape, units, model.get_params())
         self._built_in = whole.without(*self._fixed)
         self.space = _prefixed(self._prefix, self._built_in.space)
@@ -78,11 +78,18 @@ class BoosterPreset:
     """Also chooses the rounds and the learning rate, unless those are fixed."""
 
     def __init__(
-        self, problem: Problem, adapter: Adapter, fixed: Collection[str], patience: int | None
+        self,
+        problem: Problem,
+        adapter: Adapter,
+        fixed: Collection[str],
+        patience: int | None,
+        scores_given: bool = True,
     ) -> None:
+        self._scores_given = scores_given
         self._prefix = final_step(problem.estimator)[0]
         self._adapter, self._patience = adapter, patience
-        self._fixed = adapter.changed() | {name.removeprefix(self._prefix) for name in fixed}
+        named = adapter.spellings(name.removeprefix(self._prefix) for name in fixed)
+        self._fixed = adapter.changed() | named
         self._shape = shape_of(problem)
         has_cap = adapter.rounds_name in self._fixed
         self._chooses_rounds = not has_cap and recipe_for(problem, self._enablers()) is not None
@@ -116,7 +123,9 @@ class BoosterPreset:
             openings = [given, *(replace(usual, params=start) for start in starts)]
             return Plan(problem, pace, racing, self._patience, openings, usual)
         rate_name = None if adapter.rate_name in self._fixed else self._prefix + adapter.rate_name
-        opening = Opening(starts, settings, given, adapter.rounds, rate_name)
+        opening = Opening(
+            starts, settings, given if self._scores_given else None, adapter.rounds, rate_name
+        )
         return BoostingPlan(problem, pace, racing, self._patience, opening)
 
 
@@ -149,16 +158,19 @@ def shape_of(problem: Problem) -> Shape:
     return Shape(data.classifies, rows, sample.shape[1], levels, distinct)
 
 
-def _measure_input(problem: Problem) -> tuple[Shape, Units]:
-    """The table as it reaches the last step."""
-    data = problem.data
-    rows = min(len(train) for train, _ in data.splits)
-    sample = data.fold(0, min(SAMPLED_ROWS / rows, 1))[0]
+def measure_input(
+    problem: Problem, transform: Callable[[Any, Any], Any] | None = None
+) -> tuple[Shape, Units]:
+    """The table as it reaches the last step, or as `transform` makes it."""
+    data, model = problem.data, problem.estimator
+    if transform is None and isinstance(model, Pipeline) and len(model) > 1:
+        transform = clone(model[:-1]).fit_transform
+    # Not a fold: those may be drawn anew when a study resumes, and its space must stay the same.
+    count = count_rows(data.rows.X) or 0
+    sample = data.rows.take(np.arange(0, count, count // SAMPLED_ROWS + 1))
     try:
-        X = sample.X
-        if isinstance(problem.estimator, Pipeline) and len(problem.estimator) > 1:
-            with seeded(problem.seed):
-                X = clone(problem.estimator[:-1]).fit_transform(X, sample.y)
+        with seeded(0):
+            X = transform(sample.X, sample.y) if transform else sample.X
         scaler = StandardScaler(with_mean=False).fit(X)
         columns, variance = scaler.n_features_in_, np.nanmean(scaler.var_)
         target = 1.0 if data.classifies else np.std(np.asarray(sample.y, dtype=float))
@@ -166,4 +178,5 @@ def _measure_input(problem: Problem) -> tuple[Shape, Units]:
         # The trials will meet this error too, and report it.
         columns, variance, target = 20, 1.0, 1.0
     units = Units(*(float(size) if size > 0 else 1.0 for size in (variance, target)))
+    rows = min(len(train) for train, _ in data.splits)
     return Shape(data.classifies, rows, columns, levels=0, distinct=rows), units

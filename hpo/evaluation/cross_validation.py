@@ -30,7 +30,8 @@ class CrossValidation(Evaluator):
         adapter = adapter_for(booster)
         # The space may put a booster in place of a step.
         self._may_boost = adapter is not None or prefix.removesuffix("__") in names
-        self._rounds_name = prefix + adapter.rounds_name if adapter else None
+        own_names = [name.removeprefix(prefix) for name in names]
+        self._rounds_name = prefix + adapter.rounds_name_in(own_names) if adapter else None
         self.shares_work = self._rounds_name in names and not plan.adaptive
 
     def plan(self, history: History) -> Request | None:

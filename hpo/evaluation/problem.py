@@ -1,6 +1,7 @@
 """All that a worker needs to evaluate configurations of one estimator on one data set."""
 
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,10 +14,17 @@ from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.encoding import EncodedBooster
-from hpo.boosting.libraries import adapter_for, copy_model, final_step, with_final_step
+from hpo.boosting.libraries import (
+    adapter_for,
+    copy_model,
+    final_step,
+    own_fit_params,
+    with_final_step,
+)
 from hpo.evaluation.cache import Shelf
 from hpo.evaluation.dataset import Dataset, Rows, seeded
 from hpo.evaluation.scoring import Scores, Scoring
+from hpo.workers.pools import usable_cores
 
 # Prepared folds are kept for several settings (of max_bin, say) while they fit in about this.
 CACHED_CELLS = 100_000_000
@@ -53,21 +61,29 @@ class Problem:
 
     def build(self, params: dict[str, Any]) -> Any:
         """The plain estimator with these params."""
-        return copy_model(self.estimator).set_params(**clone(params, safe=False))
+        return copy_model(self.estimator).set_params(**copy_model(params))
 
-    def fit(self, params: dict[str, Any], rows: Rows) -> Any:
-        """Fit the plain estimator, with an encoder around its booster if the data needs one."""
+    def fit(self, params: dict[str, Any], rows: Rows, threads: int | None = None) -> Any:
+        """Fit the plain estimator, with an encoder around its booster if the data needs one.
+
+        Without `threads`, the fit has the machine to itself.
+        """
         model = self.build(params)
         booster = final_step(model)[1]
-        if adapter := adapter_for(booster):
-            booster.set_params(**adapter.quiet_settings())
-            if self.needs_encoding(adapter):
-                model = with_final_step(model, EncodedBooster(booster))
-        with seeded(self.seed):
+        with ExitStack() as stack:
+            if adapter := adapter_for(booster):
+                stack.enter_context(
+                    adapter.contained(self.threads_for(adapter, threads or usable_cores()))
+                )
+                if self.needs_encoding(adapter):
+                    model = with_final_step(model, EncodedBooster(booster))
+            stack.enter_context(seeded(self.seed))
             model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
         return model
 
     def needs_encoding(self, adapter: Adapter) -> bool:
+        own = own_fit_params(self.data.rows.fit_params, final_step(self.estimator)[0])
+        adapter = adapter.absorb(own)[0]
         has_labels = self.data.classifies and not self.has_several_targets
         if has_labels and not adapter.accepts_labels(self.data.classes):
             return True
@@ -97,8 +113,9 @@ class Problem:
             # The trials will meet this error too, and report it.
             return None
 
-    def threads_for(self, adapter: Adapter) -> int:
-        return adapter.threads or (self.threads if self.data.cells > CELLS_FOR_THREADS else 1)
+    def threads_for(self, adapter: Adapter, available: int | None = None) -> int:
+        is_large = self.data.cells > CELLS_FOR_THREADS
+        return adapter.threads or ((available or self.threads) if is_large else 1)
 
 
 def fit_fold(problem: Problem, params: dict[str, Any], fold: int, fidelity: float) -> FoldScore:
@@ -106,9 +123,11 @@ def fit_fold(problem: Problem, params: dict[str, Any], fold: int, fidelity: floa
     with config_context(**problem.config):
         start = time.perf_counter()
         train, test = problem.data.fold(fold, fidelity)
-        model = problem.fit(params, train)
+        model = problem.fit(params, train, problem.threads)
         fitted = time.perf_counter()
         scores = problem.scoring.score(model, test)
         scored = time.perf_counter()
         on_train = problem.scoring.score(model, train) if problem.scores_training else None
-    return FoldScore(scores, on_train, fitted - start, scored - fitted)
+        predict = getattr(model, "predict_proba" if problem.data.classifies else "predict", None)
+        predicted = predict(test.X) if predict and problem.keeps_predictions else None
+    return FoldScore(scores, on_train, fitted - start, scored - fitted, predicted)

@@ -1,5 +1,6 @@
 """Built-in spaces for scikit-learn's estimators other than its boosters."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +10,7 @@ from hpo_spaces.dimensions import Float, Integer
 from hpo_spaces.portfolios import nearest
 
 Params = Mapping[str, Any]
+FEW_COLUMNS = 20
 
 
 @dataclass(frozen=True)
@@ -75,15 +77,27 @@ def tree(shape: Shape, units: Units, params: Params) -> BuiltIn:
 
 def forest(shape: Shape, units: Units, params: Params) -> BuiltIn:
     space: dict[str, Any] = {"min_samples_leaf": _leaf_sizes(shape, 50)}
-    if shape.columns > 1:
-        space["max_features"] = Float(max(min(1 / shape.columns, 0.5), 0.02), 1.0, log=True)
+    if shape.columns > FEW_COLUMNS:
+        space["max_features"] = Float(max(1 / shape.columns, 0.02), 1.0, log=True)
+    elif shape.columns > 1:
+        # A share is rounded down to whole columns, so others would only repeat these.
+        counts = range(1, shape.columns + 1)
+        space["max_features"] = [_whole_columns(n / shape.columns, shape) for n in counts]
     if params["bootstrap"]:
         space["max_samples"] = Float(0.3, 1.0)
     # Random splits are weaker, so each needs more columns to choose from.
     share = (1 if params["bootstrap"] else 1.5) * shape.columns**-0.5
-    first = {"max_features": share if shape.classifies else max(share, 0.4), "max_samples": 1.0}
-    second = {"max_features": 1.5 * first["max_features"], "max_samples": 0.7}
-    return BuiltIn(space, [first | {"min_samples_leaf": 1}, second | {"min_samples_leaf": 8}])
+    share = share if shape.classifies else max(share, 0.4)
+    starts = [
+        {"max_features": _whole_columns(share, shape), "min_samples_leaf": 1, "max_samples": 1.0},
+        {"max_features": _whole_columns(1.5 * share, shape), "min_samples_leaf": 8},
+    ]
+    return BuiltIn(space, starts)
+
+
+def _whole_columns(share: float, shape: Shape) -> float:
+    count = min(max(round(share * shape.columns), 1), shape.columns)
+    return math.ceil(100 * count / shape.columns) / 100
 
 
 def svm(shape: Shape, units: Units, params: Params) -> BuiltIn:

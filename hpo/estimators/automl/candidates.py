@@ -1,0 +1,122 @@
+"""The leading trials of each family, their out-of-fold predictions, and their best mixture."""
+
+import io
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpo.estimators.automl.joint_space import FAMILY
+from hpo.estimators.automl.judging import Fold, Predictions, mean_score
+from hpo.estimators.automl.selection import Loss, greedy_weights
+from hpo.study.study import Study
+from hpo_strategies import Trial
+
+KEPT_A_FAMILY = 6
+# More would hardly change the weights.
+SELECTION_ROWS = 30_000
+
+
+@dataclass(frozen=True)
+class Mixture:
+    weights: dict[Trial, float]
+    score: float
+
+
+class Candidates:
+    """Holds predictions only for the leaders, so memory does not grow with the trials.
+
+    With a `study`, they are also kept in its store, and read from there after a restart.
+    """
+
+    def __init__(self, folds: Sequence[Fold], loss: Loss, study: Study | None) -> None:
+        self._folds, self._loss, self._study = folds, loss, study
+        self._leaders: dict[str, list[Trial]] = defaultdict(list)
+        self._predictions: dict[int, Predictions | None] = {}
+        weights = np.concatenate([fold.weights for fold in folds])
+        self._rows = slice(None, None, len(weights) // SELECTION_ROWS + 1)
+        self._row_weights = weights[self._rows]
+
+    def offer(self, trial: Trial, predictions: Predictions) -> None:
+        """Before the trial is committed, so that no stored leader lacks its predictions."""
+        if trial.can_win and trial in self._with(trial):
+            self._predictions[trial.number] = predictions
+            if self._study is not None:
+                buffer = io.BytesIO()
+                np.savez(buffer, *predictions)
+                self._study.keep(_key(trial), buffer.getvalue())
+
+    def observe(self, trial: Trial) -> bool:
+        """Whether the trial has joined the leaders."""
+        family = trial.params[FAMILY]
+        if not trial.can_win or any(t.number == trial.number for t in self._leaders[family]):
+            return False
+        before, self._leaders[family] = self._leaders[family], self._with(trial)
+        for dropped in {trial, *before} - set(self._leaders[family]):
+            self._predictions.pop(dropped.number, None)
+        return trial in self._leaders[family]
+
+    def ranked(self) -> list[Trial]:
+        return sorted((t for leaders in self._leaders.values() for t in leaders), key=_order)
+
+    def mixture(
+        self,
+        most: float = math.inf,
+        cost: Callable[[Trial], float] = lambda trial: 0.0,
+        allowance: float = math.inf,
+    ) -> Mixture:
+        """The best of up to `most` members whose costs fit; else the best model alone.
+
+        Members are weighed by a smooth loss, and must then beat that model on the real metric.
+        """
+        ranked = self.ranked()
+        alone = Mixture({ranked[0]: 1.0}, ranked[0].values[0])
+        ranked = [t for t in ranked if t is ranked[0] or cost(t) <= allowance] if most > 1 else []
+        known = {t: found for t in ranked if (found := self._predictions_of(t)) is not None}
+        if len(known) < 2:
+            return alone
+        outcomes = np.array([self._outcomes(predictions) for predictions in known.values()])
+        costs = np.array([cost(trial) for trial in known])
+        found = greedy_weights(outcomes, self._row_weights, self._loss, costs, allowance)
+        weights = {trial: float(w) for trial, w in zip(known, found, strict=True) if w > 0}
+        if len(weights) < 2:
+            return alone
+        by_fold = zip(*(known[trial] for trial in weights), strict=True)
+        mixed = [self._mix(members, list(weights.values())) for members in by_fold]
+        score = mean_score(self._folds, mixed)
+        return Mixture(weights, score) if score > alone.score else alone
+
+    def _mix(self, members: Predictions, weights: list[float]) -> np.ndarray:
+        mean = np.average(members, axis=0, weights=weights)
+        return mean if mean.ndim == 1 else mean / mean.sum(axis=1, keepdims=True)
+
+    def _with(self, trial: Trial) -> list[Trial]:
+        return sorted([*self._leaders[trial.params[FAMILY]], trial], key=_order)[:KEPT_A_FAMILY]
+
+    def _outcomes(self, predictions: Predictions) -> np.ndarray:
+        pairs = zip(self._folds, predictions, strict=True)
+        return np.concatenate([fold.outcomes(found) for fold, found in pairs])[self._rows]
+
+    def _predictions_of(self, trial: Trial) -> Predictions | None:
+        if trial.number not in self._predictions:
+            content = None if self._study is None else self._study.fetch(_key(trial))
+            self._predictions[trial.number] = self._read(content) if content else None
+        return self._predictions[trial.number]
+
+    def _read(self, content: bytes) -> Predictions | None:
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            predictions = [arrays[f"arr_{index}"] for index in range(len(arrays))]
+        # With allow_changes, they may be for other rows.
+        fits = [len(found) for found in predictions] == [len(fold.truth) for fold in self._folds]
+        return predictions if fits else None
+
+
+def _order(trial: Trial) -> tuple[float, int]:
+    return -trial.values[0], trial.number
+
+
+def _key(trial: Trial) -> str:
+    # A trial that was cut off before its commit runs again, perhaps to another result.
+    return f"predictions {trial.number} {trial.values[0]!r}"

@@ -1,0 +1,112 @@
+"""From a family and a table to what searches that family."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any
+
+from sklearn.utils.validation import has_fit_parameter
+
+from hpo.boosting.adapter import Adapter
+from hpo.boosting.libraries import adapter_for, final_step
+from hpo.estimators import checks
+from hpo.estimators.automl.ensemble import weight_params
+from hpo.estimators.automl.entrant import Entrant
+from hpo.estimators.automl.families import Family
+from hpo.estimators.automl.judging import Fold
+from hpo.estimators.automl.matrix_fits import fit_matrix, matrix_fits
+from hpo.estimators.automl.plans import MatrixPreset, StartsPlan, seeds_of
+from hpo.estimators.presets import BoosterPreset, Preset
+from hpo.evaluation.fast_path import recipe_for
+from hpo.evaluation.plan import Pace, Plan
+from hpo.evaluation.problem import Problem
+from hpo.evaluation.scoring import SINGLE
+from hpo_spaces import as_space
+
+
+class Unsuited(Exception):
+    """The family cannot be tried here. The message says why."""
+
+
+class FamilyProblem(Problem):
+    def needs_encoding(self, adapter: Adapter) -> bool:
+        """Even where the library takes the training table, it may refuse a later one."""
+        return not final_step(self.estimator)[0] or super().needs_encoding(adapter)
+
+
+class Entry:
+    """`measured` is shared by the entries, so that the table is measured once for each scaling."""
+
+    def __init__(
+        self, family: Family, base: Problem, is_grid: bool, measured: dict[str, Any]
+    ) -> None:
+        self.family = family
+        try:
+            self.model = family.model(base.data.classifies)
+        except ImportError as error:
+            package = family.classes[0]
+            raise Unsuited(f"It needs `pip install {package}` ({error}).") from error
+        problem = self._problem(base)
+        self._check(problem)
+        self._preset: Preset | None = None
+        if family.space is not None:
+            self.space = as_space(family.space, grid=is_grid or family.space == {})
+            plain = family.plain(base.data.classifies)
+            checks.check_names(plain, self.space.names, f"The space of {family.name}", self.space)
+            return
+        if is_grid:
+            raise ValueError("strategy='grid' needs your own lists of values for every family.")
+        if adapter := adapter_for(self.model):
+            self._preset = BoosterPreset(problem, adapter, (), None, scores_given=False)
+        else:
+            assert family.scaling is not None, "every other built-in family is a booster"
+            if family.scaling not in measured:
+                measured[family.scaling] = MatrixPreset.measure(problem)
+            self._preset = MatrixPreset(problem, family, measured[family.scaling])
+        self.space = as_space(self._preset.space)
+
+    def for_search(self) -> tuple[Any, Any]:
+        """SearchCV has the boosters' spaces built in, and knows the others' names in full."""
+        if not isinstance(self._preset, MatrixPreset):
+            return self.model, None
+        own, space = self.model.get_params(), self._preset.space
+        return self.model, {k if k in own else f"estimator__{k}": v for k, v in space.items()}
+
+    def _problem(self, base: Problem) -> Problem:
+        rows = base.data.rows
+        weights = weight_params(self.model, rows.fit_params.get("sample_weight"))
+        changes = {
+            "estimator": self.model,
+            "data": replace(base.data, rows=replace(rows, fit_params=weights)),
+            "keeps_predictions": base.scoring.uses_only_predictions,
+        }
+        given = {field.name: getattr(base, field.name) for field in fields(base)}
+        problem = FamilyProblem(**given | changes)
+        if self.family.scaling is not None:
+            problem.transformed = base.transformed
+        return problem
+
+    def _check(self, problem: Problem) -> None:
+        data, most = problem.data, self.family.most_rows
+        last = final_step(self.family.plain(data.classifies))[1]
+        if data.rows.fit_params and not has_fit_parameter(last, "sample_weight"):
+            raise Unsuited("It takes no sample_weight.")
+        needs_probabilities = problem.scoring.specs[SINGLE] in ("neg_log_loss", "neg_brier_score")
+        if needs_probabilities and not hasattr(self.model, "predict_proba"):
+            raise Unsuited("It gives no probabilities. Pass another scoring, such as 'accuracy'.")
+        if (rows := max(len(train) for train, _ in data.splits)) > most:
+            raise Unsuited(f"It does not scale past {most:,} training rows, and has {rows:,}.")
+
+    def entrant(self, base: Problem, pace: Pace, racing: bool, folds: Sequence[Fold]) -> Entrant:
+        family, problem = self.family, self._problem(base)
+        plan: Plan = StartsPlan(problem, pace, racing, [], seeds_of(problem))
+        if self._preset is not None:
+            plan = self._preset.plan(problem, pace, racing)
+        exact = problem.scoring.uses_only_predictions
+        if family.scaling is None or family.estimator is not None or not exact:
+            boosts = self._preset is not None and family.scaling is None
+            boosts = boosts or (exact and recipe_for(problem, {}) is not None)
+            return Entrant(family, self.space, plan, interruptible=boosts)
+        calibrates = family.calibrates and problem.data.classifies
+        procedure = partial(matrix_fits, folds=folds, calibrates=calibrates)
+        return Entrant(family, self.space, plan, False, procedure, fit_matrix)

@@ -1,0 +1,207 @@
+"""The estimators."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.exceptions import FitFailedWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from hpo.boosting.copying import clonable
+from hpo.boosting.encoding import EncodedBooster
+from hpo.boosting.libraries import adapter_for, copy_model
+from hpo.estimators.automl.ensemble import Ensemble
+from hpo.estimators.automl.families import Family, read_families
+from hpo.estimators.automl.judging import AutoScoring
+from hpo.estimators.automl.leaderboard import leaderboard, members_table
+from hpo.estimators.automl.session import AutoSession
+from hpo.evaluation.dataset import Rows
+from hpo.evaluation.scoring import SINGLE
+from hpo.study.handles import HoldsHandles
+from hpo.study.store import Location
+from hpo.study.study import Callback
+from hpo_strategies import Strategy, Trial
+
+
+class _AutoML(HoldsHandles, BaseEstimator):
+    """Search several model families on shared folds, and refit an ensemble of the best.
+
+    Options that SearchCV also has mean the same here. With no budget, 50 trials run.
+
+    Args:
+        families: Names and (estimator, space) pairs. By default, every built-in family.
+        space: Replaces the built-in space, where `families` names just one.
+        time_budget: Seconds for the whole of `fit`: imports, search, ensembling and refits.
+        scoring: One scikit-learn metric. By default, log loss or RMSE.
+        cv: A splitter, index pairs or a count of shuffled folds: by default 5, or 3 for a
+            large table.
+        ensemble: False gives the best single model.
+
+    Attributes:
+        best_estimator_: The ensemble or the single model, fitted on all rows.
+        best_score_: Its cross-validated score. It was chosen on those folds, so this is optimistic.
+        best_params_, best_single_score_: Of the best single trial.
+        ensemble_: A row for each member of `best_estimator_`, with its weight.
+        leaderboard_: A row for each family.
+    """
+
+    #: Refits that the time budget must cover, for a caller that goes on to refit on more rows.
+    _refits = 1.0
+
+    def __init__(
+        self,
+        families: Sequence[str | tuple[Any, Any]] | None = None,
+        *,
+        space: Any = None,
+        strategy: str | Strategy = "surrogate",
+        n_trials: int | None = None,
+        time_budget: float | None = None,
+        trial_timeout: float | None = None,
+        scoring: Any = None,
+        cv: Any = None,
+        ensemble: bool = True,
+        n_jobs: int | None = -1,
+        executor: Any = None,
+        isolate: bool = False,
+        random_state: Any = None,
+        store: Location = None,
+        name: str | None = None,
+        allow_changes: bool = False,
+        callbacks: Sequence[Callback] | None = None,
+        verbose: int = 1,
+    ) -> None:
+        self.families = families
+        self.space = space
+        self.strategy = strategy
+        self.n_trials = n_trials
+        self.time_budget = time_budget
+        self.trial_timeout = trial_timeout
+        self.scoring = scoring
+        self.cv = cv
+        self.ensemble = ensemble
+        self.n_jobs = n_jobs
+        self.executor = executor
+        self.isolate = isolate
+        self.random_state = random_state
+        self.store = store
+        self.name = name
+        self.allow_changes = allow_changes
+        self.callbacks = callbacks
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        given = {"sample_weight": sample_weight, "groups": groups}
+        params = {name: np.asarray(value) for name, value in given.items() if value is not None}
+        # We know where each of these goes, so no family has to request it.
+        with config_context(enable_metadata_routing=False):
+            session = AutoSession(self, X, y, params)
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+            self.study_, self.splits_ = session.study, session.problem.data.splits
+            try:
+                session.run()
+            except KeyboardInterrupt:
+                # The standings so far stay within reach, though without a model.
+                if any(trial.can_win for trial in session.trials()):
+                    self._summarise(session, {})
+                raise
+            self._refit(session)
+        session.budget.warn_of_overrun()
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._best().predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """By the metric of the search, so that higher is better."""
+        scoring = AutoScoring(self._best(), self.scoring, is_classifier(self))
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return scoring.score(self._best(), Rows(X, y, score_params=weights))[SINGLE]
+
+    def untuned(self, family: str) -> Any:
+        """An unfitted model of the family with its library's defaults, which takes raw tables."""
+        model = self._family(family).model(is_classifier(self))
+        return EncodedBooster(model) if adapter_for(model) else model
+
+    def search_for(self, family: str, X: Any, y: Any) -> tuple[Any, Any]:
+        """A built-in family's estimator and space on this table, for `SearchCV` or `compare`."""
+        search = clone(self).set_params(families=[family], space=None, store=None, executor=None)
+        with config_context(enable_metadata_routing=False):
+            [entry] = AutoSession(search.set_params(cv=None), X, y, {}).entries
+        return entry.for_search()
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._best().n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self._best().feature_names_in_
+
+    def __sklearn_clone__(self) -> Self:
+        return BaseEstimator.__sklearn_clone__(clonable(self))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_estimator_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def _family(self, name: str) -> Family:
+        own = read_families(self.families, None, is_classifier(self))
+        found = (family for family in own if family.name == name)
+        return next(found, None) or read_families([name], None, is_classifier(self))[0]
+
+    def _refit(self, session: AutoSession) -> None:
+        start = time.perf_counter()
+        mixture, members = session.refit(self._refits - 1)
+        self.best_estimator_, self.best_score_ = members[0], mixture.score
+        if len(members) > 1:
+            ensemble = Ensemble([copy_model(m) for m in members], list(mixture.weights.values()))
+            self.best_estimator_ = ensemble.adopt(members, session.problem.data.rows.X)
+        self.refit_time_ = time.perf_counter() - start
+        self.ensemble_ = members_table(mixture.weights)
+        self._summarise(session, mixture.weights)
+        if failed := [trial for trial in session.trials() if trial.error]:
+            warnings.warn(
+                f"{len(failed)} trials failed. The first, with {failed[0].params}, gave "
+                f"{failed[0].error}",
+                FitFailedWarning,
+                stacklevel=3,
+            )
+
+    def _summarise(self, session: AutoSession, weights: dict[Trial, float]) -> None:
+        trials, names = session.trials(), [family.name for family in session.families]
+        best = session.contest.candidates.ranked()[0]
+        self.best_params_, self.best_single_score_ = dict(best.params), best.values[0]
+        reasons = session.unsuited | session.contest.schedule.passed_over
+        self.leaderboard_: pd.DataFrame = leaderboard(names, trials, weights, reasons, self.splits_)
+
+
+class AutoMLClassifier(ClassifierMixin, _AutoML):
+    __doc__ = _AutoML.__doc__
+    score = _AutoML.score
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._best().predict_proba(X)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self._best().classes_
+
+
+class AutoMLRegressor(RegressorMixin, _AutoML):
+    __doc__ = _AutoML.__doc__
+    score = _AutoML.score

@@ -1,0 +1,57 @@
+"""Check the table and the target, and choose the folds."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.utils.validation import column_or_1d
+
+# From this many rows on, three folds are sure enough, and a trial costs half as much.
+LARGE_TABLE = 20_000
+
+
+def checked_table(X: Any) -> Any:
+    if sparse.issparse(X):
+        raise TypeError(
+            "AutoML does not take sparse input. Pass X.toarray() if that fits in memory, or "
+            "use hpo.SearchCV with an estimator that does."
+        )
+    if np.ndim(X) != 2 or 0 in np.shape(X):
+        raise ValueError(
+            f"X must be a table with rows and columns, but has shape {np.shape(X)}. "
+            "For a single column, pass a DataFrame or X.reshape(-1, 1)."
+        )
+    return X if isinstance(X, pd.DataFrame | np.ndarray) else pd.DataFrame(X).to_numpy()
+
+
+def checked_target(y: Any, classifies: bool) -> np.ndarray:
+    if y is None:
+        raise ValueError("AutoML requires y to be passed, but the target y is None.")
+    y = column_or_1d(np.asarray(y), warn=True)
+    if y.dtype == object:
+        y = np.asarray(pd.Series(y).infer_objects())
+    if pd.isna(y).any():
+        # The check that all estimators share reports these.
+        return y
+    if not classifies:
+        if y.dtype.kind not in "biuf":
+            raise ValueError("y does not hold numbers. For labels, use AutoMLClassifier.")
+        return y.astype(float)
+    if y.dtype.kind == "f" and (y != y.round()).any():
+        raise ValueError("y holds continuous numbers, not labels. Use AutoMLRegressor.")
+    if len({type(label) for label in pd.unique(y)}) > 1:
+        raise ValueError("y mixes labels of several types. Make them all text: y.astype(str).")
+    if len(pd.unique(y)) < 2:
+        raise ValueError("y holds only one class. A classifier needs at least two.")
+    return y
+
+
+def folds_for(cv: Any, rows: int, classifies: bool, groups: Any) -> Any:
+    """A count means shuffled folds, since tables often come sorted by their target."""
+    cv = (5 if rows < LARGE_TABLE else 3) if cv is None else cv
+    if not isinstance(cv, Integral) or groups is not None:
+        return cv
+    return (StratifiedKFold if classifies else KFold)(cv, shuffle=True)

@@ -1,0 +1,71 @@
+"""Score out-of-fold predictions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hpo.boosting.stages import Prediction
+from hpo.evaluation import metrics
+from hpo.evaluation.dataset import Dataset, Rows
+from hpo.evaluation.scoring import SINGLE, Scoring
+from hpo.evaluation.stage_scoring import StageScorer
+
+# An array for each fold: numbers, or a probability for each class in its training rows.
+Predictions = Sequence[np.ndarray]
+
+
+class AutoScoring(Scoring):
+    """One metric: by default log loss or RMSE."""
+
+    def __init__(self, estimator: Any, scoring: Any, classifies: bool) -> None:
+        if isinstance(scoring, list | tuple | set | dict):
+            raise ValueError(f"AutoML follows one metric, so name one; got scoring={scoring!r}.")
+        default = "neg_log_loss" if classifies else "neg_root_mean_squared_error"
+        self.spec = default if scoring is None else scoring
+        super().__init__(estimator, self.spec)
+        if self.spec == "neg_log_loss":
+            self.scorer = _neg_log_loss
+
+
+def _neg_log_loss(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """scikit-learn's scorer refuses a fold that lacks a class, as one with a rare class will.
+
+    Rows of a class that the model never saw are left out, since they would cost all models alike.
+    """
+    truth = pd.Index(model.classes_).get_indexer(np.ravel(y))
+    seen = truth >= 0
+    weights = None if sample_weight is None else np.asarray(sample_weight)[seen]
+    return metrics.neg_log_loss(truth[seen], Prediction(model.predict_proba(X)[seen]), weights)
+
+
+class Fold:
+    """One fold's validation rows. `truth` is a number, or the column of the right probability."""
+
+    def __init__(self, data: Dataset, scoring: Scoring, index: int) -> None:
+        train, test = data.splits[index]
+        y, weights = np.asarray(data.rows.y), data.rows.score_params.get("sample_weight")
+        given = {} if weights is None else {"sample_weight": np.asarray(weights)[test]}
+        self.classes = np.unique(y[train]) if data.classifies else None
+        self._scorer = StageScorer(scoring, Rows(None, y[test], score_params=given), self.classes)
+        self.truth = y[test]
+        #: They sum to 1, because each fold counts alike in a trial's score.
+        self.weights = given.get("sample_weight", np.ones(len(test))).astype(float)
+        if self.classes is not None:
+            self.truth = pd.Index(self.classes).get_indexer(self.truth)
+            self.weights[self.truth < 0] = 0
+        self.weights /= self.weights.sum() or 1
+
+    def score(self, predicted: np.ndarray) -> float:
+        return self._scorer.score(Prediction(predicted), True, None)[SINGLE]
+
+    def outcomes(self, predicted: np.ndarray) -> np.ndarray:
+        """For each row, its error or the probability of its class. Both average as models do."""
+        if self.classes is None:
+            return predicted - self.truth
+        return predicted[np.arange(len(predicted)), self.truth]
+
+
+def mean_score(folds: Sequence[Fold], predictions: Predictions) -> float:
+    return float(np.mean([f.score(p) for f, p in zip(folds, predictions, strict=True)]))

@@ -1,0 +1,73 @@
+"""How each family did."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from hpo.estimators.automl.joint_space import FAMILY, unqualified
+from hpo.evaluation.dataset import Split
+from hpo_strategies import Trial
+
+
+def members_table(weights: Mapping[Trial, float]) -> pd.DataFrame:
+    rows = [
+        {FAMILY: trial.params[FAMILY], "weight": weight} | _facts(trial)
+        for trial, weight in weights.items()
+    ]
+    return pd.DataFrame(rows)
+
+
+def leaderboard(
+    names: Sequence[str],
+    trials: Sequence[Trial],
+    weights: Mapping[Trial, float],
+    reasons: Mapping[str, str],
+    splits: Sequence[Split],
+) -> pd.DataFrame:
+    """A row for each family, best first. `reasons` say why a family was not tried."""
+    best = _best(trials)
+    assert best is not None, "a search without a result has raised"
+    rows = []
+    for name in names:
+        own = [trial for trial in trials if trial.params[FAMILY] == name]
+        leader = _best(own)
+        row = {FAMILY: name, "score": np.nan}
+        row["tied"] = leader is not None and _is_tied(leader, best, splits)
+        row["weight"] = float(sum(weights.get(trial, 0) for trial in own))
+        row |= {"trials": len(own), "seconds": float(sum(trial.cost for trial in own))}
+        row["note"] = "" if leader else _excuse(own, reasons.get(name))
+        rows.append(row | (_facts(leader) if leader else {"trial": None, "params": None}))
+    board = pd.DataFrame(rows).astype({"trial": "Int64"})
+    return board.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+
+
+def _best(trials: Sequence[Trial]) -> Trial | None:
+    able = (trial for trial in trials if trial.can_win)
+    return max(able, key=lambda trial: (trial.values, -trial.number), default=None)
+
+
+def _facts(trial: Trial) -> dict[str, Any]:
+    params = unqualified(trial.params[FAMILY], trial.params)
+    return {"score": trial.values[0], "trial": trial.number, "params": params}
+
+
+def _excuse(trials: Sequence[Trial], reason: str | None) -> str:
+    if errors := [trial.error for trial in trials if trial.error]:
+        return f"Failed: {errors[0].splitlines()[0]}"
+    return reason or "The budget ended before it had a full trial."
+
+
+def _is_tied(trial: Trial, best: Trial, splits: Sequence[Split]) -> bool:
+    """A paired t-test at 5%, widened as folds share training rows (Nadeau and Bengio, 2003)."""
+    ours, theirs = (
+        [next(iter(f["test"].values())) for f in t.details["folds"]] for t in (trial, best)
+    )
+    if len(ours) < 2 or len(ours) != len(theirs):
+        return trial.values == best.values
+    gaps = np.subtract(theirs, ours)
+    overlap = np.mean([len(test) / len(train) for train, test in splits])
+    error = gaps.std(ddof=1) * np.sqrt(1 / len(gaps) + overlap)
+    return bool(gaps.mean() <= stats.t.ppf(0.95, len(gaps) - 1) * error)

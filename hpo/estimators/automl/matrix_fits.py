@@ -1,0 +1,94 @@
+"""Cross-validate a `Prepared` model on matrices that all trials and families share."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+
+from hpo.estimators.automl.calibration import Calibration, calibrate, choose_calibration
+from hpo.estimators.automl.judging import Fold
+from hpo.evaluation.dataset import Rows
+from hpo.evaluation.outcome import conclude, with_settings
+from hpo.evaluation.problem import FoldScore, Problem
+from hpo.evaluation.procedures import race_folds
+from hpo.evaluation.racing import Race
+from hpo.evaluation.scoring import SINGLE
+from hpo.study.evaluator import Evaluation
+from hpo.workers import Result, Task
+from hpo_strategies import Trial
+
+
+@dataclass(frozen=True)
+class RawFold:
+    output: np.ndarray
+    #: The classes' shares of the training rows.
+    shares: np.ndarray | None
+    fit_time: float
+    score_time: float
+
+
+def fit_matrix(problem: Problem, params: dict[str, Any], fold: int, fidelity: float) -> RawFold:
+    model = problem.build(params)
+
+    def encode() -> tuple[Rows, np.ndarray]:
+        train, test = problem.data.fold(fold, fidelity)
+        encoder, matrix = model.encode(train.X, train.y)
+        return Rows(matrix, train.y, train.fit_params), encoder.transform(test.X)
+
+    shelved = problem.transformed.borrow((fold, fidelity, model.scaling), encode)
+    with config_context(**problem.config), shelved as (train, test):
+        start = time.perf_counter()
+        model.fit_matrix(train.X, train.y, **train.fit_params)
+        fitted = time.perf_counter()
+        output = model.raw_output(test)
+    shares = getattr(model, "shares_", None)
+    return RawFold(output, shares, fitted - start, time.perf_counter() - fitted)
+
+
+def matrix_fits(
+    problem: Problem, trial: Trial, race: Race, folds: Sequence[Fold], calibrates: bool
+) -> Evaluation:
+    """Like a booster's round count, the calibration is one for all folds, chosen on them."""
+
+    def task(fold: int, _: list[Result]) -> Task:
+        return Task(fit_matrix, (trial.params, fold, 1.0))
+
+    def scored(results: list[Result]) -> tuple[Calibration | None, list[FoldScore]]:
+        raw: list[RawFold] = [result.value for result in results]
+        how = _calibration(raw, folds) if calibrates else None
+        return how, [_score(each, fold, how) for each, fold in zip(raw, folds, strict=False)]
+
+    def running(results: list[Result]) -> float:
+        return float(np.mean([fold.test[SINGLE] for fold in scored(results)[1]]))
+
+    try:
+        results, estimate = yield from race_folds(race, len(folds), task, running)
+        if failed := [result for result in results if result.error]:
+            return [conclude(trial, failed, problem.scoring)]
+        how, scores = scored(results)
+    except ValueError as error:
+        # A metric that refuses these predictions fails the trial, as it would in a worker.
+        return [conclude(trial, [Result.of_error(error)], problem.scoring)]
+    trial = trial if how is None else with_settings(trial, {"calibration": how})
+    return [conclude(trial, [Result(fold) for fold in scores], problem.scoring, estimate)]
+
+
+def _score(raw: RawFold, fold: Fold, how: Calibration | None) -> FoldScore:
+    predicted = raw.output if raw.shares is None else calibrate(raw.output, raw.shares, how)
+    return FoldScore({SINGLE: fold.score(predicted)}, None, raw.fit_time, raw.score_time, predicted)
+
+
+def _calibration(raw: Sequence[RawFold], folds: Sequence[Fold]) -> Calibration:
+    width = max(each.output.shape[1] for each in raw)
+    padded = []
+    for each in raw:
+        assert each.shares is not None, "only classifiers are calibrated"
+        absent = (0, width - len(each.shares))
+        shares = np.pad(each.shares, absent, constant_values=1e-9)
+        padded.append((np.pad(each.output, [(0, 0), absent]), shares))
+    done = folds[: len(raw)]
+    truth = np.concatenate([fold.truth for fold in done])
+    return choose_calibration(padded, truth, np.concatenate([fold.weights for fold in done]))

@@ -1,0 +1,112 @@
+"""An estimator of numbers, together with the preprocessing that it needs."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.svm import SVC
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from hpo.estimators.automl.calibration import Calibration, calibrate, probabilities_from_margins
+from hpo.estimators.automl.matrix import MatrixEncoder
+
+
+class TakesTables(MetaEstimatorMixin, BaseEstimator):
+    """What the models that AutoML returns have in common."""
+
+    predict: Any
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        metric = accuracy_score if is_classifier(self) else r2_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    def _note_input(self, X: Any) -> None:
+        self.n_features_in_ = np.shape(X)[1]
+        if isinstance(X, pd.DataFrame):
+            self.feature_names_in_ = np.asarray(X.columns, dtype=object)
+
+
+class Prepared(TakesTables):
+    """Takes text, categories, dates and gaps. `estimator_` is the fitted estimator.
+
+    Args:
+        scaling: "standard", "ranks", or "none" for trees.
+        calibration: A classifier's (sharpness, floor), or None to leave its probabilities alone.
+    """
+
+    def __init__(
+        self, estimator: Any, scaling: str = "standard", calibration: Calibration | None = None
+    ) -> None:
+        self.estimator = estimator
+        self.scaling = scaling
+        self.calibration = calibration
+
+    def set_params(self, **params: Any) -> Self:
+        """The estimator's own names work too."""
+        ours = self.get_params()
+        super().set_params(**{name: params.pop(name) for name in list(params) if name in ours})
+        self.estimator.set_params(**params)
+        return self
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        self._note_input(X)
+        self.encoder_, matrix = self.encode(X, y)
+        return self.fit_matrix(matrix, y, sample_weight)
+
+    def encode(self, X: Any, y: Any) -> tuple[MatrixEncoder, np.ndarray]:
+        target = np.unique(y, return_inverse=True)[1] if is_classifier(self) else y
+        encoder = MatrixEncoder(self.scaling)
+        return encoder, encoder.fit_transform(X, np.ravel(target).astype(float))
+
+    def fit_matrix(self, matrix: np.ndarray, y: Any, sample_weight: Any = None) -> Self:
+        model = clone(self.estimator)
+        if isinstance(model, SVC):
+            model.set_params(decision_function_shape="ovo")
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        with warnings.catch_warnings():
+            # A fit that stopped early is judged by its score, like any other.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            self.estimator_ = model.fit(matrix, y, **weights)
+        if is_classifier(self):
+            self.classes_, codes = np.unique(y, return_inverse=True)
+            totals = np.bincount(codes, sample_weight)
+            self.shares_ = np.maximum(totals / totals.sum(), 1e-9)
+        return self
+
+    def raw_output(self, matrix: np.ndarray) -> np.ndarray:
+        """Numbers, or probabilities before their calibration."""
+        model = self.estimator_
+        if not is_classifier(self):
+            return model.predict(matrix)
+        if hasattr(model, "predict_proba"):
+            return model.predict_proba(matrix)
+        return probabilities_from_margins(model.decision_function(matrix), len(self.classes_))
+
+    def _gives_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba") or isinstance(self.estimator, SVC)
+
+    def predict(self, X: Any) -> np.ndarray:
+        if not self._gives_probabilities():
+            return self.estimator_.predict(self._matrix(X))
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return calibrate(self.raw_output(self._matrix(X)), self.shares_, self.calibration)
+
+    @available_if(lambda s: not s._gives_probabilities() and s.estimator.decision_function)
+    def decision_function(self, X: Any) -> np.ndarray:
+        return self.estimator_.decision_function(self._matrix(X))
+
+    def _matrix(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.encoder_.transform(X)
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.estimator)

@@ -1,0 +1,124 @@
+"""What every estimator's `fit` does on the way from its arguments to a running study."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from sklearn import get_config
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags, indexable
+from sklearn.utils.metadata_routing import process_routing
+
+from hpo.estimators import checks, fingerprints, splits
+from hpo.evaluation.dataset import Dataset, Rows, count_rows
+from hpo.evaluation.plan import Pace
+from hpo.evaluation.problem import Problem
+from hpo.evaluation.scoring import Scoring
+from hpo.study.budget import Budget
+from hpo.study.evaluator import Evaluator
+from hpo.study.handles import unwrap
+from hpo.study.identity import digest
+from hpo.study.study import Study, as_seed
+from hpo.workers import Resources, count_workers
+from hpo_spaces import Space
+from hpo_strategies import as_strategy
+
+
+class BaseSession:
+    """Everything that can be refused is refused here, before any fit and before the store opens.
+
+    `search` is the estimator whose options are read.
+    """
+
+    problem: Problem
+    resources: Resources
+    study: Study
+
+    def __init__(self, search: Any, budget: Budget) -> None:
+        self._search, self.budget = search, budget
+        self._strategy = as_strategy(search.strategy)
+        self._adaptive: bool = getattr(self._strategy, "adaptive", True)
+
+    def evaluator(self) -> Evaluator:
+        raise NotImplementedError
+
+    def run(self) -> None:
+        callbacks, verbose = self._search.callbacks or (), self._search.verbose
+        self.study.run(self.evaluator(), self.budget, self.resources, callbacks, verbose)
+
+    def _pose(
+        self, estimator: Any, scoring: Scoring, cv: Any, X: Any, y: Any, params: dict[str, Any]
+    ) -> Problem:
+        checks.check_data(estimator, X, y, params)
+        self._params = params
+        rows, self._split_params = self._route(scoring, *indexable(X, y), params)
+        classifies, seed = is_classifier(estimator), as_seed(self._search.random_state)
+        self._splitter = splits.splitter_for(
+            cv, rows.y, classifies, self._split_params.get("groups")
+        )
+        folds = splits.make_splits(self._splitter, rows.X, rows.y, self._split_params, seed)
+        data = Dataset(rows, folds, classifies, get_tags(estimator).input_tags.pairwise)
+        return Problem(estimator, data, scoring, seed)
+
+    def _route(
+        self, scoring: Scoring, X: Any, y: Any, params: dict[str, Any]
+    ) -> tuple[Rows, dict[str, Any]]:
+        """Share out the fit parameters to the estimator, the scorer and the splitter."""
+        params = {k: indexable(v)[0] if count_rows(v) else v for k, v in params.items()}
+        if get_config()["enable_metadata_routing"]:
+            routed = process_routing(self._search, "fit", **params)
+            rows = Rows(X, y, dict(routed.estimator.fit), dict(routed.scorer.score))
+            return rows, dict(routed.splitter.split)
+        groups, weights = params.pop("groups", None), params.get("sample_weight")
+        scored = (
+            {"sample_weight": weights} if weights is not None and scoring.takes_weights() else {}
+        )
+        return Rows(X, y, params, scored), {"groups": groups}
+
+    def _resources_for(
+        self, releases_gil: bool, threads_each: int = 1, uses_gpu: bool = False
+    ) -> Resources:
+        search = self._search
+        if search.executor is not None:
+            return Resources.of_cluster(unwrap(search.executor))
+        workers = count_workers(search.n_jobs, threads_each)
+        isolate = search.isolate or search.trial_timeout is not None
+        return Resources(1 if uses_gpu else workers, isolate, releases_gil)
+
+    def _open_study(
+        self, space: Space, title: str, describe: Callable[[], dict[str, str]], **options: Any
+    ) -> Study:
+        """`describe` gives what the results depend on, besides the data and the folds."""
+        search, problem, data = self._search, self.problem, self.problem.data
+        name, identity = search.name, {}
+        if search.store is not None:
+            identity = {
+                "data": fingerprints.describe_data(data.rows.X, data.rows.y, self._params),
+                "folds": fingerprints.describe_folds(self._splitter, data, self._split_params),
+                **describe(),
+            }
+            # Clones fitted on other rows, as in nested cross-validation, each get their own.
+            name = f"{title}-{digest(identity['data'])}" if name is None else name
+        study = Study(
+            space,
+            strategy=self._strategy,
+            direction="maximize",
+            random_state=problem.seed,
+            store=search.store,
+            name=name,
+            identity=identity,
+            allow_changes=search.allow_changes,
+            **options,
+        )
+        if identity:
+            key = f"splits {digest(identity['data'] + identity['folds'])}"
+            data = replace(data, splits=splits.unpack(study.keep(key, splits.pack(data.splits))))
+        self.problem = replace(problem, data=data, seed=study.seed, threads=self.resources.threads)
+        return study
+
+    def _pace(self, refits: float) -> Pace:
+        data, resources = self.problem.data, self.resources
+        fold_rows = sum(len(train) for train, _ in data.splits) / len(data.splits)
+        # Many learners take more than twice the time for twice the rows.
+        refit = refits * float(((count_rows(data.rows.X) or 1) / fold_rows) ** 1.5)
+        return Pace(self.budget, resources.workers, len(data.splits), refit, resources.runs_inline)
