@@ -8,7 +8,7 @@ import numpy as np
 # A curve changes on the scale of the rounds so far, so checkpoints can grow apart.
 CHECKPOINT_GROWTH = 0.07
 # Rounds past a fold's best, as a share of it. Other folds may peak that much later.
-MARGIN = 0.25
+MARGIN = 0.3
 
 
 def checkpoints(cap: int, rate: float) -> list[int]:
@@ -21,7 +21,7 @@ def checkpoints(cap: int, rate: float) -> list[int]:
 
 
 def default_patience(rate: float) -> int:
-    return max(math.ceil(1.5 / rate), 5)
+    return max(math.ceil(2 / rate), 10)
 
 
 def horizon(best: int, patience: int) -> int:

@@ -25,19 +25,26 @@ from hpo.evaluation.racing import Race
 from hpo.study.evaluator import Request
 from hpo_strategies import History, State, Trial, predict_losses
 
-PILOT_RATE, HIGHEST_RATE, LOWEST_EXPLORING_RATE, LOWEST_RATE = 0.25, 0.5, 0.05, 0.01
+PILOT_RATE, HIGHEST_RATE, LOWEST_EXPLORING_RATE, LOWEST_RATE = 0.2, 0.5, 0.05, 0.01
 # A rate counts as lower than another only below this share of it.
 CLEARLY_LOWER = 0.7
 # With no time budget, trials explore at the first rate, and every tenth confirms at the second.
-COUNTED_RATE, COUNTED_CONFIRMING_RATE, CONFIRM_EVERY = 0.12, 0.03, 10
-# Shares of the time budget: the most for one exploring trial, for one fold of the estimator as
-# given, and for all confirmations.
-TRIAL_SHARE, GIVEN_SHARE, CONFIRM_SHARE = 0.2, 0.2, 0.55
-CONFIRMATIONS = 4
+COUNTED_RATE, INTERIM_RATE, CONFIRM_EVERY = 0.12, 0.03, 10
+# The most of the time budget for one exploring trial, and for the estimator as given.
+TRIAL_SHARE, GIVEN_SHARE = 0.2, 0.35
+EXPLORING_SHARE = 0.45
+# (how many, at what rate, within what share of the budget). Nearly all that a lower rate gains
+# comes on the way down to the first, so that is worth more of the time than the rest.
+CONFIRMATIONS = [(1, 0.04, 0.65), (3, LOWEST_RATE, 0.45)]
+LEADERS = 10
 # Exploring gets fewer rows if fewer unraced trials than the first number would fit, and a lower
 # rate if more than the second would.
 FEW_TRIALS, MANY_TRIALS = 8, 25
 LARGE_TABLE, LEAST_ROWS = 10_000, 4_000
+# The best of hundreds of trials owes its lead to luck, and would outscore confirmed models that
+# do better on new rows. So when there are that many they leave some rows out, and cannot win.
+SCOUTING = 0.9
+INTERIM_CONFIRMATIONS = (40, 160, 640, 2560)
 
 
 @dataclass(frozen=True)
@@ -88,14 +95,14 @@ class BoostingPlan(Plan):
             self._level, self._is_level_set = self._choose_level(self._pilot, trials), True
         if self._may_sample and not self._is_level_set and not trials[0].state.finished:
             return None
-        if confirmation := self._confirmation(history, trials):
-            return confirmation
-        if self._is_too_late():
-            return None
         if self._pilot is not None and self._is_on_level(self._pilot):
             starts = [start for start in starts if start != proposed(self._pilot)]
-        fresh = (start for start in starts if history.space.encode(start) not in history)
-        return replace(self._level, params=next(fresh, None))
+        start = next((s for s in starts if history.space.encode(s) not in history), None)
+        # No other trials gain as much for their time as the portfolio's.
+        is_opening = start is not None and self.pace.budget.seconds_left() >= self._share(0.5)
+        if not is_opening and (confirmation := self._confirmation(history, trials)):
+            return confirmation
+        return None if self._is_too_late() else replace(self._level, params=start)
 
     def tier(self, trial: Trial) -> Hashable:
         return trial.fidelity, self._rate(trial.settings), bool(proposed(trial))
@@ -104,7 +111,7 @@ class BoostingPlan(Plan):
         if proposed(trial) or not (self.racing and self.best and self._pilot):
             return super().race_for(trial)
         # The estimator as given is scored in full, unless that takes a real part of the time.
-        is_cheap = self.pace.folds * self._given_seconds(self._pilot) < self._share(0.05)
+        is_cheap = self._given_seconds(self._pilot) < self._share(0.05)
         return Race() if is_cheap else Race([self.best])
 
     def round_search(self, trial: Trial, recipe: Recipe) -> RoundSearch | None:
@@ -112,7 +119,7 @@ class BoostingPlan(Plan):
             return super().round_search(trial, recipe)
         rate, allowance = recipe.adapter.rate, self.fold_allowance()
         patience = self._patience or recipe.adapter.patience or default_patience(rate)
-        search = RoundSearch(int(np.clip(150 / rate, 1000, 20_000)), patience, thorough=False)
+        search = RoundSearch(int(np.clip(300 / rate, 1500, 20_000)), patience, thorough=False)
         parent = next((p for p in self._leaders() if proposed(p) == proposed(trial)), None)
         if trial.vector is None and parent is not None:
             # One fold alone often stops too early, and the parent has seen them all.
@@ -139,7 +146,8 @@ class BoostingPlan(Plan):
         return self.tier(trial) == (self._level.fidelity, self._rate(self._level.settings), True)
 
     def _given_seconds(self, pilot: Trial) -> float:
-        return Cost.of(pilot).with_default_trees(self._opening.given_rounds)
+        fits_in_a_row = math.ceil(self.pace.folds / self.pace.workers)
+        return fits_in_a_row * Cost.of(pilot).with_default_trees(self._opening.given_rounds)
 
     def _is_due_as_given(self, trials: list[Trial]) -> bool:
         if self._opening.given is None or not all(map(proposed, trials)):
@@ -156,17 +164,23 @@ class BoostingPlan(Plan):
         cost = Cost.of(pilot)
         # A pilot that ran out of time shows only the cost of a round.
         seconds = cost.on_all_rows(max(100 / cost.rounds, 1.5) if cost.was_cut else 1)
-        affordable = self._share(1 - CONFIRM_SHARE) * self.pace.workers / self.pace.folds / seconds
+        affordable = self._share(EXPLORING_SHARE) * self.pace.workers / self.pace.folds / seconds
         if affordable < FEW_TRIALS and self._may_sample:
             share = max(affordable / FEW_TRIALS, LEAST_ROWS / self._rows)
             return self._at(PILOT_RATE, round(share, 4) if share < 0.6 else 1.0)
         rate = max(PILOT_RATE * (MANY_TRIALS / affordable) ** 0.7, LOWEST_EXPLORING_RATE)
-        return self._at(rate if rate < CLEARLY_LOWER * PILOT_RATE else PILOT_RATE)
+        if rate > CLEARLY_LOWER * PILOT_RATE:
+            return self._at(PILOT_RATE)
+        budget = self.pace.budget
+        may_end_early = (budget.n_trials, budget.patience, budget.target) != (None, None, None)
+        return self._at(rate, 1.0 if may_end_early or self._opening.rate_name is None else SCOUTING)
 
     def _leaders(self) -> list[Trial]:
         known = dict.fromkeys([*self._explored, *filter(None, [self._pilot])])
         alike = [trial for trial in known if self._is_on_level(trial)] or list(known)
-        return sorted(alike, key=lambda trial: -trial.values[0])[: 2 * CONFIRMATIONS + 2]
+        # Equal scores come from configurations that differ only in what has no effect.
+        distinct = {trial.values[0]: trial for trial in reversed(alike)}
+        return [distinct[score] for score in sorted(distinct, reverse=True)[:LEADERS]]
 
     def _denoised(self, leaders: list[Trial], history: History) -> list[Trial]:
         """The best observed score is partly luck, so the surrogate's smoother view counts too."""
@@ -184,8 +198,10 @@ class BoostingPlan(Plan):
     def _confirmation(self, history: History, trials: list[Trial]) -> Request | None:
         leaders = self._leaders()
         is_counted = not self.pace.timed or self.pace.budget.n_trials is not None
-        is_tenth = is_counted and len(trials) % CONFIRM_EVERY == CONFIRM_EVERY - 1
-        if not leaders or not (is_tenth or self._is_time_to_confirm(leaders[0])):
+        is_interim = is_counted and len(trials) % CONFIRM_EVERY == CONFIRM_EVERY - 1
+        # Scouts cannot win, so a long search that is interrupted must have confirmed some.
+        is_interim |= self._level.fidelity < 1 and len(trials) in INTERIM_CONFIRMATIONS
+        if not leaders or not (is_interim or self._is_time_to_confirm(leaders[0])):
             return None
         earlier = [trial for trial in trials if trial.vector is None and proposed(trial)]
         if (
@@ -193,9 +209,10 @@ class BoostingPlan(Plan):
             > self.pace.workers // self.pace.folds
         ):
             return None
-        for leader in self._denoised(leaders, history)[: 1 if is_tenth else None]:
-            slowdown = Cost.of(leader).slowdown_within(self.fold_allowance())
-            lowest = COUNTED_CONFIRMING_RATE if is_tenth else LOWEST_RATE
+        for leader in self._denoised(leaders, history)[: 1 if is_interim else None]:
+            share = self.pace.seconds_a_fold(self._share(TRIAL_SHARE)) if is_interim else math.inf
+            slowdown = Cost.of(leader).slowdown_within(min(self.fold_allowance(), share))
+            lowest = INTERIM_RATE if is_interim else LOWEST_RATE
             rate = min(max(self._rate(leader.settings) / slowdown, lowest), HIGHEST_RATE)
             request = replace(self._at(rate), params=proposed(leader), comparable=False)
             if not any(self._covers(trial, request) for trial in [leader, *earlier]):
@@ -203,10 +220,12 @@ class BoostingPlan(Plan):
         return None
 
     def _is_time_to_confirm(self, leader: Trial) -> bool:
-        slowdown = self._rate(leader.settings) / LOWEST_RATE if self._opening.rate_name else 1
-        each = Cost.of(leader).on_all_rows(slowdown) / self.pace.seconds_a_fold(1)
-        reserved = min(CONFIRMATIONS * each, self._share(CONFIRM_SHARE))
-        return self.pace.budget.seconds_left() <= reserved
+        def reserved(count: int, rate: float, share: float) -> float:
+            slowdown = self._rate(leader.settings) / self._rate(self._at(rate).settings)
+            each = Cost.of(leader).on_all_rows(slowdown) / self.pace.seconds_a_fold(1)
+            return min(count * each, self._share(share))
+
+        return self.pace.budget.seconds_left() <= max(reserved(*wish) for wish in CONFIRMATIONS)
 
     def _covers(self, trial: Trial, request: Request) -> bool:
         """Whether the request would add nothing to that trial."""

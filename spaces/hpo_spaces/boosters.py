@@ -26,7 +26,7 @@ def xgboost_space(shape: Shape) -> dict[str, Any]:
         "max_depth": Integer(2, 14, log=True),
         "subsample": Float(0.4, 1.0),
         "sampling_method": ["uniform", "gradient_based"],
-        "reg_lambda": Float(0.03, 50.0, log=True),
+        "reg_lambda": Float(0.03, 30.0, log=True),
         # In regression every row weighs 1, so a lower minimum is no minimum.
         "min_child_weight": Float(0.01 if shape.classifies else 1.0, 40.0, log=True),
     }
@@ -66,6 +66,9 @@ def catboost_space(shape: Shape) -> dict[str, Any]:
         "l2_leaf_reg": Float(0.1, 30.0, log=True),
         "random_strength": Float(0.1, 10.0, log=True),
     }
+    if shape.classifies:
+        # Left unset, this would depend on the round count.
+        space["leaf_estimation_iterations"] = [1, 5]
     if shape.columns > 1:
         space["rsm"] = _columns_a_split(shape)
     if shape.levels > 2:
@@ -103,6 +106,8 @@ def _columns_a_split(shape: Shape) -> Float:
 def _bins(name: str, shape: Shape, most: int) -> dict[str, Any]:
     if shape.distinct <= FEWEST_BINS * 2:
         return {}
+    # On a small table more than 255 gain nothing, and make deep trees slow.
+    most = most if shape.rows >= 6000 else min(most, 255)
     # Few values, since each needs its own prepared copy of the folds.
     counts = [count for count in (FEWEST_BINS, 96, 255) if count < min(shape.distinct, most)]
     return {name: [*counts, min(shape.distinct, most)]}

@@ -31,7 +31,7 @@ def nearest(start: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:
 def _nearest(value: Any, values: Any) -> Any:
     if not isinstance(values, Dimension):
         if value is None and len(values) > 2:
-            return values[(len(values) - 1) // 2]
+            return values[len(values) // 2]
         if type(value) is int and all(type(option) is int for option in values):
             return min(values, key=lambda option: abs(np.log((option + 1) / (value + 1))))
         return value if value in values else values[0]
