@@ -13,6 +13,18 @@ if TYPE_CHECKING:
     from hpo.estimators.boosting import BoostingRegressor as BoostingRegressor
     from hpo.estimators.saved import load_model as load_model
     from hpo.estimators.search import SearchCV as SearchCV
+    from hpo.reporting.model_plots import plot_confusion as plot_confusion
+    from hpo.reporting.model_plots import plot_influence as plot_influence
+    from hpo.reporting.model_plots import plot_residuals as plot_residuals
+    from hpo.reporting.model_plots import plot_roc as plot_roc
+    from hpo.reporting.model_plots import threshold_table as threshold_table
+    from hpo.reporting.parameter_plots import plot_effect as plot_effect
+    from hpo.reporting.parameter_plots import plot_importance as plot_importance
+    from hpo.reporting.parameter_plots import plot_parallel as plot_parallel
+    from hpo.reporting.report import write_report as write_report
+    from hpo.reporting.study_plots import plot_history as plot_history
+    from hpo.reporting.study_plots import plot_rounds as plot_rounds
+    from hpo.reporting.study_plots import plot_timeline as plot_timeline
     from hpo.study.functions import load_study as load_study
     from hpo.study.functions import maximize as maximize
     from hpo.study.functions import minimize as minimize
@@ -44,6 +56,12 @@ _EXPORTS = {
     "hpo.estimators.boosting": "BoostingClassifier BoostingRegressor",
     "hpo.estimators.saved": "load_model",
     "hpo.estimators.search": "SearchCV",
+    "hpo.reporting.model_plots": (
+        "plot_confusion plot_influence plot_residuals plot_roc threshold_table"
+    ),
+    "hpo.reporting.parameter_plots": "plot_effect plot_importance plot_parallel",
+    "hpo.reporting.report": "write_report",
+    "hpo.reporting.study_plots": "plot_history plot_rounds plot_timeline",
     "hpo.study.functions": "load_study maximize minimize",
     "hpo.study.store": "StoreError",
     "hpo.study.study": "AllTrialsFailed SpaceExhausted Study",

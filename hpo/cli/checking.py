@@ -1,0 +1,138 @@
+"""Hold the search's model against the untuned one and a naive guess, on the held-back rows."""
+
+import math
+import warnings
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from hpo import workers
+from hpo.cli.held_back import (
+    ClassPredictions,
+    Jackknife,
+    Predictions,
+    blocks_of,
+    influence,
+    predictions_of,
+)
+from hpo.cli.task import Task
+from hpo.cli.terminal import complain
+from hpo.estimators.automl.ensemble import weight_params
+from hpo.estimators.automl.joint_space import FAMILY
+from hpo.evaluation.dataset import Rows, seeded
+from hpo.reporting import answer
+from hpo.reporting.metric import Metric
+from hpo.tables import ValidationPlan
+
+ALSO_SHOWN = {
+    "binary": ("neg_log_loss", "roc_auc", "accuracy"),
+    "multiclass": ("neg_log_loss", "accuracy", "f1_macro"),
+    "regression": ("neg_root_mean_squared_error", "neg_mean_absolute_error", "r2"),
+}
+# Stands in where the winning family's defaults are too slow, as CatBoost's can be.
+QUICK_FAMILY = "xgboost"
+# Shares of the time budget, and the least seconds.
+UNTUNED_SHARE, UNTUNED_SECONDS = 0.1, 5.0
+INFLUENCE_SHARE, INFLUENCE_SECONDS = 0.02, 1.0
+UNTIMED_SECONDS = 600.0
+
+# Training rows, held-back rows, the number of classes and the seed.
+Sides = tuple[Rows, Rows, int, int]
+
+
+def check(
+    search: Any, task: Task, plan: ValidationPlan, seconds: float | None
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Return the result for the summary, and the held-back rows' truth and predictions."""
+    test, n_classes = task.rows(plan.test), len(task.labels)
+    sides = task.rows(plan.train), test, n_classes, search.random_state
+    # The worker starts while this process predicts.
+    with closing(workers.open_pool(sides, workers.Resources(isolate=True))) as pool:
+        made = {"tuned": predictions_of(search.best_estimator_, test.X, n_classes)}
+        allowance = max(INFLUENCE_SHARE * (seconds or UNTIMED_SECONDS), INFLUENCE_SECONDS)
+        drops = influence(search.best_estimator_, test, task.metric, n_classes, allowance)
+        family, made["untuned"] = _untuned(pool, search, sides, seconds)
+    made["baseline"] = fit_and_predict(sides, _naive(task))
+    result = _standings(search, task.metric) | {"untuned": family, "held_back_rows": len(test.y)}
+    result |= _scores(made, task, Jackknife(test, blocks_of(task.table, plan.test)))
+    result["influence"] = dict(sorted(drops.items(), key=lambda pair: -pair[1]))
+    arrays = {"y": test.y, "predicted": made["tuned"].values, **test.score_params}
+    if isinstance(made["tuned"], ClassPredictions):
+        arrays["probabilities"] = made["tuned"].probabilities
+    return {"verdict": answer.verdict(result, task.metric)} | result, arrays
+
+
+def fit_and_predict(sides: Sides, model: Any) -> Predictions:
+    train, test, n_classes, seed = sides
+    with seeded(seed), warnings.catch_warnings(action="ignore"):
+        model.fit(train.X, train.y, **weight_params(model, train.fit_params.get("sample_weight")))
+    return predictions_of(model, test.X, n_classes)
+
+
+def _untuned(
+    pool: workers.Pool, search: Any, sides: Sides, seconds: float | None
+) -> tuple[str, Predictions]:
+    family = search.best_params_[FAMILY]
+    timeout = seconds and max(UNTUNED_SHARE * seconds, UNTUNED_SECONDS)
+    while not pool.idle():
+        pool.collect(None)
+    limit = None if family == QUICK_FAMILY else timeout or search.trial_timeout
+    pool.submit(workers.Task(fit_and_predict, (search.untuned(family),), limit))
+    while not (ended := pool.collect(None)):
+        pass
+    [(_, result)] = ended
+    if result.error is None:
+        return family, result.value
+    is_late = isinstance(result.exception, TimeoutError)
+    cause = "takes too long" if is_late else f"failed ({result.error.splitlines()[0]})"
+    complain("note", f"Untuned {family} {cause}, so untuned {QUICK_FAMILY} stands in for it.")
+    return QUICK_FAMILY, fit_and_predict(sides, search.untuned(QUICK_FAMILY))
+
+
+def _naive(task: Task) -> Any:
+    if task.labels:
+        return DummyClassifier()
+    return DummyRegressor(strategy="median" if "absolute" in task.metric.scorer else "mean")
+
+
+def _scores(made: dict[str, Predictions], task: Task, jackknife: Jackknife) -> dict[str, Any]:
+    shown = [task.metric, *map(Metric, ALSO_SHOWN[str(task.table.schema.task)])]
+    scores = {
+        m: {who: jackknife.scores(m, made[who]) for who in made} for m in dict.fromkeys(shown)
+    }
+    followed = scores[task.metric]
+    return {
+        "held_back": {
+            metric.label: {who: jackknife.shown(metric, own[who]) for who in own}
+            for metric, own in scores.items()
+        },
+        "gain_over": {
+            who: jackknife.estimate(followed["tuned"] - followed[who])
+            for who in ("untuned", "baseline")
+        },
+    }
+
+
+def _standings(search: Any, metric: Metric) -> dict[str, Any]:
+    def records(frame: Any) -> list[dict[str, Any]]:
+        return _plain(frame.assign(score=metric.shown(frame["score"])).to_dict("records"))
+
+    return {
+        "cross_validated": float(metric.shown(search.best_score_)),
+        "members": records(search.ensemble_.sort_values("weight", ascending=False)),
+        "leaderboard": records(search.leaderboard_),
+    }
+
+
+def _plain(value: Any) -> Any:
+    """As any reader of JSON can take it."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)

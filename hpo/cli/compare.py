@@ -1,0 +1,64 @@
+"""`hpo compare`."""
+
+from hpo import comparison
+from hpo.cli.options import Compare
+from hpo.cli.task import automl_for, read_task
+from hpo.cli.terminal import say, say_table
+from hpo.estimators.automl import FAMILY_NAMES
+from hpo.reporting.report import comparison_page
+from hpo.study.study import as_seed
+from hpo.tables import plan_validation
+
+
+def compare(options: Compare) -> None:
+    out = options.out and options.out.expanduser()
+    if out and (out.exists() or not out.parent.is_dir()):
+        raise ValueError(f"--out {out} must be a new file in a folder that exists.")
+    if options.model == "auto":
+        raise ValueError(f"--model must name one family here: {', '.join(FAMILY_NAMES)}.")
+    task, seed = read_task(options), as_seed(options.seed)
+    plan = plan_validation(task.table, test_size=0, random_state=seed)
+    estimator, space = automl_for(task, options).search_for(options.model, task.table.X, task.y)
+    task.show()
+    setting = (
+        f"Tuning {options.model} with seed {seed}: {options.repeats} runs of {options.n_trials} "
+        f"trials for each strategy, on {len(plan.splits)} folds."
+    )
+    say(setting)
+    names = options.strategies and [name.strip() for name in options.strategies.split(",")]
+    try:
+        found = comparison.compare(
+            estimator,
+            options.space or space,
+            task.table.X,
+            task.y,
+            strategies=names or None,
+            n_trials=options.n_trials,
+            repeats=options.repeats,
+            scoring=task.metric.scorer,
+            cv=plan.splits,
+            sample_weight=task.table.weights,
+            trial_timeout=options.trial_timeout,
+            n_jobs=options.n_jobs,
+            isolate=True,
+            executor=options.scheduler,
+            random_state=seed,
+        )
+    except KeyboardInterrupt as interrupt:
+        if hasattr(interrupt, "comparison"):
+            _show(interrupt.comparison)
+        raise
+    _show(found)
+    if out:
+        title = f"Search strategies on {options.data.name}"
+        page = comparison_page(
+            title, [found.verdict, task.describe(), setting], found.rows(), found.plot
+        )
+        out.write_text(page, encoding="utf-8")
+        say(f"Wrote {out}.")
+
+
+def _show(found: comparison.Comparison) -> None:
+    say()
+    say_table(found.rows())
+    say(f"\n{found.verdict}")

@@ -1,0 +1,155 @@
+"""Scores on the rows that the search never saw, and how sure they are."""
+
+import math
+import time
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn import metrics
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from hpo.estimators.saved import all_probabilities
+from hpo.evaluation.dataset import Rows
+from hpo.reporting.metric import Metric
+from hpo.tables import Table
+
+# Errors that are close in time are alike, so time gets fewer and longer blocks.
+BLOCKS, BLOCKS_IN_TIME = 30, 10
+FEWEST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS, BATCH_CELLS = 100, 2000, 2_000_000
+_SHARES = ("accuracy", "average", "balanced", "f1", "jaccard", "precision", "recall", "roc")
+# These must be told of classes that the rows in hand lack.
+_NEED_LABELS = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
+
+Estimate = dict[str, float | None]
+
+
+@dataclass(eq=False)
+class Predictions(BaseEstimator):
+    """Stands in for the model before a scorer, with row positions as its X."""
+
+    values: np.ndarray
+
+    def predict(self, positions: np.ndarray) -> np.ndarray:
+        return self.values[positions]
+
+    def fit(self, X: Any, y: Any) -> "Predictions":
+        return self
+
+
+@dataclass(eq=False)
+class ClassPredictions(ClassifierMixin, Predictions):
+    classes_: np.ndarray
+    probabilities: np.ndarray
+
+    def predict_proba(self, positions: np.ndarray) -> np.ndarray:
+        return self.probabilities[positions]
+
+
+def predictions_of(model: Any, X: pd.DataFrame, n_classes: int) -> Predictions:
+    values = np.ravel(model.predict(X))
+    if not n_classes:
+        return Predictions(values)
+    chances = all_probabilities(model, X, n_classes)
+    return ClassPredictions(values, np.arange(n_classes), chances)
+
+
+@cache
+def _scorer(metric: Metric, n_classes: int) -> Any:
+    if metric.scorer not in _NEED_LABELS:
+        return metrics.get_scorer(metric.scorer)
+    options = {"response_method": "predict_proba", "labels": np.arange(n_classes)}
+    return metrics.make_scorer(_NEED_LABELS[metric.scorer], greater_is_better=False, **options)
+
+
+def _score(
+    metric: Metric, made: Predictions, rows: Rows, own: np.ndarray, offset: int = 0
+) -> float:
+    """NaN where the metric is undefined, as AUC is on one class."""
+    params = {name: values[own] for name, values in rows.score_params.items()}
+    scorer = _scorer(metric, len(getattr(made, "classes_", ())))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return float(scorer(made, own + offset, rows.y[own], **params))
+        except (ValueError, ZeroDivisionError):
+            return math.nan
+
+
+def blocks_of(table: Table, test: np.ndarray) -> np.ndarray:
+    """Number the held-back rows by block, so that rows which may be alike share one."""
+    ties = table.times if table.groups is None else table.groups
+    order = np.random.default_rng(0).permutation(len(test))
+    if table.times is not None:
+        order = np.argsort(table.times[test], kind="stable")
+    units = np.empty(len(test), dtype=int)
+    units[order] = pd.factorize(order if ties is None else ties[test][order])[0]
+    sizes = np.bincount(units)
+    count = BLOCKS if table.times is None else BLOCKS_IN_TIME
+    return ((np.cumsum(sizes) - sizes) * count // len(test))[units]
+
+
+class Jackknife:
+    """95% intervals, from how a score moves as each block of rows is left out in turn."""
+
+    def __init__(self, rows: Rows, blocks: np.ndarray) -> None:
+        self._rows = rows
+        self._parts = [np.flatnonzero(blocks != block) for block in (-1, *np.unique(blocks))]
+
+    def scores(self, metric: Metric, made: Predictions) -> np.ndarray:
+        """On all rows, then without each block. Subtract two of these to compare models."""
+        return np.array([_score(metric, made, self._rows, part) for part in self._parts])
+
+    def estimate(self, scores: np.ndarray) -> Estimate:
+        freedom = len(scores) - 2
+        margin = stats.t.ppf(0.975, freedom) * math.sqrt(freedom * scores[1:].var())
+        # No spread, as when no row is wrong, shows a lack of evidence and not certainty.
+        margin = margin if margin > 1e-12 * abs(scores[0]) else math.nan
+        return _estimate(scores[0], scores[0] - margin, scores[0] + margin)
+
+    def shown(self, metric: Metric, scores: np.ndarray) -> Estimate:
+        """As readers expect the metric: losses positive, and within its bounds."""
+        value, low, high = np.array(list(self.estimate(metric.shown(scores)).values()), float)
+        if metric.scorer == "accuracy" and np.isfinite(value):
+            # With few errors, their spread says too little.
+            size = len(self._rows.y)
+            wilson = stats.binomtest(round(value * size), size).proportion_ci(method="wilson")
+            low, high = np.fmin(low, wilson.low), np.fmax(high, wilson.high)
+        floor = 0 if metric.is_loss or metric.scorer.startswith(_SHARES) else -math.inf
+        ceiling = math.inf if metric.is_loss or value > 1 else 1
+        return _estimate(value, *np.clip([low, high], floor, ceiling))
+
+
+def _estimate(*numbers: float) -> Estimate:
+    plain = [float(number) if math.isfinite(number) else None for number in numbers]
+    return dict(zip(("value", "low", "high"), plain, strict=True))
+
+
+def influence(
+    model: Any, rows: Rows, metric: Metric, n_classes: int, seconds: float
+) -> dict[str, float]:
+    """How much worse the score gets as each column is shuffled. Empty if `seconds` are too few.
+
+    scikit-learn's function cannot be given a time limit, and calls the model once a column.
+    """
+    rng, names = np.random.default_rng(0), list(rows.X)
+    rows = rows.take(rng.permutation(len(rows.y))[:MOST_SHUFFLED_ROWS])
+    start = time.perf_counter()
+    made = predictions_of(model, rows.X, n_classes)
+    affordable = len(rows.y) * seconds / (time.perf_counter() - start) / len(names)
+    own = np.arange(int(min(max(affordable, FEWEST_SHUFFLED_ROWS), len(rows.y))))
+    X, intact, drops = rows.X.iloc[own], _score(metric, made, rows, own), {}
+    for batch in np.array_split(names, min(X.size * len(names) // BATCH_CELLS + 1, len(names))):
+        if time.perf_counter() - start > 2 * seconds:
+            return {}
+        copies = [X.copy() for _ in batch]
+        for name, copy in zip(batch, copies, strict=True):
+            copy[name] = X[name].array.take(rng.permutation(own))
+        made = predictions_of(model, pd.concat(copies, ignore_index=True), n_classes)
+        for index, name in enumerate(batch):
+            drops[str(name)] = intact - _score(metric, made, rows, own, index * len(own))
+    return {name: drop for name, drop in drops.items() if math.isfinite(drop)}

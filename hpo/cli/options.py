@@ -1,0 +1,134 @@
+"""The commands' arguments. Typer reads each class as a command, and its docstring as the help."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Text = str | None
+
+
+def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
+    return Option(*names, metavar=metavar, help=text, **more)
+
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file.")]
+Run = Annotated[Path, Argument(metavar="RUN", help="The --out folder of hpo tune.")]
+Store = Annotated[
+    Text,
+    _option("URL", "A database that holds the study.", envvar="HPO_STORE"),
+]
+
+
+@dataclass(kw_only=True)
+class Formats:
+    """How a file is written, where that cannot be told from the file."""
+
+    decimal: Annotated[Text, _option(".|,", "The decimal mark.")] = None
+    date_order: Annotated[Text, _option("dmy|mdy|ymd", "How to read 01/02/03.")] = None
+    header: Annotated[bool | None, Option(help="Whether the columns are named.")] = None
+    separator: Annotated[Text, _option("TEXT", "What separates the columns.")] = None
+    encoding: Annotated[Text, _option("NAME", "Such as cp1250.")] = None
+    sheet: Annotated[Text, _option("NAME", "The sheet of an xlsx file.")] = None
+
+    def formats(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Formats.__dataclass_fields__}
+
+
+@dataclass(kw_only=True)
+class Columns:
+    task: Annotated[Text, _option("TASK", "binary, multiclass or regression.")] = None
+    positive: Annotated[Text, _option("LABEL", "Of two classes, the one to detect.")] = None
+    types: Annotated[
+        list[str] | None,
+        _option("COLUMN=KIND", "number, category, date, identifier or ignored.", "--type"),
+    ] = None
+    missing: Annotated[list[str] | None, _option("CODE", "A code for no value.")] = None
+    time_column: Annotated[
+        list[str] | None, _option("COLUMN", "Validate in its order. '' shuffles the rows.")
+    ] = None
+    group_column: Annotated[Text, _option("COLUMN", "Keep each group's rows together.")] = None
+    weight_column: Annotated[Text, _option("COLUMN", "Row weights.")] = None
+
+
+@dataclass(kw_only=True)
+class Search:
+    space: Annotated[Path | None, _option("FILE", "A ConfigSpace file for --model.")] = None
+    metric: Annotated[
+        Text, _option("NAME", "log_loss or rmse by default; auc, accuracy, f1, mae, r2...")
+    ] = None
+    trial_timeout: Annotated[float | None, _option("SECONDS", "Kill longer trials.")] = None
+    n_jobs: Annotated[int, _option("N", "Worker processes; -1 is every core.")] = -1
+    seed: Annotated[int | None, _option("N", "By default, random.", min=0, max=2**32 - 1)] = None
+    scheduler: Annotated[Text, _option("ADDRESS", "Run the trials on this Dask cluster.")] = None
+
+
+@dataclass(kw_only=True)
+class Target:
+    data: Data
+    target: Annotated[str, _option("COLUMN", "The column to predict.")]
+
+
+@dataclass(kw_only=True)
+class Learning(Formats, Columns, Search, Target):
+    """What `tune` and `compare` share."""
+
+    def __post_init__(self) -> None:
+        #: A time budget runs from here, before the libraries are imported.
+        self.started = time.monotonic()
+
+
+@dataclass(kw_only=True)
+class _Tuning(Target):
+    out: Annotated[Path, _option("FOLDER", "For the study, model and report.")] = Path("run")
+    time_budget: Annotated[
+        float | None, _option("SECONDS", "For the whole command. 60 without --n-trials.")
+    ] = None
+    n_trials: Annotated[int | None, _option("N", "In all, earlier ones included.", min=1)] = None
+    model: Annotated[str, _option("NAME", "auto, or a family such as xgboost.")] = "auto"
+    strategy: Annotated[str, _option("NAME", "Or greedy, tpe, random, grid.")] = "surrogate"
+    store: Store = None
+
+
+@dataclass(kw_only=True)
+class Tune(Learning, _Tuning):
+    """Choose, check and save a model for a table. Run it again to resume."""
+
+
+@dataclass(kw_only=True)
+class _Comparing(Target):
+    model: Annotated[str, _option("NAME", "The family to tune.")] = "xgboost"
+    strategies: Annotated[Text, _option("A,B", "By default random,greedy,tpe,surrogate.")] = None
+    n_trials: Annotated[int, _option("N", "For each run.", min=1)] = 30
+    repeats: Annotated[int, _option("N", "Runs of each strategy.", min=1)] = 5
+    out: Annotated[Path | None, _option("FILE", "A new HTML file for the result.")] = None
+
+
+@dataclass(kw_only=True)
+class Compare(Learning, _Comparing):
+    """Compare search strategies on a table."""
+
+
+@dataclass(kw_only=True)
+class _Predicting:
+    run: Run
+    data: Data
+    out: Annotated[Path, _option("FILE", "CSV, TSV, Parquet or xlsx.")] = Path("predictions.csv")
+    allow_changes: Annotated[
+        bool, Option("--allow-changes", help="Load a model saved with other library versions.")
+    ] = False
+
+
+@dataclass(kw_only=True)
+class Predict(Formats, _Predicting):
+    """Predict a file's rows with a saved model. A model is a pickle: use only one you trust."""
+
+
+@dataclass(kw_only=True)
+class Report:
+    """Write a run's report.html. The run may still be going."""
+
+    run: Run
+    store: Store = None

@@ -1,0 +1,45 @@
+"""`hpo predict`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from hpo.cli.folder import OWN_FILES, SUMMARY, Folder
+from hpo.cli.options import Predict
+from hpo.cli.terminal import complain, say
+from hpo.estimators.saved import TableModel, load_model
+from hpo.tables import Table, write_predictions
+from hpo.tables.cells import count
+from hpo.tables.layout import name_columns
+
+
+def predict(options: Predict) -> None:
+    model = load_model(options.run, allow_changes=options.allow_changes)
+    _refuse_to_overwrite(options)
+    table = model.schema.read(options.data, **options.formats())
+    for note in table.notes:
+        complain("note", note)
+    write_predictions(_predictions(model, table), options.out)
+    say(f"Wrote {count(len(table.X), 'prediction')} to {options.out}.")
+
+
+def _refuse_to_overwrite(options: Predict) -> None:
+    folder, out = Folder(options.run), options.out.expanduser()
+    kept = [options.data.expanduser(), folder.path, *(folder / name for name in OWN_FILES)]
+    if (folder / SUMMARY).exists():
+        kept.append(Path(folder.summary()["data"]["path"]))
+    if out.exists() and any(path.exists() and out.samefile(path) for path in kept):
+        raise ValueError(f"--out {out} would overwrite the data or the run. Name another file.")
+
+
+def _predictions(model: TableModel, table: Table) -> pd.DataFrame:
+    # Empty rows and titles are skipped, so a prediction needs something to be matched by.
+    columns = list(table.identifiers.items()) or [("line", table.lines)]
+    results = [("prediction", model.predict_features(table.X))]
+    if hasattr(model, "predict_proba"):
+        chances = model.predict_proba_features(table.X).T
+        names = [f"probability_{label}" for label in model.schema.classes]
+        results += zip(names, chances, strict=True)
+    names = name_columns([name for name, _ in (*results, *columns)])
+    names = names[len(results) :] + names[: len(results)]
+    return pd.DataFrame({n: v for n, (_, v) in zip(names, columns + results, strict=True)})

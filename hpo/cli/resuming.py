@@ -1,0 +1,63 @@
+"""Whether a command goes on with the run in its folder, and with which seed and study."""
+
+from pathlib import Path
+from typing import Any
+
+from hpo.cli.folder import Folder, Summary
+from hpo.cli.options import Tune
+from hpo.cli.task import Task
+from hpo.estimators.fingerprints import describe_data
+from hpo.study.functions import load_study
+from hpo.study.handles import without_password
+from hpo.study.identity import digest
+from hpo.study.store import StoreError
+from hpo.study.study import as_seed
+
+
+def settings_for(options: Tune, task: Task, folder: Folder, earlier: Summary | None) -> Summary:
+    """Budgets, the strategy, the space and the workers may change from one call to the next."""
+    table = task.table
+    ties = {"weights": table.weights, "times": table.times, "groups": table.groups}
+    stated: dict[str, Any] = {
+        "target": table.schema.target,
+        "data": describe_data(table.X, task.y, ties),
+        "metric": task.metric.scorer,
+        "model": options.model,
+        "seed": options.seed,
+        "store": options.store and _public(options.store),
+    }
+    if earlier is not None:
+        _refuse_changes(earlier["settings"], stated, folder)
+        return earlier["settings"] | {"strategy": options.strategy}
+    name, seed = "tune", options.seed
+    if options.store:
+        # The same command on another machine then joins this study.
+        name = f"tune-{digest(repr(stated | {'store': None}))}"
+        seed = _stored_seed(options.store, name) if seed is None else seed
+    chosen = {"seed": as_seed(seed), "name": name, "strategy": options.strategy}
+    return stated | chosen | {"store": stated["store"] or None}
+
+
+def _public(store: str) -> str:
+    return without_password(store) if "://" in store else str(Path(store).expanduser().resolve())
+
+
+def _refuse_changes(stored: dict[str, Any], stated: dict[str, Any], folder: Folder) -> None:
+    changes = [
+        f"{key} was {stored[key]} and is now {value}"
+        for key, value in stated.items()
+        if value not in (None, "", stored[key])
+    ]
+    if changes:
+        raise ValueError(
+            f"{folder.path} holds another run: {'; '.join(changes)}. Name another --out, or "
+            "repeat that run's file and options to resume it."
+        )
+
+
+def _stored_seed(store: str, name: str) -> int | None:
+    try:
+        return load_study(store, name).seed
+    except (ValueError, FileNotFoundError, StoreError):
+        # A store that is broken, rather than new, is reported when the search opens it.
+        return None

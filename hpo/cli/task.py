@@ -1,0 +1,134 @@
+"""From the options to a table, its labels and its metric."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import get_scorer_names
+
+from hpo.cli.options import Compare, Learning, Tune
+from hpo.cli.terminal import say
+from hpo.estimators.automl import FAMILY_NAMES, AutoMLClassifier, AutoMLRegressor
+from hpo.estimators.saved import encode_labels
+from hpo.evaluation.dataset import Rows
+from hpo.reporting.metric import SHORT_NAMES, Metric
+from hpo.tables import Table, read_table
+from hpo.tables.cells import count, find_name, fold
+
+_YES = {"1", "yes", "y", "true", "t", "positive", "pos"}
+_FOR_NUMBERS = ("r2", "neg_m", "neg_root", "explained", "d2_absolute")
+_OVER_CLASSES = {"roc_auc": "roc_auc_ovr"} | {
+    name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")
+}
+
+
+@dataclass(frozen=True)
+class Task:
+    """Models learn positions in `labels`, so that every metric finds the positive class at 1."""
+
+    table: Table
+    labels: tuple[Any, ...]
+    metric: Metric
+    y: np.ndarray
+
+    def rows(self, positions: np.ndarray) -> Rows:
+        weights = self.table.weights
+        params = {} if weights is None else {"sample_weight": weights}
+        return Rows(self.table.X, self.y, params, params).take(positions)
+
+    def describe(self) -> str:
+        schema = self.table.schema
+        positive = f", with {self.labels[1]!r} as positive" if len(self.labels) == 2 else ""
+        return (
+            f"Predicting {schema.target!r} ({schema.task}{positive}) from "
+            f"{count(len(schema.inputs), 'column')} in {count(len(self.y), 'row')}, judged by "
+            f"{self.metric.label}."
+        )
+
+    def show(self) -> None:
+        say(f"{self.table.schema}\n")
+        for note in self.table.notes:
+            say(f"note: {note}")
+        say(self.describe())
+
+
+def read_task(options: Learning) -> Task:
+    times = options.time_column
+    table = read_table(
+        options.data,
+        options.target,
+        task=options.task,
+        types=dict(map(_column_and_kind, options.types or ())),
+        missing=options.missing or (),
+        time_column=[name for name in times if name] if times else None,
+        group_column=options.group_column,
+        weight_column=options.weight_column,
+        **options.formats(),
+    )
+    labels = _ordered_labels(table, options.positive)
+    metric = _metric(options.metric, str(table.schema.task))
+    return Task(table, labels, metric, encode_labels(table.y, labels))
+
+
+def automl_for(task: Task, options: Tune | Compare) -> Any:
+    if options.model not in ("auto", *FAMILY_NAMES):
+        names = ", ".join(FAMILY_NAMES)
+        raise ValueError(f"There is no --model {options.model!r}. Use auto, or one of {names}.")
+    if options.space and options.model == "auto":
+        raise ValueError("--space belongs to one family. Name it, as in --model xgboost.")
+    return (AutoMLClassifier if task.labels else AutoMLRegressor)(
+        None if options.model == "auto" else [options.model],
+        space=options.space and options.space.expanduser(),
+        scoring=task.metric.scorer,
+        trial_timeout=options.trial_timeout,
+        # A family that is asked for by name gives one model, with settings that can be copied.
+        ensemble=options.model == "auto",
+        n_jobs=options.n_jobs,
+        executor=options.scheduler,
+        isolate=True,
+        verbose=0,
+    )
+
+
+def _column_and_kind(text: str) -> tuple[str, str]:
+    name, _, kind = text.rpartition("=")
+    if not name:
+        raise ValueError(f"--type takes COLUMN=KIND, such as zip=category; got {text!r}.")
+    return name, kind
+
+
+def _ordered_labels(table: Table, positive: str | None) -> tuple[Any, ...]:
+    """Of two classes the positive comes last: the one named, the one like "yes", or the rarer."""
+    classes = table.schema.classes
+    if len(classes) != 2:
+        if positive is not None:
+            raise ValueError(f"--positive needs two classes, but the task is {table.schema.task}.")
+        return classes
+    if positive is None:
+        sizes = np.bincount(encode_labels(table.y, classes))
+        last = max((1, 0), key=lambda i: (fold(str(classes[i])) in _YES, -sizes[i]))
+        last = 1 if isinstance(classes[0], int) else last
+    elif found := find_name(positive, map(str, classes)):
+        last = int(found == str(classes[1]))
+    else:
+        raise ValueError(f"--positive takes {classes[0]!r} or {classes[1]!r}, not {positive!r}.")
+    return classes[1 - last], classes[last]
+
+
+def _metric(given: str | None, task: str) -> Metric:
+    is_regression, known = task == "regression", get_scorer_names()
+    name = (given or ("rmse" if is_regression else "log_loss")).lower().replace("-", "_")
+    name = SHORT_NAMES.get(name, name if name in known else f"neg_{name}")
+    examples = "rmse, mae, mape or r2" if is_regression else "log_loss, auc, accuracy or f1"
+    if name not in known:
+        typed = [*SHORT_NAMES, *(other.removeprefix("neg_") for other in known)]
+        hint = "".join(
+            f"Did you mean {close}? " for close in get_close_matches(given or "", typed, 1)
+        )
+        raise ValueError(
+            f"There is no --metric {given!r}. {hint}Use {examples}, or any scikit-learn scorer."
+        )
+    if name.startswith(_FOR_NUMBERS) != is_regression:
+        raise ValueError(f"--metric {given} does not suit a {task} task. Use {examples}.")
+    return Metric(_OVER_CLASSES.get(name, name) if task == "multiclass" else name)

@@ -1,0 +1,176 @@
+"""`hpo tune`: search, check on held-back rows, refit on all rows, and report."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hpo.boosting.libraries import copy_model
+from hpo.cli.checking import check
+from hpo.cli.folder import HELD_BACK, REPORT, SPLITS, Folder, Summary
+from hpo.cli.options import Tune
+from hpo.cli.progress import live_progress
+from hpo.cli.report import store_of, write_page
+from hpo.cli.resuming import settings_for
+from hpo.cli.task import Task, automl_for, read_task
+from hpo.cli.terminal import complain, say, say_table
+from hpo.estimators import splits
+from hpo.estimators.automl.ensemble import weight_params
+from hpo.estimators.saved import MODEL_FILE, TableModel, save_model
+from hpo.reporting import answer
+from hpo.reporting.metric import format_value
+from hpo.study.budget import Budget
+from hpo.tables import ValidationPlan, plan_validation
+from hpo.tables.cells import count
+
+DEFAULT_SECONDS = 60.0
+# Kept back from the search for the untuned model, feature influence and the report.
+CLOSING_SECONDS, CLOSING_SHARE = 4.5, 0.05
+# The search's own refit, and ours on a quarter more rows.
+REFITS = 2.3
+
+
+def tune(options: Tune) -> None:
+    seconds = options.time_budget
+    if seconds is None and options.n_trials is None:
+        seconds = DEFAULT_SECONDS
+    budget = Budget(options.n_trials, seconds, options.trial_timeout)
+    budget.started = options.started
+    task, folder = read_task(options), Folder(options.out)
+    search = automl_for(task, options)
+    with folder.locked():
+        earlier = folder.earlier_run()
+        settings = settings_for(options, task, folder, earlier)
+        plan = _plan(task, folder, settings["seed"], resumes=earlier is not None)
+        task.show()
+        say(
+            f"{plan.description}\n{'Resuming' if earlier else 'Starting'} the run in {folder.path}."
+        )
+        summary = (earlier or {}) | {"data": _describe(task, options, plan), "settings": settings}
+        search.set_params(
+            strategy=options.strategy,
+            cv=plan.splits,
+            random_state=settings["seed"],
+            store=store_of(folder, settings, options.store),
+            name=settings["name"],
+        )
+        with _recorded(folder, summary, search, is_new=earlier is None):
+            folder.write(SPLITS, lambda path: path.write_bytes(_packed(plan)))
+            _search(search, task, plan, budget)
+            say("Checking on the held-back rows, then refitting on all rows.")
+            result, held_back = check(search, task, plan, budget.time_budget)
+            model = _refitted(search, task)
+            folder.write(MODEL_FILE, lambda path: save_model(model, path))
+            folder.write(HELD_BACK, lambda path: np.savez(path, **held_back))
+            summary["result"] = result
+        _show(summary)
+        write_page(folder, summary, search.study_)
+    say(f"\nModel:  {folder / MODEL_FILE}\nReport: {folder / REPORT}")
+    if seconds and -budget.seconds_left() > max(0.1 * seconds, 1):
+        complain(
+            "note",
+            f"This took {budget.elapsed():.0f} s, over the budget of {seconds:g} s. One trial, the "
+            "check, the refit and the report always finish.",
+        )
+
+
+def _plan(task: Task, folder: Folder, seed: int, resumes: bool) -> ValidationPlan:
+    plan = plan_validation(task.table, random_state=seed)
+    if not (resumes and (folder / SPLITS).exists()):
+        return plan
+    # The seed alone might give other rows after an upgrade, and the search has seen the old ones.
+    (train, test), *folds = splits.unpack((folder / SPLITS).read_bytes())
+    return replace(plan, train=train, test=test, splits=folds)
+
+
+def _packed(plan: ValidationPlan) -> bytes:
+    return splits.pack([(plan.train, plan.test), *plan.splits])
+
+
+def _describe(task: Task, options: Tune, plan: ValidationPlan) -> dict[str, Any]:
+    schema = task.table.schema
+    return {
+        "file": options.data.name,
+        "path": str(options.data.expanduser().resolve()),
+        "rows": len(task.y),
+        "target": schema.target,
+        "task": schema.task,
+        "labels": list(task.labels),
+        "description": task.describe(),
+        "validation": plan.description,
+        "notes": task.table.notes,
+        "columns": schema.rows(),
+    }
+
+
+@contextmanager
+def _recorded(folder: Folder, summary: Summary, search: Any, is_new: bool) -> Iterator[None]:
+    """Keep the summary's status true, however the run ends."""
+
+    def record(status: str) -> None:
+        summary["status"] = status
+        folder.write_summary(summary)
+
+    def scored() -> int:
+        return sum(t.can_win for t in search.study_.trials) if hasattr(search, "study_") else 0
+
+    record("running")
+    try:
+        yield
+    except KeyboardInterrupt:
+        record("interrupted")
+        say(_how_to_go_on(search, summary, folder))
+        raise
+    except Exception:
+        # The first error is the one to report, and it may be that the disk or the store is gone.
+        with suppress(Exception):
+            record("failed")
+            if is_new and not scored():
+                folder.discard()
+        raise
+    record("finished")
+
+
+def _how_to_go_on(search: Any, summary: Summary, folder: Folder) -> str:
+    resume = "Run the same command to resume"
+    if not hasattr(search, "best_single_score_"):
+        return f"\n{resume}."
+    metric, trials = answer.metric_of_run(summary), int(search.leaderboard_["trials"].sum())
+    best = format_value(metric.shown(search.best_single_score_))
+    return (
+        f"\n{count(trials, 'trial')} kept in {folder.path}; the best has {metric.label} {best} in "
+        f"cross-validation. {resume}, or add --n-trials {trials} to finish with these."
+    )
+
+
+def _search(search: Any, task: Task, plan: ValidationPlan, budget: Budget) -> None:
+    rows, seconds = task.rows(plan.train), None
+    if budget.time_budget is not None:
+        left = budget.seconds_left()
+        seconds = max(left - CLOSING_SECONDS - CLOSING_SHARE * left, 0.4 * budget.time_budget)
+    search._refits = REFITS
+    with live_progress(task.metric, budget) as on_trial:
+        search.set_params(n_trials=budget.n_trials, time_budget=seconds, callbacks=[on_trial])
+        with warnings.catch_warnings():
+            # The command reports its own overrun, against the budget that the user gave.
+            warnings.filterwarnings("ignore", "The search took")
+            search.fit(rows.X, rows.y, **rows.fit_params)
+
+
+def _refitted(search: Any, task: Task) -> TableModel:
+    model = copy_model(search.best_estimator_)
+    model.fit(task.table.X, task.y, **weight_params(model, task.table.weights))
+    return TableModel(task.table.schema, model, task.labels)
+
+
+def _show(summary: Summary) -> None:
+    say()
+    say_table(answer.leaderboard_rows(summary))
+    say()
+    say_table(answer.score_rows(summary))
+    say()
+    for sentence in summary["result"]["verdict"]:
+        say(sentence)

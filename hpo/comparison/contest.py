@@ -1,0 +1,157 @@
+"""Set strategies up on equal terms, and run them."""
+
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from hpo.comparison.coarse_grid import CoarseGrid
+from hpo.comparison.comparison import Comparison
+from hpo.comparison.runs import Run, SharedEvaluations
+from hpo.estimators.search import SearchCV
+from hpo.estimators.session import Session
+from hpo.reporting.metric import Metric, metric_of
+from hpo.study.budget import Budget
+from hpo.study.evaluator import Evaluator
+from hpo.study.identity import describe_function
+from hpo.study.objective import FunctionEvaluator
+from hpo.study.store import Location
+from hpo.study.study import Study
+from hpo.workers import Resources, count_workers
+from hpo_strategies import Grid, State, Strategy, as_strategy
+from hpo_strategies.simple import check_count
+
+Strategies = Sequence[str | Strategy] | Mapping[str, str | Strategy]
+# The study of all evaluations, what evaluates them, and where.
+Arena = tuple[Study, Evaluator, Resources]
+
+
+def compare(
+    subject: Any,
+    space: Any = None,
+    X: Any = None,
+    y: Any = None,
+    *,
+    strategies: Strategies | None = None,
+    n_trials: int = 50,
+    repeats: int = 5,
+    direction: str | None = None,
+    scoring: Any = None,
+    cv: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    trial_timeout: float | None = None,
+    n_jobs: int | None = None,
+    isolate: bool = False,
+    executor: Any = None,
+    random_state: Any = None,
+    store: Location = None,
+    name: str = "comparison",
+    verbose: int = 1,
+) -> Comparison:
+    """Run each strategy `repeats` times, with the same folds and seeds, and compare their bests.
+
+    A configuration is evaluated once, however many runs ask for it. Options that are not listed
+    here are as in `SearchCV` and `minimize`.
+
+    Args:
+        subject: An estimator, to be cross-validated on X and y, or a function of a dict.
+        space: What to search. None takes an estimator's built-in space.
+        strategies: Names or objects, or a dict that labels them. By default random, greedy,
+            surrogate and, if Optuna is installed, TPE.
+        n_trials: For each run.
+        direction: For a function: "minimize", the default, or "maximize".
+        n_jobs: By default every core for an estimator, and one for a function.
+    """
+    check_count("n_trials", n_trials)
+    check_count("repeats", repeats)
+    budget, entrants = Budget(trial_timeout=trial_timeout), _entrants(strategies)
+    kept = {"strategy": "random", "random_state": random_state, "store": store, "name": name}
+    if hasattr(subject, "fit"):
+        _refuse("an estimator, whose scores are maximised", direction=direction)
+        search = SearchCV(subject, space, scoring=scoring, cv=cv, refit=False, racing=False, **kept)
+        search.set_params(trial_timeout=trial_timeout, isolate=isolate, executor=executor)
+        search.set_params(n_jobs=-1 if n_jobs is None else n_jobs)
+        arena = _estimator_arena(search, X, y, groups=groups, sample_weight=sample_weight)
+        metric = metric_of(scoring)
+    else:
+        data = {"X": X, "y": y, "groups": groups, "sample_weight": sample_weight}
+        _refuse("a function", scoring=scoring, cv=cv, **data)
+        resources = Resources(count_workers(n_jobs), isolate or trial_timeout is not None)
+        resources = resources if executor is None else Resources.of_cluster(executor)
+        arena = _function_arena(
+            subject, space, resources, direction=direction or "minimize", **kept
+        )
+        metric = Metric("value")
+    runs = _runs(arena[0], entrants, n_trials, repeats)
+    return _hold(arena, runs, budget, metric, verbose)
+
+
+def _refuse(subject: str, **options: Any) -> None:
+    if given := [name for name, value in options.items() if value is not None]:
+        raise ValueError(f"{given[0]} does not apply to {subject}. Leave it out.")
+
+
+def _entrants(strategies: Strategies | None) -> dict[str, Strategy]:
+    if strategies is None:
+        strategies = ["random", "greedy", *["tpe"] * bool(find_spec("optuna")), "surrogate"]
+    if not isinstance(strategies, Mapping | list | tuple) or len(strategies) < 2:
+        raise ValueError(
+            f"strategies must list at least two, as in ['random', 'surrogate']; got {strategies!r}."
+        )
+    if not isinstance(strategies, Mapping):
+        names = [each if isinstance(each, str) else type(each).__name__ for each in strategies]
+        if len(set(names)) < len(names):
+            raise ValueError(f"Two strategies in {names} share a name. Label them in a dict.")
+        strategies = dict(zip(names, strategies, strict=True))
+    return {str(label): as_strategy(strategy) for label, strategy in strategies.items()}
+
+
+def _estimator_arena(search: SearchCV, X: Any, y: Any, **params: Any) -> Arena:
+    if X is None:
+        raise ValueError("An estimator needs data: write compare(estimator, space, X, y).")
+    if isinstance(search.scoring, list | tuple | set | dict):
+        raise ValueError(f"Strategies are compared on one metric, but scoring={search.scoring!r}.")
+    session = Session(search, X, y, {k: v for k, v in params.items() if v is not None})
+    return session.study, session.evaluator(), session.resources
+
+
+def _function_arena(objective: Any, space: Any, resources: Resources, **options: Any) -> Arena:
+    if not callable(objective):
+        raise TypeError(f"compare takes an estimator or a function; got {objective!r:.80}.")
+    if space is None:
+        raise ValueError("A function needs a space: write compare(objective, space).")
+    study = Study(space, identity={"objective": describe_function(objective)}, **options)
+    return study, FunctionEvaluator(objective), resources
+
+
+def _runs(shared: Study, entrants: dict[str, Strategy], n_trials: int, repeats: int) -> list[Run]:
+    space, runs = shared.space, []
+    for repeat, seed in enumerate(np.random.SeedSequence(shared.seed).generate_state(repeats)):
+        for label, strategy in entrants.items():
+            if isinstance(strategy, Grid) and space.grid_size > n_trials:
+                strategy = CoarseGrid(space, n_trials)
+            study = Study(space, strategy=strategy, direction=shared.direction, random_state=seed)
+            runs.append(Run(label, repeat, study, n_trials))
+    return runs
+
+
+def _hold(
+    arena: Arena, runs: list[Run], budget: Budget, metric: Metric, verbose: int
+) -> Comparison:
+    study, evaluator, resources = arena
+    stored = study.trials
+    if any(trial.state == State.STOPPED or trial.fidelity != 1 for trial in stored):
+        raise ValueError(f"The study {study.name!r} holds a search. Pass another name=.")
+    # An upper bound: the loop ends as soon as no run asks for more.
+    budget.n_trials = len(stored) + sum(run.n_trials for run in runs) + 1
+    try:
+        study.run(SharedEvaluations(evaluator, runs), budget, resources, verbose=verbose)
+    except KeyboardInterrupt as interrupt:
+        unfinished = {run.repeat for run in runs if not run.is_done}
+        if whole := [run for run in runs if run.repeat not in unfinished]:
+            interrupt.comparison = Comparison(whole, study, metric)  # type: ignore[attr-defined]
+            interrupt.add_note("The finished repeats are kept as this error's .comparison.")
+        raise
+    return Comparison(runs, study, metric)

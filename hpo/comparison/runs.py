@@ -1,0 +1,95 @@
+"""Many searches over one problem, as a single study of the configurations that they ask for."""
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpo.study.evaluator import Evaluation, Evaluator, Request
+from hpo.study.study import SpaceExhausted, Study
+from hpo_spaces import Space
+from hpo_strategies import History, Trial
+
+
+@dataclass(eq=False)
+class Run:
+    """One strategy with one seed. It has one trial open at a time, whatever the worker count."""
+
+    strategy: str
+    repeat: int
+    study: Study
+    n_trials: int
+    #: For each trial: its value, and the seconds spent proposing and evaluating it.
+    records: list[tuple[float | None, float, float]] = field(default_factory=list)
+    open: Trial | None = None
+    _proposing: float = 0.0
+
+    @property
+    def is_done(self) -> bool:
+        return len(self.records) == self.n_trials
+
+    def ask(self) -> Trial | None:
+        start = time.perf_counter()
+        try:
+            self.open = self.study.ask()
+        except SpaceExhausted:
+            self.n_trials = len(self.records)
+        self._proposing = time.perf_counter() - start
+        return self.open
+
+    def tell(self, evaluated: Trial) -> None:
+        assert self.open is not None
+        self.study.tell(self.open, evaluated.value, error=evaluated.error)
+        self.records.append((evaluated.value, self._proposing, evaluated.cost))
+        self.open = None
+
+
+class SharedEvaluations(Evaluator):
+    """Evaluates what the runs ask for, once, and hands the result to each that asks.
+
+    Workers are kept busy by different runs, so no strategy has to propose with trials pending.
+    """
+
+    def __init__(self, inner: Evaluator, runs: list[Run]) -> None:
+        space = runs[0].study.space
+        self.context = inner.context
+        self._inner, self._runs, self._key = inner, runs, space.key
+        self._settings = _usual_settings(inner, space)
+        self._known: dict[bytes, Trial] = {}
+        self._waiting: dict[bytes, list[Run]] = defaultdict(list)
+
+    def evaluate(self, trials: list[Trial]) -> Evaluation:
+        return self._inner.evaluate(trials)
+
+    def plan(self, history: History) -> Request | None:
+        # Earlier repeats go first, so that a comparison that is cut short has whole ones.
+        for run in self._runs:
+            while run.open is None and not run.is_done and (trial := run.ask()):
+                assert trial.vector is not None
+                key = self._key(trial.vector)
+                if key in self._known:
+                    run.tell(self._known[key])
+                    continue
+                self._waiting[key].append(run)
+                if trial.vector not in history:
+                    return Request(trial.params, self._settings)
+        return None
+
+    def observe(self, trial: Trial) -> None:
+        if trial.vector is not None:
+            key = self._key(trial.vector)
+            self._known[key] = trial
+            for run in self._waiting.pop(key, ()):
+                run.tell(trial)
+
+
+def _usual_settings(evaluator: Evaluator, space: Space) -> dict[str, Any]:
+    """What a built-in space adds to a strategy's own trials, such as seeds and a learning rate.
+
+    Its opening trials are passed over, since they would be the same for every strategy.
+    """
+    history = History(space)
+    while (request := evaluator.plan(history)) and request.params is not None:
+        vector = space.encode(request.params) if request.comparable else None
+        history.record(Trial(len(history), request.params, vector=vector))
+    return request.settings if request else {}

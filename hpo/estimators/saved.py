@@ -1,0 +1,186 @@
+"""A model together with the way that its table is read, and the file that holds both."""
+
+import json
+import os
+import pickle
+import platform
+import warnings
+import zipfile
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import IO, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+
+import hpo
+from hpo.boosting.libraries import copy_model
+from hpo.tables import Schema
+from hpo.tables.sources import Source
+
+MODEL_FILE = "model.zip"
+# These promise nothing about pickles from their other releases, which may load and predict wrongly.
+LEARNERS = {"hpo": "hpo", "sklearn": "scikit-learn"} | {
+    name: name for name in ("xgboost", "lightgbm", "catboost")
+}
+
+
+class TableModel(BaseEstimator):
+    """Predicts on a raw DataFrame or a file, which it reads exactly as the training table was.
+
+    Args:
+        schema: How to read the rows.
+        estimator: Takes the schema's features. For classes, it predicts positions in `labels`.
+        labels: The classes, with the positive one of two last. Empty for regression.
+    """
+
+    def __init__(self, schema: Schema, estimator: Any, labels: Sequence[Any] = ()) -> None:
+        self.schema = schema
+        self.estimator = estimator
+        self.labels = labels
+
+    @property
+    def classes_(self) -> np.ndarray:
+        if not self.labels:
+            raise AttributeError("A regression model has no classes.")
+        return np.array(self.schema.classes)
+
+    def fit(self, X: Source, y: Any, **params: Any) -> Self:
+        """Train again with the same schema and settings."""
+        self.estimator = copy_model(self.estimator).fit(
+            self._features(X), encode_labels(y, self.labels), **params
+        )
+        return self
+
+    def predict(self, X: Source) -> np.ndarray:
+        return self.predict_features(self._features(X))
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Source) -> np.ndarray:
+        """A column for each of `classes_`."""
+        return self.predict_proba_features(self._features(X))
+
+    def score(self, X: Source, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy or R², as for other estimators."""
+        metric = accuracy_score if self.labels else r2_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
+    def predict_features(self, features: pd.DataFrame) -> np.ndarray:
+        """For rows that the schema has already read."""
+        predicted = np.ravel(self.estimator.predict(features)) if len(features) else np.empty(0)
+        return np.array(self.labels)[predicted.astype(int)] if self.labels else predicted
+
+    def predict_proba_features(self, features: pd.DataFrame) -> np.ndarray:
+        by_code = all_probabilities(self.estimator, features, len(self.labels))
+        return by_code[:, encode_labels(self.schema.classes, self.labels)]
+
+    def _features(self, X: Source) -> pd.DataFrame:
+        if not isinstance(X, pd.DataFrame | str | os.PathLike):
+            raise TypeError(
+                f"Pass a DataFrame with the training table's columns, or a file; got {type(X)}."
+            )
+        table = self.schema.read(X)
+        for note in table.notes:
+            warnings.warn(note, stacklevel=3)
+        return table.X
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if self.labels else "regressor"
+        tags.classifier_tags = ClassifierTags() if self.labels else None
+        tags.regressor_tags = None if self.labels else RegressorTags()
+        return tags
+
+
+def encode_labels(y: Any, labels: Sequence[Any]) -> np.ndarray:
+    """Positions in `labels`; without any, the numbers themselves."""
+    if not labels:
+        return np.asarray(y, dtype=float)
+    codes = pd.Index(labels).get_indexer(pd.Index(y))
+    if (codes < 0).any():
+        raise ValueError(f"y has {list(y)[codes.argmin()]!r}, but the classes are {list(labels)}.")
+    return codes
+
+
+def all_probabilities(estimator: Any, features: pd.DataFrame, n_classes: int) -> np.ndarray:
+    """With zeros for a class that the estimator's training rows lacked."""
+    probabilities = np.zeros((len(features), n_classes))
+    if len(features):
+        probabilities[:, np.asarray(estimator.classes_, int)] = estimator.predict_proba(features)
+    return probabilities
+
+
+class _Pickler(pickle.Pickler):
+    """Notes the packages that the pickle will need."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.packages: set[str] = set()
+
+    def reducer_override(self, value: Any) -> Any:
+        self.packages.add(type(value).__module__.partition(".")[0])
+        return NotImplemented
+
+
+def save_model(model: TableModel, path: Path) -> None:
+    """The versions lie beside the pickle, so that they can be checked before it is run."""
+    with zipfile.ZipFile(path, "w") as archive:
+        with archive.open("model.pkl", "w", force_zip64=True) as file:
+            pickler = _Pickler(file)
+            pickler.dump(model)
+        used = [LEARNERS[package] for package in LEARNERS if package in pickler.packages]
+        versions = {name: _installed(name) for name in (*used, "numpy", "pandas", "Python")}
+        archive.writestr("versions.json", json.dumps(versions))
+
+
+def load_model(path: str | os.PathLike[str], *, allow_changes: bool = False) -> TableModel:
+    """Load the model from the folder of a run of `hpo tune`, or from its model.zip.
+
+    The model is a pickle, which can run any code: load only what you trust. It is refused if a
+    library that it is made of has another minor version now, unless `allow_changes`.
+    """
+    path = Path(path).expanduser()
+    path = path / MODEL_FILE if path.is_dir() else path
+    if not path.exists():
+        raise FileNotFoundError(f"There is no model at {path}. `hpo tune` writes it as it ends.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            versions, content = json.loads(archive.read("versions.json")), archive.read("model.pkl")
+    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+        raise ValueError(f"{path} is damaged or is not a model from hpo tune: {error}.") from None
+    changed = {n: v for n, v in versions.items() if _minor(v) != _minor(_installed(n))}
+    if not allow_changes and changed.keys() & LEARNERS.values():
+        raise ValueError(
+            f"{_describe_changes(changed)} To load it regardless, at the risk of wrong "
+            "predictions, pass --allow-changes (in Python, allow_changes=True)."
+        )
+    try:
+        return pickle.loads(content)
+    except Exception as error:
+        advice = _describe_changes(changed) if changed else "Run hpo tune again."
+        raise ValueError(f"{path} cannot be loaded ({error!r:.200}). {advice}") from error
+
+
+def _describe_changes(changed: dict[str, str]) -> str:
+    pairs = [f"{name} {old} (here: {_installed(name)})" for name, old in changed.items()]
+    return f"The model was saved with {', '.join(pairs)}. Install those, or run hpo tune again."
+
+
+def _minor(version: str) -> list[str]:
+    return version.split(".")[:2]
+
+
+def _installed(name: str) -> str:
+    if own := {"hpo": hpo.__version__, "Python": platform.python_version()}.get(name):
+        return own
+    # XGBoost has a second distribution, without GPU support.
+    found = (d.version for n in (name, f"{name}-cpu") for d in metadata.distributions(name=n))
+    return next(found, "not installed")

@@ -1,0 +1,1 @@
+"""Plots of studies and models, and the HTML report."""

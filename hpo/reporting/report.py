@@ -1,0 +1,206 @@
+"""One HTML file that needs nothing else, with the answer first."""
+
+import base64
+import io
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import hpo
+from hpo.reporting import answer, model_plots, parameter_plots, study_plots
+from hpo.reporting.answer import Facts, Rows
+from hpo.reporting.canvas import SIZE
+from hpo.reporting.metric import format_score, format_value
+from hpo.reporting.trials import WELL_TRIED, Trials
+from hpo.tables.cells import count
+
+BEST_TRIALS, EFFECTS = 10, 4
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Section:
+    """Each item is a paragraph, a table with its header first, or a picture."""
+
+    title: str
+    items: Sequence[str | Rows | Picture]
+
+
+def write_report(study: Any, path: str | os.PathLike[str]) -> None:
+    """Write an HTML report on a study or a fitted search. The study may still be running."""
+    trials = Trials.of(study)
+    page = _render("Study report", _standing(trials), _search_sections(trials))
+    Path(path).expanduser().write_text(page, encoding="utf-8")
+
+
+def run_page(study: Any, summary: Facts, held_back: dict[str, np.ndarray] | None) -> str:
+    """The report on a run of `hpo tune`. `held_back` goes with the summary's result."""
+    data, trials = summary["data"], Trials.of(study, summary["settings"]["metric"])
+    title, status = f"Predicting {data['target']} in {data['file']}", summary["status"]
+    notice = {
+        "running": "This run is still going.",
+        "interrupted": "This run was interrupted. Repeat its command to resume it.",
+        "failed": "This run ended with an error.",
+    }.get(status, "")
+    sections = [*_search_sections(trials), _data_section(summary)]
+    if held_back is None:
+        notice += " No model has been checked on the held-back rows yet."
+        return _render(title, _standing(trials), sections, notice=notice, notes=data["notes"])
+    if notice:
+        notice += " The model and its scores are from the last time that it finished."
+    sections[:0] = _model_sections(summary, held_back)
+    verdict = summary["result"]["verdict"]
+    return _render(
+        title, verdict, sections, notice=notice, notes=data["notes"], tiles=_tiles(summary)
+    )
+
+
+def comparison_page(title: str, lead: list[str], rows: Rows, plot: Callable[..., Axes]) -> str:
+    pictures = [_picture(plot, against) for against in ("trials", "time")]
+    return _render(title, lead, [Section("Strategies", [rows, *pictures])])
+
+
+def _render(title: str, lead: list[str], sections: list[Section], **more: Any) -> str:
+    loader = jinja2.PackageLoader("hpo.reporting")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    template = environment.get_template("report.html")
+    return template.render(
+        title=title, lead=lead, sections=sections, version=hpo.__version__, **more
+    )
+
+
+def _picture(plot: Callable[..., Axes], *arguments: Any) -> Picture:
+    """An SVG in an <img> can run no script. The browser draws its text, having more fonts."""
+    figure, buffer = Figure(SIZE, layout="constrained"), io.BytesIO()
+    with (
+        matplotlib.rc_context({"svg.fonttype": "none", "text.usetex": False}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        title = plot(*arguments, ax=figure.subplots()).get_title("left")
+        figure.savefig(buffer, format="svg", dpi=150)
+    return Picture(
+        title, f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    )
+
+
+def _tiles(summary: Facts) -> list[dict[str, str]]:
+    result, label = summary["result"], answer.metric_of_run(summary).label
+    scores = result["held_back"][label]
+    return [
+        {"name": name.capitalize(), "value": format_score(scores[who]["value"]), "unit": label}
+        | {"interval": answer.interval(scores[who])}
+        for who, name in answer.contenders(result).items()
+    ]
+
+
+def _standing(trials: Trials) -> list[str]:
+    if not trials.ranked:
+        return ["No trial has completed yet."]
+    best = trials.ranked[0]
+    value = format_value(trials.metric.shown(best.value))
+    return [
+        f"The best {trials.metric.label} is {value}, from trial {best.number}.",
+        answer.settings_text(best.params),
+    ]
+
+
+def _model_sections(summary: Facts, held_back: dict[str, np.ndarray]) -> list[Section]:
+    result, labels = summary["result"], np.array(summary["data"]["labels"])
+    y, predicted = held_back["y"], held_back["predicted"]
+    items: list[Any] = [
+        "These rows played no part in the search. Brackets give 95% intervals. The saved model "
+        "has the same settings, and was then fitted on all rows.",
+        answer.score_rows(summary),
+    ]
+    if result["influence"]:
+        metric = answer.metric_of_run(summary)
+        items.append(_picture(model_plots.draw_influence, result["influence"], metric))
+    if len(labels):
+        items.append(_picture(model_plots.plot_confusion, labels[y], labels[predicted]))
+    else:
+        items.append(_picture(model_plots.plot_residuals, y, predicted))
+    sections = [Section("On the held-back rows", items)]
+    if len(labels) == 2 == len(np.unique(y)):
+        sections.append(_threshold_section(held_back, str(labels[1])))
+    choice = [
+        f"The model's cross-validated score is {format_value(result['cross_validated'])}. It was "
+        "chosen on those folds, so the held-back score is the one to trust.",
+        answer.leaderboard_rows(summary),
+        answer.member_rows(summary),
+    ]
+    return [*sections, Section("Model families, and the chosen model", choice)]
+
+
+def _threshold_section(held_back: dict[str, np.ndarray], positive: str) -> Section:
+    data, weights = (held_back["y"], held_back["probabilities"]), held_back.get("sample_weight")
+    table = model_plots.threshold_table(*data, sample_weight=weights)
+    rows = [["threshold", *(name.replace("_", " ") for name in table)]]
+    for threshold, *shares in table.itertuples():
+        rows.append([str(threshold), *("" if np.isnan(s) else f"{s:.1%}" for s in shares)])
+    curve = _picture(partial(model_plots.plot_roc, sample_weight=weights), *data)
+    return Section(f"When to predict {positive}", [curve, rows])
+
+
+def _search_sections(trials: Trials) -> list[Section]:
+    if not trials.all:
+        return []
+    states = Counter(trial.state.value for trial in trials.all)
+    tally = ", ".join(f"{number:,} {state}" for state, number in states.most_common())
+    items: list[Any] = [f"{count(len(trials.all), 'trial')}: {tally}."]
+    items += [
+        _picture(plot, trials) for plot in (study_plots.plot_history, study_plots.plot_timeline)
+    ]
+    if any(trial.steps for trial in trials.ranked):
+        items.append(_picture(study_plots.plot_rounds, trials))
+    sections = [Section("The search", items), *_parameter_sections(trials.focused())]
+    if trials.ranked:
+        rows = [
+            [
+                str(t.number),
+                format_value(trials.metric.shown(t.value)),
+                answer.settings_text(t.params),
+            ]
+            for t in trials.ranked[:BEST_TRIALS]
+        ]
+        sections.append(
+            Section("Best trials", [[["trial", trials.metric.label, "settings"], *rows]])
+        )
+    if errors := Counter(t.error.splitlines()[0][:300] for t in trials.all if t.error):
+        rows = [[str(number), error] for error, number in errors.most_common(BEST_TRIALS)]
+        sections.append(Section("Failed trials", [[["trials", "error"], *rows]]))
+    return sections
+
+
+def _parameter_sections(trials: Trials) -> list[Section]:
+    if len(trials.placed) < WELL_TRIED or not trials.varied:
+        return []
+    items: list[Any] = [f"As the surrogate sees them after {count(len(trials.placed), 'trial')}."]
+    plots = (parameter_plots.plot_importance, parameter_plots.plot_parallel)
+    items += [_picture(plot, trials) for plot in plots]
+    names = list(trials.importance)[:EFFECTS]
+    items += [_picture(parameter_plots.plot_effect, trials, name) for name in names]
+    return [Section(trials.titled("Hyperparameters"), items)]
+
+
+def _data_section(summary: Facts) -> Section:
+    data, settings = summary["data"], summary["settings"]
+    told = f"{data['description']} {data['validation']} Seed {settings['seed']}."
+    columns = [["column", "kind", "use", "format"], *data["columns"]]
+    return Section("The table", [told, columns])

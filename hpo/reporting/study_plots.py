@@ -1,0 +1,121 @@
+"""Plots of how a search went. Each takes a study or a fitted search, and returns its axes."""
+
+import time
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MaxNLocator
+
+from hpo.reporting.canvas import (
+    BLUE,
+    GREY,
+    MANY_MARKS,
+    RED,
+    legend,
+    prepare,
+    scatter,
+    without_stragglers,
+)
+from hpo.reporting.trials import Trials
+from hpo_strategies import State, Trial
+
+STATE_COLOURS = {
+    State.COMPLETE: BLUE,
+    State.STOPPED: GREY,
+    State.FAILED: RED,
+    State.RUNNING: "#E69F00",
+}
+# With no trial running for this many seconds, the search was not either.
+PAUSE = 10.0
+
+
+def plot_history(study: Any, *, ax: Axes | None = None) -> Axes:
+    """Every trial's value, and the best so far."""
+    trials = Trials.of(study)
+    ax = prepare(ax, "Search history", "trial", trials.metric.label)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    valued = [trial for trial in trials.all if trial.value is not None]
+    numbers, values = np.array([trial.number for trial in valued]), trials.values(valued)
+    able = np.array([trial.can_win for trial in valued], dtype=bool)
+    shown = without_stragglers(values, trials.sign)
+    within = shown == values
+    kinds: dict[str, tuple[np.ndarray, dict[str, Any]]] = {
+        "complete": (able & within, {}),
+        "stopped early or on fewer rows": (~able & within, {"color": GREY}),
+        "off the scale": (~within, {"color": GREY, "marker": "^" if trials.sign > 0 else "v"}),
+    }
+    for label, (rows, style) in kinds.items():
+        if rows.any():
+            scatter(ax, numbers[rows], shown[rows], label=label, **style)
+    if able.any():
+        best = trials.sign * np.minimum.accumulate(trials.sign * shown[able])
+        steps = [*numbers[able], trials.all[-1].number]
+        ax.step(steps, [*best, best[-1]], where="post", color=RED, label="best so far")
+    if failed := [trial.number for trial in trials.all if trial.state == State.FAILED]:
+        place = ax.get_xaxis_transform()
+        ax.plot(failed, [0.02] * len(failed), "x", color="black", transform=place, label="failed")
+    if valued or failed:
+        _legend_below(ax)
+    return ax
+
+
+def plot_timeline(study: Any, *, ax: Axes | None = None) -> Axes:
+    """When each trial ran. Trials that ran at once get a lane each, and pauses are cut out."""
+    trials = sorted((t for t in Trials.of(study).all if t.started), key=lambda t: t.started or 0)
+    ax = prepare(ax, "Timeline", "seconds", "trials at once")
+    boxes = _boxes(trials)
+    for state, colour in STATE_COLOURS.items():
+        if own := [box for box, trial in zip(boxes, trials, strict=True) if trial.state == state]:
+            edge = 0.5 * (len(boxes) < MANY_MARKS / 4)
+            style: dict[str, Any] = {"facecolor": colour, "edgecolor": "white", "linewidth": edge}
+            drawn = PolyCollection(own, label=state.value, **style)
+            drawn.set_rasterized(len(own) > MANY_MARKS)
+            ax.add_collection(drawn)
+    ax.autoscale_view()
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if trials:
+        _legend_below(ax)
+    return ax
+
+
+def _boxes(trials: list[Trial]) -> list[list[tuple[float, float]]]:
+    busy_until: list[float] = []
+    boxes, origin, now = [], 0.0, time.time()
+    for trial in trials:
+        start, end = trial.started or 0.0, trial.ended or now
+        if (idle := start - max(busy_until, default=0.0)) > PAUSE:
+            origin += idle
+        lane = next((i for i, until in enumerate(busy_until) if until <= start), len(busy_until))
+        busy_until[lane : lane + 1] = [end]
+        left, right, low, high = start - origin, end - origin, lane + 0.6, lane + 1.4
+        boxes.append([(left, low), (right, low), (right, high), (left, high)])
+    return boxes
+
+
+def plot_rounds(study: Any, *, ax: Axes | None = None) -> Axes:
+    """Cross-validated loss against boosting rounds, for the best trial that chose its rounds."""
+    trials = Trials.of(study)
+    curves = [trial for trial in trials.ranked if trial.steps]
+    if not curves:
+        raise ValueError(
+            "No trial chose its boosting rounds. Search a booster with its built-in space, or "
+            "pass early_stopping_rounds."
+        )
+    ax = prepare(ax, "Boosting rounds", "rounds", trials.metric.label)
+    for place, trial in reversed(list(enumerate(curves[:5]))):
+        rounds, scores = np.array(trial.steps).T
+        label = {0: f"trial {trial.number}", 1: "runners-up"}.get(place)
+        colour, width = (GREY, 0.8) if place else (BLUE, 1.8)
+        ax.plot(rounds, trials.metric.shown(scores), color=colour, linewidth=width, label=label)
+    chosen = rounds[np.abs(scores - curves[0].values[0]).argmin()]
+    ax.axvline(chosen, color=RED, linestyle="--", label=f"chosen: {chosen:,.0f} rounds")
+    legend(ax, loc="upper right" if trials.sign > 0 else "lower right")
+    return ax
+
+
+def _legend_below(ax: Axes) -> None:
+    """Trials may lie anywhere in the plot, so no corner is sure to be free."""
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17)}
+    legend(ax, ncols=5, columnspacing=0.8, handletextpad=0.3, handlelength=1.2, **place)

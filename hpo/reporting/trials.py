@@ -1,0 +1,183 @@
+"""A study's trials as the plots need them."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hpo.estimators.automl.joint_space import FAMILY
+from hpo.reporting.metric import Metric, metric_of, scoring_of
+from hpo.study.study import Study
+from hpo_spaces import Choice, Space
+from hpo_strategies import History, State, Trial, predict_losses
+
+# Trials from which the surrogate's view is taken, and the steps along one parameter.
+BASES, STEPS = 128, 15
+# With fewer trials, the surrogate's view is mostly its prior.
+WELL_TRIED = 8
+
+
+@dataclass(frozen=True)
+class Trials:
+    """A snapshot, so that all plots of a running study show the same trials."""
+
+    space: Space
+    direction: str
+    metric: Metric
+    all: list[Trial]
+    #: Set if these are the trials of one of AutoML's families.
+    family: str | None = None
+
+    @classmethod
+    def of(cls, source: Any, scoring: Any = None) -> "Trials":
+        """From a study, or a fitted estimator that has one."""
+        if isinstance(source, Trials):
+            return source
+        study = getattr(source, "study_", source)
+        if not isinstance(study, Study):
+            raise TypeError(
+                f"Pass a study, or a search that has been fitted; got {type(source).__name__}."
+            )
+        scoring = scoring or scoring_of(source)
+        metric = Metric("value") if study is source and not scoring else metric_of(scoring)
+        return cls(study.space, study.direction, metric, study.trials_in_space)
+
+    def focused(self, name: str | None = None) -> "Trials":
+        """Of an AutoML study, the family that has this parameter, or the best that is well tried.
+
+        Across families, the choice of one would drown the effect of every other parameter.
+        """
+        first, *rest = self.space.columns or ("",)
+        families = self.space.choices(FAMILY) if first == FAMILY else []
+        is_joint = families and all(column.partition("__")[0] in families for column in rest)
+        if not is_joint or self.family or name == FAMILY or not self.placed:
+            return self
+        tried = Counter(trial.params[FAMILY] for trial in self.placed)
+        family = max(tried, key=lambda family: min(tried[family], WELL_TRIED))
+        if name and name.partition("__")[0] in tried:
+            family = name.partition("__")[0]
+        return replace(self, all=[t for t in self.all if t.params[FAMILY] == family], family=family)
+
+    def short(self, name: str) -> str:
+        return name.removeprefix(f"{self.family}__")
+
+    def titled(self, title: str) -> str:
+        return f"{title} ({self.family})" if self.family else title
+
+    @property
+    def sign(self) -> float:
+        """Turns a shown value into one where lower is better."""
+        return self.metric.shown(1.0 if self.direction == "minimize" else -1.0)
+
+    def values(self, trials: list[Trial]) -> np.ndarray:
+        return self.metric.shown(np.array([trial.value for trial in trials], dtype=float))
+
+    @cached_property
+    def ranked(self) -> list[Trial]:
+        """Those that can win, best first."""
+        able = [trial for trial in self.all if trial.can_win]
+        return [able[index] for index in np.argsort(self.sign * self.values(able), kind="stable")]
+
+    @cached_property
+    def placed(self) -> list[Trial]:
+        """Those with a value and a place in the space, best first."""
+        scored = (State.COMPLETE, State.STOPPED)
+        found = [t for t in self.all if t.vector is not None and t.state in scored]
+        return [found[index] for index in np.argsort(self.sign * self.values(found), kind="stable")]
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        rows = [trial.vector for trial in self.placed]
+        return np.array(rows, dtype=float).reshape(len(rows), self.space.width)
+
+    @cached_property
+    def varied(self) -> list[int]:
+        """The columns in which the trials differ."""
+        return [j for j, x in enumerate(self.vectors.T) if len(np.unique(x[~np.isnan(x)])) > 1]
+
+    def require_variation(self) -> None:
+        if not self.varied:
+            raise ValueError(
+                "This plot needs finished trials that differ in a hyperparameter, and the study "
+                f"has {len(self.placed)} with a value. Run more trials first."
+            )
+
+    def column_of(self, name: str) -> int:
+        self.require_variation()
+        columns = [
+            j
+            for j in self.varied
+            if name in (self.space.columns[j], self.short(self.space.columns[j]))
+        ]
+        if not columns:
+            varied = list(dict.fromkeys(self.space.columns[j] for j in self.varied))
+            raise ValueError(f"The trials do not vary {name!r}. Choose from {varied}.")
+        # In a list of dicts a name may have several ranges. The most tried stands for it.
+        return max(columns, key=lambda j: np.isfinite(self.vectors[:, j]).sum())
+
+    @cached_property
+    def importance(self) -> dict[str, float]:
+        """Each parameter's share of the change in predicted loss when it alone is drawn anew.
+
+        This is Jansen's estimator of total effects, so interactions count for both sides. It
+        starts from the trials, since the surrogate knows little about other places.
+        """
+        self.require_variation()
+        rng = np.random.default_rng(0)
+        bases = self.vectors[rng.integers(len(self.vectors), size=BASES)]
+        moved = [self._moved(bases, j, self._draw(j, rng), rng) for j in self.varied]
+        at_base, *elsewhere = self._predict([bases, *moved])
+        effects = dict.fromkeys((self.space.columns[j] for j in self.varied), 0.0)
+        for column, losses in zip(self.varied, elsewhere, strict=True):
+            effects[self.space.columns[column]] += float(np.mean((losses - at_base) ** 2))
+        total = sum(effects.values()) or 1.0
+        return {name: effects[name] / total for name in sorted(effects, key=lambda n: -effects[n])}
+
+    def effect(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """Coordinates, and the typical value that the surrogate expects of good trials there."""
+        rng, tried = np.random.default_rng(0), self.vectors[:, column]
+        active = self.vectors[~np.isnan(tried)]
+        bases = active[: min(len(active) // 2 + 1, BASES // 4)]
+        steps, values = np.unique(tried[~np.isnan(tried)]), self.space.dimensions[column]
+        if not isinstance(values, Choice):
+            steps = np.unique(values.snap(np.linspace(steps[0], steps[-1], STEPS)))
+        moved = [self._moved(bases, column, np.full(len(bases), step), rng) for step in steps]
+        at_trials, *elsewhere = self._predict([self.vectors, *moved])
+        # The surrogate has a scale of its own. Matching quantiles leads back to the metric's.
+        means = [losses.mean() for losses in elsewhere]
+        return steps, np.interp(means, np.sort(at_trials), self.values(self.placed))
+
+    def _draw(self, column: int, rng: np.random.Generator) -> np.ndarray:
+        values, tried = self.space.dimensions[column], self.vectors[:, column]
+        if isinstance(values, Choice):
+            return rng.choice(np.unique(tried[~np.isnan(tried)]), BASES)
+        return values.from_unit(rng.random(BASES))
+
+    def _moved(
+        self, bases: np.ndarray, column: int, coordinates: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """With the column set where it is active. A row that would be forbidden stays as it was."""
+
+        def settled(rows: np.ndarray) -> np.ndarray:
+            return self.space.perturb(rows, np.zeros(rows.shape), rng)
+
+        moved = bases.copy()
+        moved[:, column] = np.where(np.isnan(bases[:, column]), np.nan, coordinates)
+        if len(allowed := settled(moved)) == len(bases):
+            return allowed
+        pairs = zip(moved, bases, strict=True)
+        return np.array([next(iter(settled(row[None])), base) for row, base in pairs])
+
+    @cached_property
+    def _history(self) -> History:
+        history = History(self.space, (self.direction,))
+        for trial in self.all:
+            if trial.state.finished:
+                history.record(trial)
+        return history
+
+    def _predict(self, blocks: list[np.ndarray]) -> list[np.ndarray]:
+        losses = predict_losses(self.space, self._history, np.vstack(blocks))
+        return np.split(losses, np.cumsum([len(block) for block in blocks])[:-1])

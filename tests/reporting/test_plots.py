@@ -1,0 +1,152 @@
+import io
+
+import ConfigSpace as cs
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn import metrics
+from sklearn.linear_model import LinearRegression
+from xgboost import XGBRegressor
+
+import hpo
+
+STUDY_PLOTS = ["plot_history", "plot_importance", "plot_effect", "plot_parallel", "plot_timeline"]
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+@pytest.fixture(scope="module")
+def study():
+    def objective(params):
+        if params["idle"] > 0.9:
+            raise ValueError("no")
+        return 10 * (params["strong"] - 0.3) ** 2 + (params["weak"] == "b")
+
+    space = {"idle": hpo.Float(0, 1), "strong": hpo.Float(0, 1), "weak": ["a", "b"]}
+    return hpo.minimize(objective, space, strategy="random", n_trials=60, random_state=0)
+
+
+def texts(labels):
+    return [label.get_text() for label in labels]
+
+
+def test_history_ends_at_the_best_value_and_marks_failures(study, ax):
+    best, failures = hpo.plot_history(study, ax=ax).lines
+    values = [trial.value for trial in study.trials if trial.state == "complete"]
+    assert list(best.get_ydata()[:-1]) == list(np.minimum.accumulate(values))
+    assert list(failures.get_xdata()) == [t.number for t in study.trials if t.state == "failed"]
+
+
+def test_importance_orders_parameters_by_their_true_effect(ax):
+    space = {name: hpo.Float(0, 1) for name in ("idle", "strong", "weak")}
+    study = hpo.maximize(
+        lambda p: 3 * p["strong"] + p["weak"], space, strategy="random", random_state=0
+    )
+    hpo.plot_importance(study, ax=ax)
+    assert texts(ax.get_yticklabels()) == ["strong", "weak", "idle"]
+    shares = [bar.get_width() for bar in ax.patches]
+    assert sum(shares) == pytest.approx(1)
+    assert shares[0] > 0.7
+    assert shares[2] < 0.03
+
+
+def test_the_modelled_effect_is_lowest_near_the_true_optimum(study, ax):
+    x, expected = hpo.plot_effect(study, "strong", ax=ax).lines[0].get_data()
+    assert x[expected.argmin()] == pytest.approx(0.3, abs=0.15)
+    assert expected[-1] > 2
+    with pytest.raises(ValueError, match=r"Choose from \['idle', 'strong', 'weak'\]"):
+        hpo.plot_effect(study, "strnog")
+
+
+def test_parallel_coordinates_draw_every_scored_trial(study, ax):
+    hpo.plot_parallel(study, ["weak", "strong"], ax=ax)
+    assert texts(ax.get_xticklabels()) == ["weak", "strong", "value"]
+    lines = [line for collection in ax.collections for line in collection.get_segments()]
+    assert len(lines) == sum(trial.state == "complete" for trial in study.trials)
+    assert lines[-1][-1, 1] == 0
+
+
+def test_trials_that_overlap_get_lanes_of_their_own(ax):
+    study = hpo.Study({"x": hpo.Float(0, 1)})
+    for trial in [study.ask() for _ in range(3)]:
+        study.tell(trial, 1)
+    study.ask()
+    complete, running = hpo.plot_timeline(study, ax=ax).collections
+    assert [round(path.vertices[0, 1]) for path in complete.get_paths()] == [1, 2, 3]
+    assert round(running.get_paths()[0].vertices[0, 1]) == 1
+
+
+@pytest.mark.parametrize("plot", STUDY_PLOTS)
+def test_conditions_forbidden_clauses_and_dollar_signs_are_drawn(plot, ax):
+    name = r"$\bad{$"
+    space = cs.ConfigurationSpace({"kind": [name, "b", "c"], name: (0.0, 1.0), "n": [1, 2]})
+    space.add(cs.EqualsCondition(space[name], space["kind"], "b"))
+    pair = cs.ForbiddenEqualsClause(space["kind"], "c"), cs.ForbiddenEqualsClause(space["n"], 2)
+    space.add(cs.ForbiddenAndConjunction(*pair))
+    study = hpo.minimize(
+        lambda p: p.get(name, 2) + p["n"], space, strategy="random", n_trials=12, random_state=0
+    )
+    getattr(hpo, plot)(study, ax=ax).figure.savefig(io.BytesIO(), dpi=20)
+
+
+def test_an_empty_study_is_drawn_or_refused_clearly(ax):
+    study = hpo.Study({"x": hpo.Float(0, 1)})
+    assert not hpo.plot_history(study, ax=ax).lines
+    assert not hpo.plot_timeline(study, ax=ax).collections
+    with pytest.raises(ValueError, match="Run more trials"):
+        hpo.plot_importance(study)
+    with pytest.raises(ValueError, match="No trial chose its boosting rounds"):
+        hpo.plot_rounds(study)
+    with pytest.raises(TypeError, match="has been fitted"):
+        hpo.plot_history(hpo.SearchCV(LinearRegression()))
+
+
+def test_the_rounds_plot_marks_the_count_that_was_chosen(regression, ax):
+    options = {"early_stopping_rounds": 5, "scoring": "neg_mean_absolute_error", "cv": 2}
+    search = hpo.SearchCV(XGBRegressor(), {"max_depth": [2, 3]}, n_jobs=1, **options)
+    *_, curve, chosen = hpo.plot_rounds(search.fit(*regression), ax=ax).lines
+    assert chosen.get_xdata()[0] == search.best_params_["n_estimators"]
+    assert np.interp(chosen.get_xdata()[0], *curve.get_data()) == pytest.approx(-search.best_score_)
+    assert ax.get_ylabel() == "MAE"
+
+
+def test_influence_follows_the_coefficients(ax):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "c"])
+    y = 3 * X["c"] + X["a"]
+    hpo.plot_influence(LinearRegression().fit(X, y), X, y, ax=ax)
+    assert texts(ax.get_yticklabels()) == ["c", "a", "b"]
+
+
+def test_thresholds_and_roc_agree_with_scikit_learn(ax):
+    rng = np.random.default_rng(0)
+    chance, weights = rng.random(200), rng.random(200)
+    y = np.where(rng.random(200) < chance, "fire", "not fire")
+    options = {"positive": "fire", "sample_weight": weights}
+    table = hpo.threshold_table(y, np.c_[chance, 1 - chance], **options)
+    for threshold, row in table.iterrows():
+        for name in ("precision", "recall", "accuracy"):
+            score = getattr(metrics, f"{name}_score")
+            expected = score(y == "fire", chance >= threshold, sample_weight=weights)
+            assert row[name] == pytest.approx(expected)
+    area = metrics.roc_auc_score(y == "fire", chance, sample_weight=weights)
+    assert hpo.plot_roc(y, chance, ax=ax, **options).lines[1].get_label() == f"AUC {area:.3f}"
+    with pytest.raises(ValueError, match="need two classes"):
+        hpo.threshold_table([0, 1, 2], [0.1, 0.2, 0.3])
+
+
+@pytest.mark.parametrize("classes", [3, 40])
+def test_the_confusion_matrix_counts_every_row(classes, ax):
+    y, predicted = np.random.default_rng(0).integers(classes, size=(2, 300))
+    counts = list(map(int, texts(hpo.plot_confusion(y, predicted, ax=ax).texts)))
+    assert sum(counts) == 300
+    if classes == 3:
+        assert counts == list(metrics.confusion_matrix(y, predicted).ravel())
+
+
+def test_residuals_are_true_minus_predicted(ax):
+    points = hpo.plot_residuals([3, 1], [2, 4], ax=ax).collections[0].get_offsets()
+    assert points.tolist() == [[2, 1], [4, -3]]
