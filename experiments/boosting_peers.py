@@ -83,7 +83,7 @@ class Job:
             return getattr(ensemble, f"{prefix}GradientBoosting{kind}")(**params)
         import catboost
 
-        text = tuple(self.train.X.select_dtypes("category").columns)
+        text = tuple(self.train.X.select_dtypes("category").columns) or None
         quiet = {"verbose": False, "allow_writing_files": False, "thread_count": self.cores}
         return getattr(catboost, f"CatBoost{kind}")(cat_features=text, **quiet, **params)
 
