@@ -40,11 +40,15 @@ def run_optuna(sampler: str, space: Any, evaluate: Evaluate, trials: int, seed: 
 def run_smac(space: Any, evaluate: Evaluate, trials: int, seed: int) -> None:
     from smac import HyperparameterOptimizationFacade, Scenario
 
+    known: list[float] = []
+
     def target(config: Any, seed: int = 0) -> float:
         params = {name: getattr(v, "item", lambda v=v: v)() for name, v in dict(config).items()}
-        loss = evaluate(params)
-        # Infinity is the cost that SMAC itself gives a crashed trial.
-        return math.inf if math.isnan(loss) else loss
+        if math.isnan(loss := evaluate(params)):
+            # SMAC's own cost for a crash, infinity, makes its model raise "Input y contains NaN".
+            return max(known, default=1.0)
+        known.append(loss)
+        return loss
 
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         scenario = Scenario(

@@ -13,6 +13,7 @@ import numpy as np
 
 from experiments import records
 from experiments.surrogate import peers, real, yahpo
+from experiments.surrogate.ablations import ABLATIONS
 from experiments.surrogate.problem import Problem
 from hpo_spaces import as_space
 from hpo_strategies import History, State, Strategy, Trial, as_strategy
@@ -86,7 +87,7 @@ def method_named(name: str) -> tuple[Method, dict[str, str]]:
     if name in PEERS:
         return PEERS[name][0], {"versions": records.versions(PEERS[name][1])}
     base, _, width = name.partition("@")
-    return partial(drive, as_strategy(base), width=int(width or 1)), {}
+    return partial(drive, as_strategy(ABLATIONS.get(base, base)), width=int(width or 1)), {}
 
 
 def main() -> None:

@@ -42,7 +42,8 @@ class Choice(Dimension):
     def of(cls, values: Iterable[Any]) -> "Choice":
         """Repeats become one option, and numbers are ordered by size."""
         places: dict[Any, int] = {}
-        options, listed = [], []
+        options: list[Any] = []
+        listed = []
         for value in values:
             # Two objects may share a label and still differ, as fitted models do.
             identity = id(value) if "$label" in repr(to_plain(value)) else label_of(value)

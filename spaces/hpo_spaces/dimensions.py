@@ -27,7 +27,9 @@ def quantise(coordinates: Any) -> Any:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    """Whether the value is finite and not a bool."""
+    real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    return real and -math.inf < value < math.inf
 
 
 class Dimension(ABC):

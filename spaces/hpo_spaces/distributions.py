@@ -19,9 +19,9 @@ def from_distribution(name: str, frozen: Any) -> Dimension:
         return _ordered(frozen.xk, frozen.pk)
     if isinstance(frozen, stats.rv_continuous):
         frozen = frozen()
-    family = getattr(frozen, "dist", None)
-    if family is None or type(getattr(stats, str(family.name), None)) is not type(family):
+    if not _is_built_in(getattr(frozen, "dist", None)):
         return _drawn(frozen)
+    family = frozen.dist
     low, high = frozen.support()
     if np.ndim(low) or not low <= high:
         raise ValueError(
@@ -36,6 +36,14 @@ def from_distribution(name: str, frozen: Any) -> Dimension:
     if family.name == "uniform" or (family.name in ("loguniform", "reciprocal") and unshifted):
         return Float(float(low), float(high), log=family.name != "uniform")
     return Distribution(frozen)
+
+
+def _is_built_in(family: Any) -> bool:
+    """Only SciPy's own distributions can be rebuilt from a name in a store."""
+    from scipy import stats
+
+    known = getattr(stats, str(getattr(family, "name", "")), None)
+    return known is not None and type(known) is type(family)
 
 
 def _ordered(values: np.ndarray, weights: np.ndarray) -> Choice:

@@ -74,10 +74,10 @@ def _read_dict(spec: Mapping[str, Any], grid: bool) -> dict[str, Dimension]:
 def _read_values(name: str, values: Any, grid: bool) -> Dimension:
     if isinstance(values, Dimension):
         return values
-    if hasattr(values, "rvs"):
-        return from_distribution(name, values)
     if _is_configspace(values, "Hyperparameter"):
         return dimension_of(values)
+    if hasattr(values, "rvs"):
+        return from_distribution(name, values)
     if isinstance(values, np.ndarray) and values.ndim != 1:
         raise ValueError(f"The array for {name!r} has shape {values.shape}. Give a flat one.")
     if isinstance(values, str | bytes) or not isinstance(values, Sequence | np.ndarray):

@@ -9,18 +9,12 @@ MAX_INDICATORS = 32
 
 def features(space: Space, vectors: Vector) -> Vector:
     """Columns in [0, 1], NaN where inactive. An unordered choice has one for each option."""
-    return np.hstack([np.empty((len(vectors), 0)), *_blocks(space, vectors)])
-
-
-def owners(space: Space) -> np.ndarray:
-    """The column of the space behind each feature."""
-    widths = [block.shape[1] for block in _blocks(space, np.empty((0, space.width)))]
-    return np.repeat(np.arange(space.width), widths)
-
-
-def _blocks(space: Space, vectors: Vector) -> list[Vector]:
+    if not any(isinstance(values, Choice) for values in space.dimensions):
+        return vectors
     columns = zip(space.dimensions, vectors.T[:, :, None], strict=True)
-    return [_choice(v, column) if isinstance(v, Choice) else column for v, column in columns]
+    return np.hstack(
+        [_choice(v, column) if isinstance(v, Choice) else column for v, column in columns]
+    )
 
 
 def _choice(values: Choice, column: Vector) -> Vector:
@@ -34,5 +28,6 @@ def _choice(values: Choice, column: Vector) -> Vector:
         # Two options are then a distance of 1 apart, like the ends of a range.
         block = (indices == np.arange(count)) * np.sqrt(0.5)
     else:
+        # The binary digits of the index keep the matrix narrow.
         block = (indices >> np.arange(count.bit_length()) & 1) * np.sqrt(0.5)
     return np.where(np.isnan(column), np.nan, block)

@@ -29,7 +29,7 @@ class Greedy:
         check_count("n_initial", self.n_initial)
 
     def propose(self, space: Space, history: History, rng: Generator) -> Vector | None:
-        if len(history.vectors) < self.n_initial or not history.scored.any():
+        if len(history.vectors) < self.n_initial or not (history.scored.any() and space.width):
             return Random().propose(space, history, rng)
         known, finished = history.losses[history.scored], ~history.pending
         usable = history.scored & (history.violations == 0)
@@ -37,7 +37,10 @@ class Greedy:
         losses = np.where(usable, history.losses, known.max())[finished]
         # Ranks keep one diverged trial from taking up the whole model.
         gains = -np.sort(losses).searchsorted(losses) / len(losses)
-        trees = Trees(features(space, history.vectors[finished]), gains, rounds=30, depth=4)
+        inputs = features(space, history.vectors[finished])
+        trees = Trees(
+            inputs, gains, 30, max_depth=4, eta=0.15, subsample=0.8, colsample_bylevel=0.5
+        )
         candidates = space.sample(self.n_candidates, rng)
         predicted = trees.predict(features(space, candidates))
         return first_useful(candidates[np.argsort(-predicted, kind="stable")], history, rng)

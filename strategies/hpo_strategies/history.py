@@ -160,7 +160,7 @@ class History:
     @property
     def scored(self) -> Mask:
         """Trials with finite losses, be they results or estimates."""
-        return np.isfinite(self.all_losses).all(axis=1)
+        return np.isfinite(self.all_losses).sum(axis=1) == len(self.directions)
 
     @property
     def best(self) -> Vector | None:

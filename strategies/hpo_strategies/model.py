@@ -1,30 +1,159 @@
-"""The surrogate's model of the loss."""
+"""The surrogate's models of loss and cost."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpo_spaces import Space, Vector
+from hpo_strategies.design import Design
 from hpo_strategies.features import features
 from hpo_strategies.history import History
-from hpo_strategies.kernel import Process, fit_kernel
+from hpo_strategies.kernel import Process, fit_theta, usual_theta
+from hpo_strategies.targets import targets
+from hpo_strategies.trees import FOREST_SIZE, Forest
+
+T = TypeVar("T")
+Rows = NDArray[np.intp]
+
+MAX_PENDING = 64
+MAX_FOREST_ROWS = 1000
 
 
 class Model:
-    def __init__(self, history: History) -> None:
-        self.space = history.space
-        known = history.losses[history.scored]
-        rows = np.flatnonzero(~history.pending)[-200:]
-        losses = np.where(history.scored, history.losses, known.max())[rows]
-        y = np.log(losses - known.min() + (0.3 * (np.median(known) - known.min()) or 1.0))
-        y = (y - y.mean()) / (y.std() or 1.0)
-        x = np.nan_to_num(features(self.space, history.vectors[rows]), nan=0.5)
-        self.leaders = history.vectors[rows][np.argsort(y)[:5]]
-        self.process = Process(x, y, fit_kernel(x, y))
+    """A Gaussian process in which configurations are alike if they are near each other, and more
+    so if an XGBoost forest puts them in the same leaves.
 
-    def predict(self, vectors: Vector) -> tuple[Vector, Vector]:
-        return self.process.predict(np.nan_to_num(features(self.space, vectors), nan=0.5))
+    The forests and the kernel's settings are the slow part. They are learnt from the first
+    trials, up to a count that grows in steps, and so can be cached without changing any answer.
+
+    Attributes:
+        leaders: The vectors of the best trials.
+        best: The least predicted target of a finished trial.
+    """
+
+    def __init__(self, history: History, design: Design, weights: Vector) -> None:
+        self._history, self._design = history, design
+        finished = np.flatnonzero(~history.pending)
+        fidelities = history.fidelities[finished]
+        self._fidelity = fidelities.max() if np.ptp(fidelities) else None
+        self._early = finished[: _checkpoint(len(finished))]
+        self._theta, self._forest = self._cached("loss", self._fit, history.all_losses)
+
+        y = self._targets(finished, weights)
+        self.leaders = history.vectors[finished[np.argsort(y, kind="stable")[:5]]]
+        kept = _most_telling(y, design.max_rows)
+        rows = np.append(finished[kept], np.flatnonzero(history.pending)[-MAX_PENDING:])
+        self._process = Process(*self._for_kernel(self._inputs_of(rows)), y[kept], self._theta)
+        self.best = self._process.fitted.min()
+
+    def inputs(self, vectors: Vector, fidelities: Vector | None = None) -> Vector:
+        """Features, at the highest fidelity so far unless told otherwise."""
+        columns = features(self._history.space, vectors)
+        if self._fidelity is None:
+            return columns
+        if fidelities is None:
+            fidelities = np.full(len(vectors), self._fidelity)
+        return np.column_stack([columns, np.cbrt(fidelities)])
+
+    def predict(self, inputs: Vector) -> tuple[Vector, Vector]:
+        """The mean and the deviation of the target."""
+        return self._process.predict(*self._for_kernel(inputs))
+
+    def log_cost(self, inputs: Vector) -> Vector | float:
+        history = self._history
+        # A stopped or failed trial is cheap because it was bad, which is no reason to repeat it.
+        known = history.complete & (history.costs > 0)
+        values = np.log(np.where(known, history.costs, np.nan))
+
+        def fit() -> Forest | None:
+            rows = self._early[known[self._early]][-MAX_FOREST_ROWS:]
+            return Forest(self._inputs_of(rows), values[rows]) if len(rows) else None
+
+        forest = self._cached("cost", fit, values)
+        return 0.0 if forest is None else forest.predict(inputs)
+
+    def _cached(self, name: str, fit: Callable[[], T], values: Vector) -> T:
+        history = self._history
+        facts = (history.numbers, history.fidelities, history.violations, values)
+        key = [self._fidelity is None, *(column[self._early].tobytes() for column in facts)]
+        slot = (Model, name, self._design.saturate, self._design.fit_kernel)
+        if slot not in history.cache or history.cache[slot][0] != key:
+            history.cache[slot] = key, fit()
+        return history.cache[slot][1]
+
+    def _fit(self) -> tuple[Vector, Forest]:
+        y = self._targets(self._early, np.ones(len(self._history.directions)))
+        kept = _most_telling(y, MAX_FOREST_ROWS)
+        inputs, y = self._inputs_of(self._early[kept]), y[kept]
+        few = _most_telling(y, Design.max_rows)
+        x = _filled(inputs[few])
+        theta = fit_theta(x, y[few]) if self._design.fit_kernel else usual_theta(x.shape[1])
+        return theta, Forest(inputs, y)
+
+    def _targets(self, rows: Rows, weights: Vector) -> Vector:
+        losses, violations = self._history.all_losses[rows], self._history.violations[rows]
+        return targets(losses, violations, weights, self._design.saturate)
+
+    def _inputs_of(self, rows: Rows) -> Vector:
+        return self.inputs(self._history.vectors[rows], self._history.fidelities[rows])
+
+    def _for_kernel(self, inputs: Vector) -> tuple[Vector, Any]:
+        scale = (self._design.leaf_weight / FOREST_SIZE) ** 0.5
+        return _filled(inputs), scale * self._forest.leaves(inputs)
+
+
+def _filled(inputs: Vector) -> Vector:
+    return np.where(np.isnan(inputs), 0.5, inputs)
+
+
+def _checkpoint(count: int) -> int:
+    """The largest size up to `count` in a series that grows by an eighth at a time."""
+    size = 1
+    while (following := size + max(1, round(size / 8))) <= count:
+        size = following
+    return size
+
+
+def _most_telling(y: Vector, limit: int) -> Rows:
+    """All rows, or `limit` of them: the best, the latest, and an even spread of the others."""
+    if len(y) <= limit:
+        return np.arange(len(y))
+    kept = np.zeros(len(y), bool)
+    kept[np.argsort(y, kind="stable")[: limit // 3]] = True
+    # Without the latest, a proposal that turned out badly would be made again and again.
+    kept[-(limit // 3) :] = True
+    others = np.flatnonzero(~kept)
+    kept[others[np.linspace(0, len(others) - 1, limit - kept.sum()).astype(int)]] = True
+    return np.flatnonzero(kept)
+
+
+@cache
+def _thread_pools() -> Any:
+    # SciPy brings a BLAS of its own, which must be loaded to be found.
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """More threads are slower on matrices this small, and would change the rounding."""
+    return _thread_pools().limit(limits=1)
 
 
 def predict_losses(space: Space, history: History, vectors: Vector) -> Vector:
-    if not history.scored.any():
+    """The surrogate's view of the first objective without its noise, on a scale of its own.
+
+    Lower is better. Failing and infeasible regions look bad. All zeros if nothing is scored.
+    """
+    if not (history.scored.any() and space.width and len(vectors)):
         return np.zeros(len(vectors))
-    return Model(history).predict(np.asarray(vectors))[0]
+    vectors = np.asarray(vectors, dtype=float)
+    with one_thread():
+        model = Model(history, Design(max_rows=512), np.eye(len(history.directions))[0])
+        parts = np.array_split(vectors, len(vectors) // 2000 + 1)
+        return np.concatenate([model.predict(model.inputs(part))[0] for part in parts])

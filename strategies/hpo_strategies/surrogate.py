@@ -1,26 +1,90 @@
 """The default strategy."""
 
+import math
 from dataclasses import dataclass
+from numbers import Real
+from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
 
 from hpo_spaces import Space, Vector
+from hpo_strategies.design import Design
 from hpo_strategies.history import History
-from hpo_strategies.model import Model
-from hpo_strategies.simple import Random, first_useful
+from hpo_strategies.model import Model, one_thread
+from hpo_strategies.simple import Random, check_count, first_useful
 
 
 @dataclass(frozen=True)
 class Surrogate:
+    """Take the candidate with the best optimistic prediction from a model of the results so far.
+
+    Attributes:
+        n_initial: How many trials, enqueued ones included, come before the model is used.
+        exploration: How many deviations below its predicted loss a candidate is judged at.
+    """
+
     n_initial: int = 8
+    exploration: float = 1.5
+    design: ClassVar[Design] = Design()
+
+    def __post_init__(self) -> None:
+        check_count("n_initial", self.n_initial)
+        if not (isinstance(self.exploration, Real) and 0 <= self.exploration < math.inf):
+            raise ValueError(f"exploration must be zero or more, but got {self.exploration!r}.")
 
     def propose(self, space: Space, history: History, rng: Generator) -> Vector | None:
-        if len(history.vectors) < self.n_initial or not history.scored.any() or not space.width:
+        if len(history.vectors) < self.n_initial:
+            return first_useful(self._initial(space, history, rng), history, rng)
+        if history.scored.sum() < 2 or not space.width:
             return Random().propose(space, history, rng)
-        model = Model(history)
-        starts = model.leaders[rng.integers(len(model.leaders), size=500)]
-        moved = space.perturb(starts, 0.15 * (rng.random(starts.shape) < 0.5), rng)
-        candidates = np.vstack([space.sample(200, rng), moved])
-        mean, deviation = model.predict(candidates)
-        return first_useful(candidates[np.argsort(mean - 0.7 * deviation)], history, rng)
+        with one_thread():
+            return first_useful(self._ranked(space, history, rng), history, rng)
+
+    def _initial(self, space: Space, history: History, rng: Generator) -> Vector:
+        """The middle of the space, then a Latin hypercube: one row, or none if it is forbidden."""
+        common = np.random.default_rng([history.seed, 0, 1])
+        shape = (self.n_initial, space.width)
+        points = (common.random(shape).argsort(axis=0) + common.random(shape)) / self.n_initial
+        if self.design.centre:
+            points[0] = 0.5
+        return space.from_unit(points[[len(history.vectors)]], rng)
+
+    def _ranked(self, space: Space, history: History, rng: Generator) -> Vector:
+        design = self.design
+        # With several objectives, each proposal aims at another part of the front.
+        model = Model(history, design, rng.dirichlet(np.ones(len(history.directions))))
+        local = _around(space, model.leaders, design.n_local, (0.04, 0.3), rng)
+        candidates = np.vstack([local, space.sample(design.n_random, rng)])
+        merits = self._merits(model, history, candidates)
+        best = candidates[np.argsort(-merits, kind="stable")[:5]]
+        if len(refined := _around(space, best, design.n_refined, (0.02, 0.2), rng)):
+            candidates = np.vstack([candidates, refined])
+            merits = np.append(merits, self._merits(model, history, refined))
+        return candidates[np.argsort(-merits, kind="stable")]
+
+    def _merits(self, model: Model, history: History, candidates: Vector) -> Vector:
+        """The logarithm of the hoped-for gain, weighted by the prior and by cost."""
+        inputs = model.inputs(candidates)
+        mean, deviation = model.predict(inputs)
+        gain = (model.best - mean) / deviation + self.exploration
+        # The soft floor keeps an order among candidates that promise no gain. It shrinks with the
+        # deviation, or near copies of the best trial would win whenever nothing else stood out.
+        merits = np.log(deviation * np.logaddexp(0, np.maximum(4 * gain, -500)))
+        # The prior fades as results come in, and is floored so that they can overrule it.
+        prior = np.maximum(history.space.log_prior(candidates), -10)
+        merits += prior * min(1, 8 / len(history.vectors))
+        if history.spent is not None:
+            # Cheap trials buy knowledge early on; near the end only the result matters.
+            merits -= 0.7 * max(0, 1 - history.spent) * model.log_cost(inputs)
+        return merits
+
+
+def _around(
+    space: Space, centres: Vector, count: int, steps: tuple[float, float], rng: Generator
+) -> Vector:
+    """Candidates that differ from a centre in a few parameters, by steps of varied size."""
+    starts = centres[rng.integers(len(centres), size=count)]
+    sizes = np.exp(rng.uniform(math.log(steps[0]), math.log(steps[1]), size=(count, 1)))
+    moved = rng.random(starts.shape) < np.clip(4 / space.width, 0.1, 0.7)
+    return space.perturb(starts, sizes * moved, rng)

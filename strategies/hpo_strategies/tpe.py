@@ -81,7 +81,7 @@ def _as_study(history: History, seed: int) -> Any:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
         sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=seed)
-        directions = ["minimize"] * len(history.directions)
+        directions: list[Any] = ["minimize"] * len(history.directions)
         study = optuna.create_study(sampler=sampler, directions=directions)
     finally:
         optuna.logging.set_verbosity(verbosity)

@@ -1,0 +1,166 @@
+"""What the strategies find, on functions whose optimum is known."""
+
+import math
+
+import ConfigSpace as cs
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.model_selection import ParameterGrid
+
+from hpo_spaces import Float, Integer, as_space
+from hpo_strategies import Greedy, History, State, Surrogate, Trial, as_strategy, predict_losses
+
+LINE = {"x": Float(0, 1)}
+SQUARE = {"x": Float(0, 1), "y": Float(0, 1)}
+
+
+def search(strategy, spec, objective, count, seed=0, spent=None, history=None, **settings):
+    """`objective` returns a loss, NaN to fail, or a dict of the trial's fields."""
+    strategy = as_strategy(strategy)
+    history = history or History(as_space(spec), **settings)
+    history.seed, history.spent = seed, spent
+    for number in range(len(history), len(history) + count):
+        vector = strategy.propose(history.space, history, np.random.default_rng([seed, number]))
+        if vector is None:
+            break
+        params = history.space.decode(vector)
+        fields = objective(**params)
+        if not isinstance(fields, dict):
+            fields = {"state": State.FAILED} if math.isnan(fields) else {"values": (fields,)}
+        history.record(Trial(number, params, vector=vector, **{"state": State.COMPLETE} | fields))
+    return history
+
+
+def column(history, name):
+    return np.array([trial.params[name] for trial in history.trials])
+
+
+def bowl(x, y):
+    return (x - 0.3) ** 2 + (y - 0.6) ** 2
+
+
+def test_the_grid_keeps_the_order_and_repeats_of_parameter_grid():
+    spec = [{"b": [2, 1, 2], "a": ["y", "x"]}, {"a": ["x"], "b": [1]}, {}]
+    history = search("grid", spec, lambda **params: 0.0, 99)
+    assert [trial.params for trial in history.trials] == list(ParameterGrid(spec))
+
+
+def test_random_finds_the_last_configurations_of_a_skewed_space():
+    rare = cs.Categorical("a", [0, 1], weights=[1, 1e-9])
+    history = search("random", {"a": rare, "b": Integer(1, 20)}, lambda a, b: 0.0, 99)
+    assert len(history) == len(np.unique(history.vectors, axis=0)) == 40
+
+
+@pytest.mark.parametrize("strategy", ["random", "greedy", "surrogate", "tpe"])
+def test_a_noisy_study_is_never_used_up(strategy):
+    assert len(search(strategy, {"x": [1, 2, 3]}, lambda x: x, 14, noisy=True)) == 14
+
+
+@pytest.mark.parametrize("strategy", ["greedy", "surrogate", "tpe"])
+def test_adaptive_strategies_home_in(strategy):
+    history = search(strategy, SQUARE, lambda x, y: -bowl(x, y), 35, directions=("maximize",))
+    at_random = search("random", SQUARE, bowl, 35)
+    assert np.median(history.losses[-15:]) < np.median(at_random.losses) / 2
+
+
+def test_the_surrogate_sees_past_huge_outliers():
+    history = search("surrogate", SQUARE, lambda x, y: bowl(x, y) + (x > 0.7) * 10 ** (90 * y), 40)
+    assert history.losses.min() < 1e-3
+
+
+def test_the_surrogate_finds_a_mixed_optimum():
+    spec = {"x": Float(1e-4, 1, log=True), "n": Integer(1, 20), "kind": list("abcd")}
+
+    def loss(x, n, kind):
+        return (math.log10(x) + 3) ** 2 + (n - 7) ** 2 / 20 + (kind != "c")
+
+    assert search("surrogate", spec, loss, 45).losses.min() < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_surrogate_fails_less_than_random_search(seed):
+    history = search("surrogate", LINE, lambda x: x if x >= 0.3 else math.nan, 50, seed)
+    assert history.failed.sum() < 0.3 * 50
+    assert np.nanmin(history.losses) < 0.32
+
+
+def test_the_surrogate_respects_constraints():
+    history = search("surrogate", LINE, lambda x: {"values": (x,), "constraints": (0.5 - x,)}, 30)
+    assert 0.5 <= history.space.decode(history.best)["x"] < 0.52
+
+
+def test_pending_trials_are_spread_apart():
+    history = search("surrogate", SQUARE, bowl, 10)
+    search("surrogate", SQUARE, lambda x, y: {"state": State.RUNNING}, 4, history=history)
+    pending = history.vectors[history.pending]
+    assert min(math.dist(a, b) for i, a in enumerate(pending) for b in pending[:i]) > 0.03
+
+
+def test_a_prior_guides_the_surrogate_but_does_not_bind_it():
+    spec = {"x": cs.Float("x", (0, 1), distribution=cs.Normal(0.8, 0.05)), "y": Float(0, 1)}
+    indifferent = search("surrogate", spec, lambda x, y: (y - 0.5) ** 2, 25)
+    assert np.mean(abs(column(indifferent, "x") - 0.8) < 0.15) > 0.8
+    assert search("surrogate", spec, bowl, 50).losses.min() < 0.01
+
+
+def test_under_a_time_budget_cheap_trials_are_preferred():
+    def objective(x, y):
+        return {"values": ((y - 0.5) ** 2,), "cost": 100.0**x}
+
+    def total_cost(spent):
+        runs = (search("surrogate", SQUARE, objective, 25, seed, spent) for seed in range(2))
+        return sum(history.costs[10:].sum() for history in runs)
+
+    assert total_cost(spent=0.2) < total_cost(spent=None) / 2
+
+
+def test_several_objectives_spread_along_the_front():
+    def objective(x, y):
+        return {"values": (x + y, 1 - x + y)}
+
+    history = search("surrogate", SQUARE, objective, 40, directions=("minimize",) * 2)
+    on_front = column(history, "x")[column(history, "y") < 0.05]
+    assert np.histogram(on_front, bins=3, range=(0, 1))[0].min() >= 2
+
+
+def test_a_long_history_gives_the_same_answer_with_and_without_the_cache():
+    history = search("random", SQUARE, bowl, 600)
+    search("surrogate", SQUARE, bowl, 6, history=history)
+    resumed = History(history.space)
+    for trial in history.trials[:-1]:
+        resumed.record(trial)
+    search("surrogate", SQUARE, bowl, 1, history=resumed)
+    np.testing.assert_array_equal(resumed.vectors, history.vectors)
+    assert np.median(history.losses[600:]) < 0.01
+
+
+def test_predicted_losses_are_nearer_the_truth_than_the_noisy_ones():
+    noise = np.random.default_rng(0)
+    history = search("random", SQUARE, lambda x, y: bowl(x, y) + noise.normal(0, 0.1), 80)
+    truth = bowl(column(history, "x"), column(history, "y"))
+    predicted = predict_losses(history.space, history, history.vectors)
+    assert stats.spearmanr(predicted, truth)[0] > stats.spearmanr(history.losses, truth)[0] + 0.1
+
+
+def test_low_fidelity_does_not_make_a_region_look_bad():
+    def objective(x):
+        return {"values": (x + 1,), "fidelity": 0.1} if x < 0.5 and x * 1e6 % 4 > 1 else x
+
+    history = search("random", LINE, objective, 60)
+    low, high = predict_losses(history.space, history, np.array([[0.2], [0.8]]))
+    assert low < high
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [("bayes", "no strategy 'bayes'.*'surrogate'"), (Greedy, r"Greedy\(\)"), (3, "propose method")],
+)
+def test_a_bad_strategy_is_refused(given, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        as_strategy(given)
+
+
+def test_bad_settings_are_refused():
+    with pytest.raises(ValueError, match="n_initial must be"):
+        Surrogate(n_initial=0)
