@@ -72,19 +72,19 @@ class Job:
         params["random_state"] = self.seed
         if self.library == "xgboost":
             build = getattr(xgboost, f"XGB{kind}")
-            return build(enable_categorical=True, n_jobs=self.cores, **params)
+            return build(enable_categorical=True, n_jobs=1, **params)
         if self.library == "lightgbm":
             import lightgbm
 
             params |= {"subsample_freq": 1} if "subsample" in params else {}
-            return getattr(lightgbm, f"LGBM{kind}")(n_jobs=self.cores, verbose=-1, **params)
+            return getattr(lightgbm, f"LGBM{kind}")(n_jobs=1, verbose=-1, **params)
         if self.library != "catboost":
             prefix = "Hist" if self.library.startswith("hist") else ""
             return getattr(ensemble, f"{prefix}GradientBoosting{kind}")(**params)
         import catboost
 
         text = tuple(self.train.X.select_dtypes("category").columns) or None
-        quiet = {"verbose": False, "allow_writing_files": False, "thread_count": self.cores}
+        quiet = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
         return getattr(catboost, f"CatBoost{kind}")(cat_features=text, **quiet, **params)
 
     def refit(self, params: dict[str, Any]) -> Any:
@@ -107,11 +107,15 @@ def run_optuna(job: Job, objective: Callable[[optuna.Trial], float]) -> list[Lea
         pruner=optuna.pruners.MedianPruner(n_warmup_steps=20),
     )
     elapsed, leads = job.stopwatch(), []
-    while elapsed() < job.budget:
-        study.optimize(objective, n_trials=1)
-        best = study.best_trial
-        if best.number == len(study.get_trials(deepcopy=False)) - 1:
-            leads.append((elapsed(), partial(job.refit, best.params | best.user_attrs)))
+
+    def note(study: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:
+        if trial.state == optuna.trial.TrialState.COMPLETE and trial.value == study.best_value:
+            leads.append((elapsed(), partial(job.refit, trial.params | trial.user_attrs)))
+        if elapsed() >= job.budget:
+            study.stop()
+
+    # On tables of this size, trials side by side use two cores better than one threaded fit.
+    study.optimize(objective, n_jobs=job.cores, callbacks=[note])
     return leads
 
 
@@ -132,7 +136,7 @@ def optuna_pruned(job: Job) -> list[Lead]:
     from optuna_integration import XGBoostPruningCallback
 
     train = job.train
-    matrix = xgboost.DMatrix(train.X, train.y, enable_categorical=True, nthread=job.cores)
+    matrix = xgboost.DMatrix(train.X, train.y, enable_categorical=True, nthread=1)
     folds = list(train.folds(job.seed).split(train.X, train.y))
     fixed = {
         "binary": {"objective": "binary:logistic", "eval_metric": "logloss"},
@@ -142,7 +146,7 @@ def optuna_pruned(job: Job) -> list[Lead]:
             "num_class": len(np.unique(train.y)),
         },
         "regression": {"objective": "reg:squarederror", "eval_metric": "rmse"},
-    }[train.task] | {"nthread": job.cores, "seed": job.seed}
+    }[train.task] | {"nthread": 1, "seed": job.seed}
     ranges = {name: span for name, span in RANGES["xgboost"].items() if name != "n_estimators"}
     metric = f"test-{fixed['eval_metric']}"
 
@@ -177,6 +181,7 @@ def randomized(job: Job) -> list[Lead]:
         cv=train.folds(job.seed),
         scoring=train.scoring,
         refit=False,
+        n_jobs=job.cores,
         random_state=np.random.RandomState(job.seed),
     )
     elapsed, leads, best = job.stopwatch(), [], -np.inf

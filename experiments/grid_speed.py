@@ -31,7 +31,11 @@ CASES: dict[str, tuple[Any, dict[str, Any], int]] = {
     "xgboost, five round counts": ("xgboost", LONG | {"learning_rate": [0.05, 0.1]}, 10_000),
     "lightgbm": ("lightgbm", {"num_leaves": [7, 15, 31], "n_estimators": ROUNDS}, 3000),
     "catboost": ("catboost", {"learning_rate": [0.05, 0.1, 0.3], "iterations": ROUNDS}, 3000),
-    "GradientBoosting": ("gradient_boosting", {"max_depth": [1, 2, 3], "n_estimators": ROUNDS}, 400),
+    "GradientBoosting": (
+        "gradient_boosting",
+        {"max_depth": [1, 2, 3], "n_estimators": ROUNDS},
+        400,
+    ),
     "HistGradientBoosting": (
         "hist_gradient_boosting",
         {"max_leaf_nodes": [4, 8, 16], "max_iter": ROUNDS},
