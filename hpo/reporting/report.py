@@ -18,14 +18,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import hpo
+from hpo.estimators.automl.joint_space import FAMILY, unqualified
 from hpo.reporting import answer, model_plots, parameter_plots, study_plots
 from hpo.reporting.answer import Facts, Rows
 from hpo.reporting.canvas import SIZE
 from hpo.reporting.metric import format_score, format_value
 from hpo.reporting.trials import WELL_TRIED, Trials
 from hpo.tables.cells import count
+from hpo_strategies import Trial
 
-BEST_TRIALS, EFFECTS = 10, 4
+BEST_TRIALS, EFFECTS = 5, 4
 
 
 @dataclass(frozen=True)
@@ -117,8 +119,15 @@ def _standing(trials: Trials) -> list[str]:
     value = format_value(trials.metric.shown(best.value))
     return [
         f"The best {trials.metric.label} is {value}, from trial {best.number}.",
-        answer.settings_text(best.params),
+        _settings(trials, best),
     ]
+
+
+def _settings(trials: Trials, trial: Trial) -> str:
+    if not trials.has_families:
+        return answer.settings_text(trial.params)
+    family = trial.params[FAMILY]
+    return f"{family}: {answer.settings_text(unqualified(family, trial.params))}"
 
 
 def _model_sections(summary: Facts, held_back: dict[str, np.ndarray]) -> list[Section]:
@@ -175,7 +184,7 @@ def _search_sections(trials: Trials) -> list[Section]:
             [
                 str(t.number),
                 format_value(trials.metric.shown(t.value)),
-                answer.settings_text(t.params),
+                _settings(trials, t),
             ]
             for t in trials.ranked[:BEST_TRIALS]
         ]

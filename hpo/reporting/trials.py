@@ -44,15 +44,19 @@ class Trials:
         metric = Metric("value") if study is source and not scoring else metric_of(scoring)
         return cls(study.space, study.direction, metric, study.trials_in_space)
 
+    @property
+    def has_families(self) -> bool:
+        """Told from the names, since a study that was loaded no longer knows who made it."""
+        first, *rest = self.space.columns or ("",)
+        families = self.space.choices(FAMILY) if first == FAMILY else []
+        return bool(families) and all(column.partition("__")[0] in families for column in rest)
+
     def focused(self, name: str | None = None) -> "Trials":
         """Of an AutoML study, the family that has this parameter, or the best that is well tried.
 
         Across families, the choice of one would drown the effect of every other parameter.
         """
-        first, *rest = self.space.columns or ("",)
-        families = self.space.choices(FAMILY) if first == FAMILY else []
-        is_joint = families and all(column.partition("__")[0] in families for column in rest)
-        if not is_joint or self.family or name == FAMILY or not self.placed:
+        if not self.has_families or self.family or name == FAMILY or not self.placed:
             return self
         tried = Counter(trial.params[FAMILY] for trial in self.placed)
         family = max(tried, key=lambda family: min(tried[family], WELL_TRIED))

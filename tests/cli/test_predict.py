@@ -1,0 +1,76 @@
+import json
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import get_scorer
+
+import hpo
+from tests.cli.conftest import DOLLARS, FORMULA, MARKUP, TAGS, hpo_command
+
+
+def test_a_fresh_process_keeps_order_and_labels_and_defuses_formulas(tuned, tmp_path):
+    part = tuned.rows.sample(30, random_state=0).iloc[:, [3, 1, 0, 2]]
+    part.to_csv(tmp_path / "part.csv", index=False, sep=";", encoding="utf-16")
+    command = [sys.executable, "-m", "hpo", "predict", tuned.folder, "part.csv"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    written = pd.read_csv(tmp_path / "predictions.csv")
+    assert list(written["customer_id"]) == list(part["customer_id"])
+    model = hpo.load_model(tuned.folder)
+    labels = model.predict(tuned.rows)[part.index]
+    assert FORMULA in labels
+    assert list(written["prediction"]) == [f"'{x}" if x == FORMULA else x for x in labels]
+    names = [f"probability_{label}" for label in model.classes_]
+    np.testing.assert_allclose(written[names], model.predict_proba(tuned.rows)[part.index])
+    assert list(written[names[0]] > 0.5) == list(labels == model.classes_[0])
+
+
+def test_the_model_suits_scikit_learns_scorers(tuned):
+    model = hpo.load_model(tuned.folder / "model.zip")
+    assert get_scorer("roc_auc")(model, tuned.rows, tuned.rows["<b>y</b>"]) > 0.85
+    assert model.predict(tuned.rows[:0]).shape == (0,)
+    with pytest.raises(TypeError, match="Pass a DataFrame"):
+        model.predict(np.zeros((2, 3)))
+
+
+def test_bad_cells_unseen_levels_and_missing_columns_are_named(tuned, tmp_path):
+    rows = tuned.rows[:5].astype(object).drop(columns="customer_id")
+    rows.loc[1, DOLLARS], rows.loc[3, TAGS] = "heavy", "Ulm"
+    rows.to_csv(data := tmp_path / "new.csv", index=False)
+    outcome = hpo_command("predict", tuned.folder, data, "--out", tmp_path / "p.csv")
+    assert "line 3: 'heavy'" in outcome.err
+    assert "'Ulm'" in outcome.err
+    assert list(pd.read_csv(tmp_path / "p.csv")["line"]) == [2, 3, 4, 5, 6]
+    with pytest.warns(UserWarning, match="'Ulm'|'heavy'"):
+        hpo.load_model(tuned.folder).predict(rows)
+    rows.drop(columns=MARKUP).to_csv(data, index=False)
+    assert f"lacks {MARKUP!r}" in hpo_command("predict", tuned.folder, data).error
+
+
+def test_predictions_never_overwrite_data_or_the_run(tuned, tmp_path):
+    tuned.rows.to_csv(data := tmp_path / "new.csv")
+    for kept in (data, tuned.data, tuned.folder / "summary.json"):
+        assert "would overwrite" in hpo_command("predict", tuned.folder, data, "--out", kept).error
+
+
+def saved_with(tuned, path, versions, content=None):
+    with zipfile.ZipFile(tuned.folder / "model.zip") as old, zipfile.ZipFile(path, "w") as new:
+        new.writestr("versions.json", json.dumps(json.loads(old.read("versions.json")) | versions))
+        new.writestr("model.pkl", content or old.read("model.pkl"))
+    return path
+
+
+def test_other_versions_and_damage_get_clear_messages(tuned, tmp_path):
+    old = saved_with(tuned, tmp_path / "old.zip", {"scikit-learn": "0.9.0"})
+    assert "saved with scikit-learn 0.9.0 (here: " in hpo_command("predict", old, tuned.data).error
+    assert len(hpo.load_model(old, allow_changes=True).predict(tuned.rows)) == 400
+    assert hpo.load_model(saved_with(tuned, tmp_path / "harmless.zip", {"numpy": "1.0"}))
+    broken = saved_with(tuned, tmp_path / "broken.zip", {"numpy": "1.0"}, b"cnumpy\ngone\n.")
+    with pytest.raises(ValueError, match=r"cannot be loaded .* saved with numpy 1\.0"):
+        hpo.load_model(broken)
+    old.write_bytes(old.read_bytes()[:-40])
+    with pytest.raises(ValueError, match="damaged"):
+        hpo.load_model(old)
