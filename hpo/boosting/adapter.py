@@ -158,6 +158,10 @@ class Adapter:
         """The last step from such a frame to what the library takes. It learns nothing."""
         return frame
 
+    def encoding_key(self) -> Hashable:
+        """The settings that the answers above depend on."""
+        return None
+
     # The fast path.
 
     def can_boost(self) -> bool:
@@ -169,8 +173,8 @@ class Adapter:
         return True
 
     def data_key(self) -> Hashable:
-        """The settings that `prepare` and the encoding of columns depend on."""
-        raise NotImplementedError
+        """The settings that `prepare` depends on, besides those of `encoding_key`."""
+        return None
 
     def prepare(self, training: Training, threads: int) -> Any:
         """The library's own form of a fold. It is reused, by one fit at a time.
@@ -185,8 +189,12 @@ class Adapter:
 
     # A fitted booster.
 
+    def margins(self, X: Any) -> np.ndarray:
+        """The sum of the trees, before any link function."""
+        raise NotImplementedError
+
     def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
-        """The sum of the trees after each round, before any link function."""
+        """The same after each round."""
         raise NotImplementedError
 
     def gains(self) -> np.ndarray:

@@ -177,7 +177,7 @@ class CatBoostAdapter(Adapter):
     def shares_prefixes(self) -> bool:
         return not self._has_automatic_rate
 
-    def data_key(self) -> Hashable:
+    def encoding_key(self) -> Hashable:
         return repr(self.params.get("cat_features"))
 
     def prepare(self, training: Training, threads: int) -> Pools:
@@ -223,10 +223,12 @@ class CatBoostAdapter(Adapter):
         if self._loss != "custom":
             left_out.add("eval_metric")
         params = {name: value for name, value in self.params.items() if name not in left_out}
-        followed = prepared.followed if watch.run.patience else None
+        patience = watch.run.patience or 0
+        followed = prepared.followed if patience else None
         params |= {"iterations": rounds, "thread_count": watch.run.threads, "use_best_model": False}
         params |= {"logging_level": "Silent", "allow_writing_files": False}
-        params["metric_period"] = rounds if followed is None else 1
+        # Each round copies the whole history of metrics for the callback, so it must stay short.
+        params["metric_period"] = rounds if followed is None else max(patience // 5, 1)
         model = type(self.booster)(**params)
         model.fit(prepared.train, eval_set=followed, callbacks=[watch])
         check_cancelled()
@@ -249,6 +251,9 @@ class CatBoostAdapter(Adapter):
         if self._classifies:
             return Prediction(probabilities(margins))
         return Prediction(np.exp(margins) if self._loss in EXPONENTIATED_LOSSES else margins)
+
+    def margins(self, X: Any) -> np.ndarray:
+        return self.booster.predict(X, "RawFormulaVal", thread_count=self.threads or -1)
 
     def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
         return self.booster.staged_predict(X, "RawFormulaVal", thread_count=self.threads or -1)

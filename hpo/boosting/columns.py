@@ -43,7 +43,8 @@ def has_text(X: Any) -> bool:
         return False
     values = np.asarray(X)
     if values.dtype == object:
-        return infer_dtype(values.ravel()) in ("string", "mixed", "mixed-integer")
+        is_mixed = infer_dtype(values.ravel()) not in NUMBER_KINDS
+        return is_mixed and any(isinstance(value, str) for value in values.flat)
     return values.dtype.kind in "US"
 
 

@@ -1,5 +1,7 @@
 """A booster together with the encoding that it needs to take the user's data as it is."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.columns import ColumnEncoder, as_frame
 from hpo.boosting.copying import clonable, copy_model
-from hpo.boosting.libraries import adapter_for
+from hpo.boosting.libraries import require_adapter
 
 
 class Encoding:
@@ -25,16 +27,13 @@ class Encoding:
         self.classes = np.unique(y) if is_classifier(adapter.booster) else None
         self.codes_labels = self.classes is not None and not adapter.accepts_labels(self.classes)
         self._columns: ColumnEncoder | None = None
-        self._settings: dict[str, Any] = {}
+        #: What the booster needs to take the encoded columns.
+        self.settings: dict[str, Any] = {}
         if isinstance(X, pd.DataFrame) or not adapter.accepts_columns(X):
             names = as_frame(X[:1]).columns
             declared, is_plain = adapter.declared_categories(names), adapter.accepts_names(names)
             self._columns = ColumnEncoder(adapter.max_levels, declared, is_plain).fit(X)
-            self._settings = adapter.settings_for(self._columns.transform(X[:1]))
-
-    def adapted(self) -> Adapter:
-        """The adapter of a new copy of the booster, set to take the encoded columns."""
-        return self._adapter.with_settings(self._settings)
+            self.settings = adapter.settings_for(self._columns.transform(X[:1]))
 
     def features(self, X: Any) -> Any:
         return X if self._columns is None else self._adapter.convert(self._columns.transform(X))
@@ -61,15 +60,12 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        adapter = adapter_for(copy_model(self.estimator))
-        if adapter is None:
-            raise TypeError(f"{type(self.estimator).__name__} is not a booster that hpo knows.")
-        adapter, params = adapter.absorb(params)
+        adapter, params = require_adapter(copy_model(self.estimator)).absorb(params)
         encoding = self.encoding_ = Encoding(adapter, X, y)
         if params.get("eval_set"):
             pairs = params["eval_set"]
             params["eval_set"] = [(encoding.features(X), encoding.labels(y)) for X, y in pairs]
-        booster = encoding.adapted().booster
+        booster = adapter.with_settings(encoding.settings).booster
         features, labels = encoding.features(X), encoding.labels(y)
         self.estimator_ = booster.fit(features, labels, sample_weight=sample_weight, **params)
         self.n_features_in_ = np.shape(features)[1]
@@ -93,7 +89,13 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         return self._call("decision_function", X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    @property
+    def score(self) -> Callable[..., float]:
+        """Searches pass weights only if the signature has them, and CatBoost's does not."""
+        takes_weights = "sample_weight" in inspect.signature(self.estimator.score).parameters
+        return self._score if takes_weights else lambda X, y: self._score(X, y)
+
+    def _score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         metric = accuracy_score if is_classifier(self) else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 

@@ -33,6 +33,12 @@ def adapter_for(estimator: Any) -> Adapter | None:
     return getattr(import_module(f"hpo.boosting.{entry[0]}"), entry[1])(estimator)
 
 
+def require_adapter(estimator: Any) -> Adapter:
+    if adapter := adapter_for(estimator):
+        return adapter
+    raise TypeError(f"{type(estimator).__name__} is not a booster that hpo knows.")
+
+
 def final_step(model: Any) -> tuple[str, Any]:
     """The prefix of the last step's parameter names, and that step. A bare model is its own."""
     if isinstance(model, Pipeline):

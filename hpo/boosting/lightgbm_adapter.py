@@ -161,6 +161,9 @@ class LightGBMAdapter(Adapter):
         bends = self.params.get("reg_sqrt") or self.params.get("sigmoid", 1) != 1
         return self.setting("boosting_type") in ("gbdt", "gbrt", "goss") and not bends
 
+    def margins(self, X: Any) -> np.ndarray:
+        return self.booster.predict(X, raw_score=True)
+
     def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
         model = self.booster.booster_
         rows = RunningSum(model, _as_matrix(X, model.pandas_categorical), self.threads or 0)

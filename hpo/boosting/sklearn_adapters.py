@@ -69,6 +69,13 @@ class ScikitLearnAdapter(Adapter):
     def can_boost(self) -> bool:
         return True
 
+    def margins(self, X: Any) -> np.ndarray:
+        return (
+            self.booster.decision_function(X)
+            if is_classifier(self.booster)
+            else self.booster.predict(X)
+        )
+
     def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
         return map(_squeezed, self.booster._staged_raw_predict(X))
 
@@ -93,9 +100,6 @@ class GradientBoostingAdapter(ScikitLearnAdapter):
 
     def convert(self, frame: pd.DataFrame) -> Any:
         return category_codes(frame).fillna(MISSING)
-
-    def data_key(self) -> Hashable:
-        return None
 
     def prepare(self, training: Training, threads: int) -> Training:
         return training
@@ -173,7 +177,7 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     def convert(self, frame: pd.DataFrame) -> Any:
         return category_codes(frame)
 
-    def data_key(self) -> Hashable:
+    def encoding_key(self) -> Hashable:
         return self.max_levels, repr(self.params["categorical_features"])
 
     def prepare(self, training: Training, threads: int) -> tuple[Training, Any]:

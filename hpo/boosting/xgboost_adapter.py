@@ -101,6 +101,9 @@ class XGBoostAdapter(Adapter):
     def convert(self, frame: pd.DataFrame) -> Any:
         return frame if self._splits_categories else category_codes(frame)
 
+    def encoding_key(self) -> Hashable:
+        return self._splits_categories
+
     @property
     def _splits_categories(self) -> bool:
         return self.params["tree_method"] != "exact" and self.params["booster"] != "gblinear"
@@ -171,12 +174,16 @@ class XGBoostAdapter(Adapter):
             if not run.report(Stage(checkpoint, [Prediction(values) for values in outputs])):
                 return
 
+    def margins(self, X: Any) -> np.ndarray:
+        return self.booster.get_booster().inplace_predict(X, predict_type="margin")
+
     def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
         model, margins, X = self.booster.get_booster(), None, _lean(X)
         for done in range(self.rounds):
+            one_round = {"iteration_range": (done, done + 1), "base_margin": margins}
             margins = model.inplace_predict(
-                X, (done, done + 1), "margin", validate_features=False, base_margin=margins
-            ).copy()
+                X, predict_type="margin", validate_features=False, **one_round
+            )
             yield margins
 
     def gains(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -56,6 +56,14 @@ class Stages:
 
 
 @dataclass(frozen=True)
+class FoldRows:
+    training: Training
+    scorers: list[StageScorer]
+    #: What the booster needs to take the encoded columns.
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class PreparedFold:
     native: Any
     scorers: list[StageScorer]
@@ -87,7 +95,7 @@ def boost_fold(
     problem: Problem, recipe: Recipe, fold: int, fidelity: float, stages: Stages
 ) -> Curve:
     adapter, start = recipe.adapter, time.monotonic()
-    key = (fold, fidelity, recipe.steps_key, recipe.encodes, adapter.library, adapter.data_key())
+    key = (*_rows_key(recipe, fold, fidelity), adapter.data_key())
     prepare = partial(_prepare, problem, recipe, fold, fidelity)
     with config_context(**problem.config), problem.prepared.borrow(key, prepare) as prepared:
         keeps_predictions = problem.keeps_predictions and fidelity == 1
@@ -136,12 +144,29 @@ class Recorder:
         return not self._stopping.should_stop(stage.rounds, scores)
 
 
+def _rows_key(recipe: Recipe, fold: int, fidelity: float) -> tuple[Hashable, ...]:
+    adapter = recipe.adapter
+    return fold, fidelity, recipe.steps_key, recipe.encodes, adapter.library, adapter.encoding_key()
+
+
 def _prepare(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> PreparedFold:
+    make = partial(_fold_rows, problem, recipe, fold, fidelity)
+    if recipe.encodes:
+        # Encoded rows outlast a change of the bins. Others are too cheap to be worth the memory.
+        with problem.transformed.borrow(_rows_key(recipe, fold, fidelity), make) as kept:
+            rows = kept
+    else:
+        rows = make()
+    adapter = recipe.adapter.with_settings(rows.settings) if rows.settings else recipe.adapter
+    return PreparedFold(adapter.prepare(rows.training, problem.threads_for(adapter)), rows.scorers)
+
+
+def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> FoldRows:
     if recipe.steps is None:
-        return _prepare_rows(problem, recipe, *problem.data.fold(fold, fidelity))
+        return _encode(problem, recipe, *problem.data.fold(fold, fidelity))
     transform = partial(_transform, problem, recipe.steps, fold, fidelity)
     with problem.transformed.borrow((fold, fidelity, recipe.steps_key), transform) as sides:
-        return _prepare_rows(problem, recipe, *sides)
+        return _encode(problem, recipe, *sides)
 
 
 def _transform(problem: Problem, steps: Pipeline, fold: int, fidelity: float) -> list[Rows]:
@@ -161,17 +186,17 @@ def _through(steps: Pipeline, X: Any) -> Any:
     return X
 
 
-def _prepare_rows(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows) -> PreparedFold:
-    adapter = recipe.adapter
+def _encode(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows) -> FoldRows:
+    settings = {}
     if problem.scores_training and len(watched) == 1:
         watched = (*watched, train)
     classes = np.unique(train.y) if problem.data.classifies else None
     scorers = [StageScorer(problem.scoring, rows, classes) for rows in watched]
     pairs = [(rows.X, np.ravel(rows.y)) for rows in (train, *watched)]
     if recipe.encodes:
-        encoding = Encoding(adapter, train.X, train.y)
+        encoding = Encoding(recipe.adapter, train.X, train.y)
         pairs = [(encoding.features(X), encoding.labels(y)) for X, y in pairs]
-        adapter = encoding.adapted()
+        settings = encoding.settings
     weight = train.fit_params.get(f"{recipe.prefix}sample_weight")
     training = Training(
         *pairs[0],
@@ -179,4 +204,4 @@ def _prepare_rows(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows)
         classes=None if classes is None else np.unique(pairs[0][1]),
         watched=pairs[1:],
     )
-    return PreparedFold(adapter.prepare(training, problem.threads_for(adapter)), scorers)
+    return FoldRows(training, scorers, settings)

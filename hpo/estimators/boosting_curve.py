@@ -1,0 +1,44 @@
+"""A booster's cross-validated loss after every round."""
+
+from contextlib import closing
+
+import pandas as pd
+from sklearn.base import is_classifier
+
+from hpo.boosting.adapter import Adapter
+from hpo.boosting.rounds import mean_curve
+from hpo.evaluation.dataset import Dataset, Rows, Split
+from hpo.evaluation.fast_path import Curve, Recipe, Stages, boost_fold
+from hpo.evaluation.metrics import Metric
+from hpo.evaluation.problem import Problem
+from hpo.evaluation.scoring import SINGLE, Scoring
+from hpo.workers import Resources, Task, open_pool
+
+
+def loss_by_round(
+    adapter: Adapter, rows: Rows, splits: list[Split], metric: Metric, cores: int
+) -> pd.Series:
+    """The mean over the folds of `-metric`. The booster must have a seed of its own."""
+    booster, workers = adapter.booster, min(cores, len(splits))
+    data = Dataset(rows, splits, is_classifier(booster))
+    problem = Problem(booster, data, Scoring(booster, None), seed=0, threads=cores // workers)
+    recipe = Recipe(adapter, prefix="", steps=None, steps_key="", encodes=True)
+    stages = Stages(range(1, adapter.rounds + 1), metric=metric)
+    tasks = [Task(boost_fold, (recipe, fold, 1.0, stages)) for fold in range(len(splits))]
+    curves = _run(problem, tasks, workers)
+    scores = mean_curve([[stage.test[SINGLE] for stage in curve.values()] for curve in curves])
+    return pd.Series(-scores, pd.RangeIndex(1, len(scores) + 1, name="rounds"))
+
+
+def _run(problem: Problem, tasks: list[Task], workers: int) -> list[Curve]:
+    """Closing the pool ends the other folds at their next round, after an error or Ctrl-C."""
+    waiting, curves = list(tasks), {}
+    with closing(open_pool(problem, Resources(workers, releases_gil=True))) as pool:
+        while len(curves) < len(tasks):
+            while waiting and pool.idle():
+                pool.submit(waiting.pop(0))
+            for task, result in pool.collect(None):
+                if result.exception is not None:
+                    raise result.exception
+                curves[task] = result.value
+    return [curves[task] for task in tasks]
