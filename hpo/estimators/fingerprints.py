@@ -10,7 +10,7 @@ from scipy import sparse
 
 from hpo.estimators.splits import is_unseeded, make_splits
 from hpo.evaluation.dataset import Dataset, Split, count_rows
-from hpo.study.identity import describe_function, digest
+from hpo.study.identity import describe_function, digest, is_users_function
 from hpo_spaces.plain import label_of
 
 # These change how a fit runs, but not what it learns.
@@ -30,6 +30,8 @@ def _feed(hasher: Any, value: Any) -> None:
     if isinstance(value, pd.DataFrame):
         hasher.update(repr(list(value.columns)).encode())
         for _, column in value.items():
+            # Boosters split on a category of numbers otherwise than on the numbers.
+            hasher.update(b"category" if column.dtype == "category" else b"")
             _feed(hasher, column)
     elif sparse.issparse(value):
         rows = value.tocsr()
@@ -71,6 +73,8 @@ def describe_estimator(estimator: Any, ignored: Collection[str] = ()) -> str:
         # The parameters of a nested estimator are listed under their own names.
         if hasattr(value, "get_params"):
             settings[name] = type(value).__name__
+        elif is_users_function(value):
+            settings[name] = describe_function(value)
         elif name.rpartition("__")[2] == "steps":
             settings[name] = repr([step for step, _ in value])
         else:

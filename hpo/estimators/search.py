@@ -7,19 +7,19 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn import get_config
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from hpo.boosting.libraries import adapter_for
+from hpo.boosting.libraries import known_levels
 from hpo.estimators.delegation import Delegating
 from hpo.estimators.results import cv_results, metric_names
 from hpo.estimators.session import Session
 from hpo.evaluation.scoring import SINGLE, Scoring
 from hpo.study.handles import HoldsHandles
 from hpo.study.store import Location
-from hpo.study.study import Callback, Study
+from hpo.study.study import Callback, Study, attach
+from hpo.workers import interrupt_insists
 from hpo_strategies import State, Strategy, Trial
 
 
@@ -117,8 +117,15 @@ class SearchCV(HoldsHandles, Delegating):
                 self._summarise(session.problem.scoring)
             raise
         self._summarise(session.problem.scoring)
-        if self.refit:
-            self._refit(session)
+        try:
+            if self.refit:
+                with interrupt_insists():
+                    self._refit(session)
+        except KeyboardInterrupt as interrupt:
+            # A fit that swallowed Ctrl-C has left a model that is only partly trained.
+            vars(self).pop("best_estimator_", None)
+            attach(self.study_, interrupt)
+            raise
         session.budget.warn_of_overrun()
         return self
 
@@ -174,9 +181,7 @@ class SearchCV(HoldsHandles, Delegating):
         rows, start = session.problem.data.rows, time.perf_counter()
         self.best_estimator_ = session.problem.fit(self.best_params_, rows)
         self.refit_time_ = time.perf_counter() - start
-        # A bare booster refuses or misreads levels that it has not seen.
-        is_bare = isinstance(rows.X, pd.DataFrame) and adapter_for(self.best_estimator_)
-        self._categories = dict(rows.X.select_dtypes("category").dtypes) if is_bare else {}
+        self._categories = known_levels(self.best_estimator_, rows.X)
 
 
 def _checked_choice(index: Any, trials: list[Trial]) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from hpo.evaluation.dataset import Split, seeded
+from hpo.study.store import StoreError
 
 
 def splitter_for(cv: Any, y: Any, classifies: bool, groups: Any) -> Any:
@@ -52,6 +53,11 @@ def pack(splits: list[Split]) -> bytes:
 
 
 def unpack(content: bytes) -> list[Split]:
-    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-        sides = [_indices(arrays[f"arr_{index}"].cumsum()) for index in range(len(arrays))]
+    try:
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            sides = [_indices(arrays[f"arr_{index}"].cumsum()) for index in range(len(arrays))]
+    except Exception as error:
+        raise StoreError(
+            "The folds in this store are damaged. Restore it from a copy, or name another store."
+        ) from error
     return list(zip(sides[::2], sides[1::2], strict=True))

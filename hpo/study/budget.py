@@ -14,6 +14,8 @@ DEFAULT_TRIALS = 50
 FALLBACK_TRIALS = 1000
 # Fewer would end too many searches in which only a part of the space fails.
 HOPELESS_FAILURES = 20
+LEAST_STALL_SECONDS = 2.0
+HOPELESS_STALLS = 3
 
 
 @dataclass
@@ -84,6 +86,33 @@ class Standing:
         if patience is not None and self._best < math.inf and self._since_best >= patience:
             return "patience"
         return None
+
+
+class Stalls:
+    """A slow fit cannot be told from a hung one. While a time budget waits for its first result,
+    each silence of the workers may last three times as long as the one before.
+    """
+
+    def __init__(self, time_budget: float) -> None:
+        self.count = 0
+        self.allowance = max(time_budget / 2, LEAST_STALL_SECONDS)
+        self.restart()
+
+    def restart(self) -> None:
+        self._since = time.monotonic()
+
+    def seconds_left(self) -> float:
+        return self._since + self.allowance - time.monotonic()
+
+    def note(self) -> TimeoutError:
+        """Count a stall, and return the error for the fits that are given up."""
+        error = TimeoutError(
+            f"No fit had ended for {self.allowance:.0f} s, and time_budget still had no result, "
+            "so this one was taken for hung. If fits take longer, say so with trial_timeout."
+        )
+        self.count, self.allowance = self.count + 1, 3 * self.allowance
+        self.restart()
+        return error
 
 
 def is_hopeless(ended: list[Trial], budget: Budget) -> bool:

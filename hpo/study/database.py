@@ -1,18 +1,23 @@
 """The tables of a store, and a checked connection to them."""
 
+import logging
 import os
+import random
+import time
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from hpo.study.handles import unwrap
+from hpo.study.engines import as_url, open_engine, will_pass
+from hpo.study.handles import MASK, unwrap, without_password
 from hpo.study.store import Location, StoreError
 
 FORMAT_VERSION = 1
+OUTAGE_SECONDS = 600.0
+QUIET_SECONDS = 5.0
 T = TypeVar("T")
 
 tables = sa.MetaData()
@@ -47,25 +52,46 @@ heartbeats = sa.Table(
 
 
 class Database:
+    """`patience` is how long a busy or absent database is waited for."""
+
     def __init__(self, location: Location, create: bool = True) -> None:
-        url = _as_url(unwrap(location))
-        self.label = url.database if url.get_backend_name() == "sqlite" else str(url)
-        self._engine = _connect(url, create)
-        weakref.finalize(self, self._engine.dispose)
-        self.run(lambda connection: self._check_format(connection, create))
+        url = as_url(unwrap(location))
+        is_sqlite = url.get_backend_name() == "sqlite"
+        self.label = url.database if is_sqlite else without_password(str(unwrap(location)))
+        self.last_outage = -float("inf")
+        self._lost_password = MASK in (url.password, url.query.get("password"))
+        self._engine, self._pid = open_engine(url, create), os.getpid()
+        weakref.finalize(self, _let_go, self._engine, self._pid)
+        # A server that does not answer at first is more likely misnamed than restarting.
+        self.patience = OUTAGE_SECONDS if is_sqlite else 0.0
+        try:
+            self.run(lambda connection: self._check_format(connection, create))
+        except StoreError:
+            self.disconnect()
+            raise
+        self.patience = OUTAGE_SECONDS
 
     def run(self, work: Callable[[sa.Connection], T]) -> T:
-        """Do `work` in one transaction."""
-        try:
-            with self._engine.begin() as connection:
-                return work(connection)
-        except IntegrityError:
-            raise
-        except DBAPIError as error:
-            raise StoreError(
-                f"The store {self.label} cannot be used: {error.orig}. What it held is unchanged. "
-                "Mend the cause and run again, or name another store."
-            ) from error
+        """Do `work` in one transaction. If the answer to its commit is lost, it is done again."""
+        if self._pid != os.getpid():
+            self.disconnect()
+        start, pause, has_told = time.monotonic(), 0.01, False
+        while True:
+            try:
+                with self._engine.begin() as connection:
+                    return work(connection)
+            except IntegrityError:
+                raise
+            except DBAPIError as error:
+                self.last_outage = time.monotonic()
+                waited = self.last_outage - start
+                if not will_pass(error) or waited >= self.patience:
+                    raise self._unusable(error) from error
+            if waited > QUIET_SECONDS and not has_told:
+                logging.getLogger("hpo").warning("Waiting for the store %s.", self.label)
+                has_told = True
+            time.sleep(random.SystemRandom().uniform(pause / 2, pause))
+            pause = min(2 * pause, 1.0)
 
     def select(self, query: sa.Select[Any], **values: Any) -> list[Any]:
         """The first column of each row."""
@@ -79,27 +105,66 @@ class Database:
             return False
         return True
 
+    def update(self, change: sa.Update) -> bool:
+        """Whether any row matched."""
+        return self.run(lambda connection: connection.execute(change).rowcount > 0)
+
     def names(self) -> list[str]:
         return self.select(sa.select(studies.c.name).order_by(studies.c.id))
 
     def disconnect(self) -> None:
         """SQLite then folds its write-ahead log into the one file, which can be copied."""
-        self._engine.dispose()
+        _let_go(self._engine, self._pid)
+        self._pid = os.getpid()
+
+    def damaged(self, fault: str) -> StoreError:
+        return StoreError(
+            f"The store {self.label} is damaged ({fault}), and was left as it is. Restore it from "
+            "a copy, or name another store."
+        )
+
+    def _unusable(self, error: DBAPIError) -> StoreError:
+        cause = " ".join(str(error.orig).split()).rstrip(".")
+        if "malformed" in cause:
+            return self.damaged(cause)
+        remedy = "Mend the cause and run again, or name another store."
+        if self._lost_password:
+            remedy = (
+                "Pickles, such as those that joblib sends to its workers, hold no password: put "
+                "it in the environment variable PGPASSWORD or in ~/.pgpass, or set store= again."
+            )
+        elif "disk" in cause:
+            remedy = "If the disk is full, make room. The same call then resumes the study."
+        return StoreError(
+            f"The store {self.label} cannot be used: {cause}. What it held is unchanged. {remedy}"
+        )
 
     def _check_format(self, connection: sa.Connection, create: bool) -> None:
         is_sqlite = connection.dialect.name == "sqlite"
         present = set(sa.inspect(connection).get_table_names())
-        foreign = is_sqlite and present and not present & set(tables.tables)
-        if foreign or (formats.name not in present and not create):
-            raise StoreError(f"{self.label} is not an hpo store. Name another file as the store.")
-        if formats.name not in present:
+        is_new = not present & set(tables.tables)
+        if is_new and (not create or (is_sqlite and present)):
+            raise StoreError(f"{self.label} is not an hpo store. Name another as the store.")
+        if is_new:
             _create_tables(connection)
-        version = connection.scalar(sa.select(sa.func.max(formats.c.version)))
-        if version != FORMAT_VERSION:
+            present = set(tables.tables)
+        newest = sa.select(sa.func.max(formats.c.version))
+        version = connection.scalar(newest) if formats.name in present else None
+        if version not in (None, FORMAT_VERSION):
             raise StoreError(
                 f"The store {self.label} has format {version}, but this hpo reads format "
                 f"{FORMAT_VERSION}. Upgrade hpo to open it."
             )
+        if version is None or not present >= set(tables.tables):
+            raise self.damaged("a table is missing")
+        # Otherwise the damage would show only after we had written to the file.
+        if is_sqlite and connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
+            raise self.damaged("it fails SQLite's own check")
+
+
+def _let_go(engine: sa.Engine, pid: int) -> None:
+    """After a fork, the connections are still the parent's."""
+    engine.dispose(close=pid == os.getpid())
 
 
 def _create_tables(connection: sa.Connection) -> None:
@@ -113,23 +178,3 @@ def _create_tables(connection: sa.Connection) -> None:
     tables.create_all(connection)
     if connection.scalar(sa.select(formats.c.version)) is None:
         connection.execute(formats.insert(), {"version": FORMAT_VERSION})
-
-
-def _as_url(location: str | os.PathLike[str]) -> sa.URL:
-    if isinstance(location, str) and "://" in location:
-        return sa.make_url(location)
-    return sa.URL.create("sqlite", database=str(Path(location).expanduser().absolute()))
-
-
-def _connect(url: sa.URL, create: bool) -> sa.Engine:
-    if url.get_backend_name() != "sqlite":
-        return sa.create_engine(url)
-    path = Path(url.database or "")
-    if create:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    elif not path.exists():
-        raise FileNotFoundError(f"There is no store at {path}. Check the path.")
-    engine = sa.create_engine(url, connect_args={"timeout": 60})
-    # A commit then outlives any crash of the process, without a wait for the disk on each trial.
-    sa.event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous=NORMAL"))
-    return engine

@@ -39,6 +39,10 @@ class Dispatcher:
 
     def next_trials(self, oldest_open: float) -> list[Trial]:
         """Claim the trials of one job. If there are none, `reason` says why, or None to wait."""
+        with self._ledger.lock:
+            return self._next_trials(oldest_open)
+
+    def _next_trials(self, oldest_open: float) -> list[Trial]:
         ledger, self.reason = self._ledger, None
         ledger.sync()
         ledger.recover()
@@ -46,13 +50,15 @@ class Dispatcher:
             self.reason = "n_trials"
             return []
         number = min(ledger.waiting, default=len(ledger.trials))
+        if oldest_open < math.inf and ledger.needs_solitude(number):
+            return []
         if self._window is not None and oldest_open <= number - self._window:
             return []
         self.observe(math.inf if self._window is None else number - self._window)
         self.reason = self._standing.reason()
         if self.reason:
             return []
-        if self._asks_ahead and not ledger.waiting:
+        if self._asks_ahead and number not in self._groups:
             self._ask_ahead()
         while ledger.waiting and ledger.begun < self.limit:
             first = min(ledger.waiting)
@@ -62,7 +68,8 @@ class Dispatcher:
 
     def observe(self, up_to: float = math.inf) -> None:
         ledger = self._ledger
-        ledger.reveal(up_to)
+        with ledger.lock:
+            ledger.reveal(up_to)
         for trial in ledger.revealed[self._observed :]:
             self._standing.observe(trial)
             self._evaluator.observe(trial)
@@ -74,15 +81,21 @@ class Dispatcher:
         request = self._evaluator.plan(ledger.history)
         if request is None:
             return []
-        trial = self._proposer.create(self._proposer.warmed(request), start, self.limit)
+        trial = self._proposer.create(request, start, self.limit)
         if trial is None and start:
             self.reason = "n_trials" if ledger.begun >= self.limit else "exhausted"
         return [] if trial is None else [trial]
 
     def _ask_ahead(self) -> None:
-        groups: dict[Hashable, list[int]] = defaultdict(list)
-        for _ in range(int(min(self.limit - self._ledger.begun, ASK_AHEAD))):
-            if not (created := self._create(start=False)):
+        """Trials left waiting by an earlier run are grouped too, unless they may crash."""
+        ledger = self._ledger
+        room = min(self.limit - ledger.begun, ASK_AHEAD) - len(ledger.waiting)
+        for _ in range(int(room)):
+            if not self._create(start=False):
                 break
-            groups[self._evaluator.group(created[0])].append(created[0].number)
+        groups: dict[Hashable, list[int]] = defaultdict(list)
+        for number in sorted(ledger.waiting):
+            is_suspect = number in ledger.crashes
+            key = number if is_suspect else self._evaluator.group(ledger.trials[number])
+            groups[key].append(number)
         self._groups = {numbers[0]: numbers for numbers in groups.values()}

@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+from hpo.study.identity import describe_objective
 from hpo.study.objective import Objective
 from hpo.study.store import Location
 from hpo.study.study import Study
@@ -13,8 +14,8 @@ from hpo_strategies import Strategy
 def minimize(objective: Objective, space: Any, **options: Any) -> Study:
     """Search for the params that give the lowest `objective(params)`.
 
-    Takes the options of `Study` (strategy, random_state, store, name, noisy, allow_changes) and
-    of `Study.optimize` (n_trials, time_budget, n_jobs, patience, target, callbacks and so on),
+    Takes the options of `Study` (strategy, random_state, store, name, warm_start and so on) and
+    of `Study.optimize` (n_trials, time_budget, n_jobs, executor, patience, callbacks and so on),
     and `enqueue`, a list of configurations to try first.
     """
     return _search(objective, space, "minimize", options)
@@ -32,6 +33,8 @@ def _search(objective: Objective, space: Any, direction: str, options: dict[str,
     if unknown := options.keys() - of_study - of_run:
         known = ", ".join(sorted({*of_study, *of_run, "enqueue"}))
         raise TypeError(f"{direction}() has no option {min(unknown)!r}. It takes {known}.")
+    # Stated at once, so that a study which refuses the objective keeps its space as well.
+    options["identity"] = {**(options.get("identity") or {}), **describe_objective(objective)}
     study = Study(space, direction=direction, **{k: options[k] for k in options.keys() & of_study})
     for params in first:
         study.enqueue(params)
@@ -54,11 +57,13 @@ def load_study(
     database = Database(store, create=False)
     names = database.names()
     name = names[0] if name is None and len(names) == 1 else name
-    header = None if name is None else SqlStore(database, name).header()
-    if header is None:
+    if name is None or name not in names:
         raise ValueError(
             f"The store {database.label} holds the studies {names}. Pass one as name=."
         )
+    stored = SqlStore(database, name)
+    stored.read_header()
+    header = stored.header
     space, [direction] = Space.from_description(header["space"]), header["directions"]
     return Study(
         space, strategy=strategy, direction=direction, store=store, name=name, noisy=header["noisy"]

@@ -28,15 +28,29 @@ class Job:
         task.timeout = None if self._timeout is None else self._timeout - self._cost
         return task
 
+    def give_up(self, tasks: list[Task], error: Exception) -> None:
+        """Fail these tasks, which were handed out, and all that have yet to start."""
+        for task in tasks:
+            self.take(task, Result.of_error(error))
+        while self.queue:
+            self.take(self.queue.popleft(), Result.of_error(error))
+
     def take(self, task: Task, result: Result) -> None:
+        if result.cancelled:
+            self.queue.appendleft(task)
+        else:
+            self._record(task, result)
+        is_late = self._timeout is not None and self._cost >= self._timeout
+        while is_late and self.queue:
+            self._record(self.queue.popleft(), Result.of_timeout(0))
+
+    def _record(self, task: Task, result: Result) -> None:
         self._results[task] = result
         self._missing -= 1
         self._cost += result.seconds
         self.exception = self.exception or result.exception
         if self._missing == 0:
             self._advance()
-        if self.queue and self._timeout is not None and self._cost >= self._timeout:
-            self.take(self.queue.popleft(), Result.of_timeout(0))
 
     def _hand_out(self, tasks: list[Task]) -> None:
         self.queue.extend(tasks)

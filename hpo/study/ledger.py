@@ -4,21 +4,33 @@ import hashlib
 import heapq
 import json
 import math
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
 from hpo.study.owners import Owner
-from hpo.study.store import Entry, MemoryStore, Store
+from hpo.study.store import Entry, MemoryStore, Store, StoreError
+from hpo.workers import uninterrupted
 from hpo_spaces import Space
 from hpo_strategies import History, State, Trial
 
 MAX_CRASHES = 2
+# A trial in a process of its own is hardly ever why the search died, but a container that runs
+# out of memory can be killed whole.
+MAX_CRASHES_ISOLATED = 10
 
 
 class Ledger:
-    """Results reach the strategy's history only through `reveal`, which fixes their order."""
+    """Results reach the strategy's history only through `reveal`, which fixes their order.
+
+    Attributes:
+        running: The owner of each running trial.
+        outside: Trials that do not fit the present space.
+        crashes: How often the search has died with a trial running, for those where it has.
+        isolated: Whether trials that start now run outside this process.
+    """
 
     def __init__(self, space: Space, history: History, store: Store, sign: float) -> None:
         self.space, self.history, self.store, self.sign = space, history, store, sign
@@ -27,45 +39,66 @@ class Ledger:
         self.running: dict[int, str] = {}
         self.outside: set[int] = set()
         self.revealed: list[Trial] = []
+        self.crashes: dict[int, int] = {}
+        self.isolated = False
+        self.lock = threading.RLock()
         self.finished = 0
         self.best: Trial | None = None
         self._space_id = hashlib.sha256(json.dumps(space.describe()).encode()).hexdigest()[:12]
         self._hidden: list[int] = []
-        self._crashes: dict[int, int] = {}
+        self._running_isolated: set[int] = set()
         self._position = 0
-        self._owner = Owner()
-        self._announced = False
+        self._last_owner = Owner()
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy is a snapshot: it holds no connection, and no password."""
-        store = self.store if isinstance(self.store, MemoryStore) else MemoryStore()
-        return vars(self) | {"store": store}
+        store = self.store
+        if not isinstance(store, MemoryStore):
+            store = MemoryStore()
+            store.open(self.store.header)
+        return vars(self) | {"store": store, "lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.RLock(), _last_owner=Owner())
+        # Nobody else can reach the copy, so nobody else can be waited for.
+        self.running = dict.fromkeys(self.running, self._owner.name)
+
+    @property
+    def _owner(self) -> Owner:
+        if not self._last_owner.is_here():
+            self._last_owner = Owner()
+        return self._last_owner
+
+    @property
+    def ours(self) -> set[int]:
+        name = self._owner.name
+        return {number for number, owner in self.running.items() if owner == name}
 
     @property
     def begun(self) -> int:
         return self.finished + len(self.running)
 
     def sync(self) -> None:
-        entries = self.store.read(self._position)
-        # Only the last word on each trial counts.
-        for entry in {entry.trial.number: entry for entry in entries}.values():
-            self._bind(entry)
-            self._apply(entry)
-        self._position += len(entries)
+        with self.lock:
+            entries = self.store.read(self._position)
+            # Only the last word on each trial counts. Hearing it twice, after Ctrl-C, is harmless.
+            for entry in {entry.trial.number: entry for entry in entries}.values():
+                self._bind(entry)
+                with uninterrupted():
+                    self._apply(entry)
+            self._position += len(entries)
 
     def commit(self, decide: Callable[[], list[Trial]]) -> list[Trial]:
         """Write the changes that `decide` returns. It decides again if another writer won."""
-        while changed := decide():
-            entries = [self._entry(trial) for trial in changed]
-            if self._write(entries):
-                return [self.trials[trial.number] for trial in changed]
+        with self.lock:
+            while changed := decide():
+                if self._write([self._entry(trial) for trial in changed]):
+                    return [self.trials[trial.number] for trial in changed]
         return []
 
     def start(self, trial: Trial) -> Trial:
         """The trial as it will be once committed as ours to run."""
-        if not self._announced:
-            self.store.announce(self._owner.name)
-            self._announced = True
+        self.store.announce(self._owner.name)
         return replace(trial, state=State.RUNNING, started=time.time())
 
     def finish(self, endings: list[Trial]) -> list[Trial]:
@@ -78,14 +111,24 @@ class Ledger:
 
         return self.commit(decide)
 
-    def release(self, numbers: list[int]) -> None:
-        """Put unfinished trials of ours back, to be run first next time."""
+    def release(self, but: Collection[int]) -> None:
+        """Put our unfinished trials back, to be run first next time."""
 
         def decide() -> list[Trial]:
-            ours = [n for n in numbers if self.running.get(n) == self._owner.name]
+            ours = sorted(self.ours.difference(but))
             return [replace(self.trials[n], state=State.WAITING, started=None) for n in ours]
 
-        self.commit(decide)
+        try:
+            # An interrupted commit may have claimed a trial without our knowing.
+            self.sync()
+            self.commit(decide)
+        except StoreError:
+            # With their owner gone, they are recovered once the store is back.
+            self._last_owner = Owner()
+            raise
+
+    def rest(self) -> None:
+        self.store.rest(keep_beating=bool(self.ours))
 
     def recover(self) -> None:
         """Free the trials of owners that have died."""
@@ -97,6 +140,10 @@ class Ledger:
     def others_are_running(self) -> bool:
         return any(not self._owner.is_neighbour(name) for name in self.running.values())
 
+    def needs_solitude(self, number: int) -> bool:
+        """A suspect on a thread runs alone, so that a second death blames no other trial."""
+        return not self.isolated and any(n in self.crashes for n in (number, *self.ours))
+
     def reveal(self, up_to: float = math.inf) -> None:
         while self._hidden and self._hidden[0] <= up_to:
             trial = self.trials[heapq.heappop(self._hidden)]
@@ -104,15 +151,19 @@ class Ledger:
             self.revealed.append(trial)
 
     def _entry(self, trial: Trial) -> Entry:
-        owner = self._owner.name if trial.state == State.RUNNING else None
-        return Entry(trial, self._space_id, owner, self._crashes.get(trial.number, 0))
+        entry = Entry(trial, self._space_id, crashes=self.crashes.get(trial.number, 0))
+        if trial.state == State.RUNNING:
+            entry.owner, entry.isolated = self._owner.name, self.isolated
+        return entry
 
     def _orphan(self, number: int) -> Entry:
-        trial, crashes = self.trials[number], self._crashes.get(number, 0) + 1
-        if crashes < MAX_CRASHES:
+        trial, crashes = self.trials[number], self.crashes.get(number, 0)
+        # An owner that gave up inside this very process has not died.
+        crashes += not self._owner.is_neighbour(self.running[number])
+        if crashes < (MAX_CRASHES_ISOLATED if number in self._running_isolated else MAX_CRASHES):
             trial = replace(trial, state=State.WAITING, started=None)
         else:
-            error = f"The search died {crashes} times while this trial ran."
+            error = f"RuntimeError: The search died {crashes} times while this trial ran."
             trial = replace(trial, state=State.FAILED, error=error, ended=time.time())
         return Entry(trial, self._space_id, crashes=crashes)
 
@@ -120,9 +171,10 @@ class Ledger:
         if not self.store.append(self._position, entries):
             self.sync()
             return False
-        for entry in entries:
-            self._apply(entry)
-        self._position += len(entries)
+        with uninterrupted():
+            for entry in entries:
+                self._apply(entry)
+            self._position += len(entries)
         return True
 
     def _bind(self, entry: Entry) -> None:
@@ -144,22 +196,29 @@ class Ledger:
     def _apply(self, entry: Entry) -> None:
         number = entry.trial.number
         # In place, so that the object that a caller got from `ask` shows the result.
+        is_new = number not in self.trials
         trial = self.trials.setdefault(number, entry.trial)
-        already_finished = trial is not entry.trial and trial.state.finished
-        if already_finished:
+        if not is_new and trial.state.finished:
             return
         vars(trial).update(vars(entry.trial))
         self.waiting.discard(number)
         self.running.pop(number, None)
+        self._running_isolated.discard(number)
         if entry.crashes:
-            self._crashes[number] = entry.crashes
-        self.history.record(replace(trial, state=State.RUNNING, values=()))
-        if entry.owner is not None:
-            self.running[number] = entry.owner
-        elif trial.state.finished:
+            self.crashes[number] = entry.crashes
+        # Until it is revealed, nothing of an ending may show, since its timing is chance.
+        if is_new or not trial.state.finished:
+            self.history.record(replace(trial, state=State.RUNNING, values=(), cost=0.0))
+        if trial.state.finished:
             self._count(trial)
-        elif number not in self.outside:
+        elif number in self.outside:
+            return
+        elif entry.owner is None:
             self.waiting.add(number)
+        else:
+            self.running[number] = entry.owner
+            if entry.isolated:
+                self._running_isolated.add(number)
 
     def _count(self, trial: Trial) -> None:
         self.finished += 1

@@ -3,17 +3,19 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import closing, suppress
 
-from hpo.study.budget import HOPELESS_FAILURES, Budget, is_hopeless
+from hpo.study.budget import HOPELESS_FAILURES, HOPELESS_STALLS, Budget, Stalls, is_hopeless
 from hpo.study.dispatcher import Dispatcher
 from hpo.study.evaluator import Evaluator
 from hpo.study.job import Job
 from hpo.study.proposer import Proposer
-from hpo.workers import Pool, Resources, Task, open_pool
+from hpo.study.store import StoreError
+from hpo.workers import Pool, Resources, Result, Task, open_pool, uninterrupted
 from hpo_strategies import Trial
 
 POLL_SECONDS = 0.1
+OnEnd = Callable[[Trial], bool]
 
 
 class Loop:
@@ -29,28 +31,48 @@ class Loop:
         self._out: dict[Task, Job] = {}
         self._first_ended: list[Trial] = []
         self._halt: str | None = None
+        guesses = resources.uses_processes and budget.trial_timeout is None
+        self._stalls = Stalls((guesses and budget.time_budget) or math.inf)
         self.limit = self._dispatcher.limit
         self.first_exception: BaseException | None = None
 
-    def run(self, on_end: Callable[[Trial], bool]) -> str:
+    def run(self, on_end: OnEnd) -> str:
         """Return the reason for stopping."""
-        with ExitStack() as cleanup:
-            cleanup.callback(self._release)
+        ledger = self._ledger
+        asked, ledger.isolated = ledger.ours, self._resources.uses_processes
+        try:
             # A finished study starts no workers.
-            if not self._first_job():
-                return self._reason()
-            pool = open_pool(self._evaluator.context, self._resources)
-            cleanup.callback(pool.close)
-            while self._seconds_left() > 0 and self._halt != "failures":
-                self._fill(pool)
-                if self._jobs:
-                    self._collect(pool, on_end)
-                elif not self._first_job():
-                    return self._reason()
-        return self._halt or "time_budget"
-
-    def _reason(self) -> str:
+            if self._first_job():
+                with closing(open_pool(self._evaluator.context, self._resources)) as pool:
+                    self._work(pool, on_end)
+            ledger.release(but=asked)
+        except BaseException:
+            ledger.store.hurry()
+            with suppress(StoreError):
+                self._keep_finished()
+            with suppress(StoreError):
+                ledger.release(but=asked)
+            raise
+        finally:
+            ledger.isolated = False
         return self._halt or self._dispatcher.reason or "time_budget"
+
+    def _work(self, pool: Pool, on_end: OnEnd) -> None:
+        try:
+            while self._seconds_left() > 0 and self._halt != "failures":
+                if not self._jobs and not self._first_job():
+                    return
+                self._fill(pool)
+                self._take(pool.collect(self._seconds_to_wait()))
+                if self._out and self._ledger.best is None and self._stalls.seconds_left() <= 0:
+                    self._break_stall(pool)
+                self._commit_ended(on_end)
+        except KeyboardInterrupt:
+            # Tasks may have ended while the strategy was thinking.
+            with suppress(Exception):
+                self._take(pool.collect(0))
+            raise
+        self._dispatcher.reason = None
 
     def _seconds_left(self) -> float:
         """The time budget yields until there is one result to return."""
@@ -58,6 +80,11 @@ class Loop:
             return math.inf
         self._dispatcher.observe()
         return self._budget.seconds_left() - self._evaluator.reserve()
+
+    def _seconds_to_wait(self) -> float | None:
+        has_stall_ahead = self._out and self._ledger.best is None
+        seconds = self._stalls.seconds_left() if has_stall_ahead else self._seconds_left()
+        return None if seconds == math.inf else max(seconds, 0)
 
     def _first_job(self) -> bool:
         """Start a job, if need be after waiting for other processes, which may yet die."""
@@ -68,7 +95,8 @@ class Loop:
         return True
 
     def _start_job(self) -> bool:
-        overtime = self._budget.seconds_left() <= 0 and bool(self._jobs)
+        # Past the budget, one trial is enough, unless it seems to hang.
+        overtime = self._budget.seconds_left() <= 0 and len(self._jobs) > self._stalls.count
         if self._halt or overtime or self._seconds_left() <= 0:
             return False
         oldest = min((job.trials[0].number for job in self._jobs), default=math.inf)
@@ -86,34 +114,54 @@ class Loop:
                 task = job.next_task()
                 self._out[task] = job
                 pool.submit(task)
+                self._stalls.restart()
             elif not self._start_job():
                 return
 
-    def _collect(self, pool: Pool, on_end: Callable[[Trial], bool]) -> None:
-        seconds = self._seconds_left()
-        for task, result in pool.collect(None if seconds == math.inf else max(seconds, 0)):
-            job = self._out.pop(task)
-            if result.cancelled:
-                continue
-            if result.error and self._evaluator.raises:
-                raise result.exception or RuntimeError(result.error)
-            job.take(task, result)
-            if job.endings is not None:
-                ended = self._ledger.finish(job.endings)
-                self._jobs.remove(job)
-                self.first_exception = self.first_exception or job.exception
-                for trial in ended:
-                    self._note(trial, on_end)
+    def _take(self, ended: list[tuple[Task, Result]]) -> None:
+        errors = []
+        with uninterrupted():
+            for task, result in ended:
+                self._stalls.restart()
+                if result.error and self._evaluator.raises:
+                    errors.append(result.exception or RuntimeError(result.error))
+                else:
+                    self._out.pop(task).take(task, result)
+        if errors:
+            raise errors[0]
 
-    def _note(self, trial: Trial, on_end: Callable[[Trial], bool]) -> None:
+    def _break_stall(self, pool: Pool) -> None:
+        """Make room for another trial at the cost of the newest. In the end, give them all up."""
+        error, jobs, ledger = self._stalls.note(), len(self._jobs), self._ledger
+        self._fill(pool)
+        has_next = ledger.waiting or ledger.begun < min(self.limit, ledger.space.size)
+        doomed = self._jobs[-1:] if has_next and len(self._jobs) == jobs else []
+        if self._stalls.count == HOPELESS_STALLS:
+            doomed, self._halt = self._jobs, "failures"
+        for job in doomed:
+            tasks = [task for task, its_job in self._out.items() if its_job is job]
+            for task in tasks:
+                pool.abandon(task)
+                del self._out[task]
+            job.give_up(tasks, error)
+
+    def _commit_ended(self, on_end: OnEnd) -> None:
+        for job in [job for job in self._jobs if job.endings is not None]:
+            ended = self._ledger.finish(job.endings or [])
+            self._jobs.remove(job)
+            self.first_exception = self.first_exception or job.exception
+            for trial in ended:
+                self._note(trial, on_end)
+
+    def _keep_finished(self) -> None:
+        self._ledger.finish([trial for job in self._jobs for trial in job.endings or ()])
+
+    def _note(self, trial: Trial, on_end: OnEnd) -> None:
         if on_end(trial):
-            self._halt = "callback"
+            self._halt = self._halt or "callback"
         # The start of a grid is one corner of it, and says little about the rest.
         whole = self._dispatcher.runs_whole and self._budget.seconds_left() > 0
         if self._ledger.best is None and not whole and len(self._first_ended) < HOPELESS_FAILURES:
             self._first_ended.append(trial)
             if is_hopeless(self._first_ended, self._budget):
                 self._halt = "failures"
-
-    def _release(self) -> None:
-        self._ledger.release([trial.number for job in self._jobs for trial in job.trials])

@@ -12,16 +12,11 @@ from hpo_strategies import State, Strategy, Trial
 
 
 class Proposer:
-    def __init__(self, ledger: Ledger, strategy: Strategy, seed: int) -> None:
+    def __init__(
+        self, ledger: Ledger, strategy: Strategy, seed: int, warm_starts: list[Vector]
+    ) -> None:
         self.ledger, self.strategy, self.seed = ledger, strategy, seed
-        self.warm_starts: list[Vector] = []
-
-    def warmed(self, request: Request) -> Request:
-        """A warm start takes the place of any ordinary trial, and so gets the same settings."""
-        vector = self.ledger.history.first_unseen(self.warm_starts) if request.comparable else None
-        if vector is None:
-            return request
-        return replace(request, params=self.ledger.space.decode(vector))
+        self._warm_starts = warm_starts
 
     def create(self, request: Request, start: bool, limit: float = math.inf) -> Trial | None:
         """Commit a new trial. None if the space is used up or `limit` trials have begun."""
@@ -33,14 +28,26 @@ class Proposer:
                 return []
             # After losing a position to another writer, a proposal is still good unless it has
             # been taken. Drafting anew each time could starve a slow writer.
-            if drafted is None or (request.params is None and drafted.vector in ledger.history):
-                drafted = self._draft(request)
+            if drafted is None:
+                drafted = self._draft(self._warmed(request))
+            elif drafted.vector is not None and drafted.vector in ledger.history:
+                drafted = self._draft(self._warmed(replace(request, params=None)))
             if drafted is None:
                 return []
             trial = replace(drafted, number=len(ledger.trials))
             return [ledger.start(trial) if start else trial]
 
         return next(iter(ledger.commit(decide)), None)
+
+    def enqueue(self, vector: Vector) -> None:
+        """Commit a waiting trial, unless the study has this configuration."""
+        ledger = self.ledger
+
+        def decide() -> list[Trial]:
+            trial = Trial(len(ledger.trials), ledger.space.decode(vector), State.WAITING)
+            return [] if vector in ledger.history else [replace(trial, vector=vector)]
+
+        ledger.commit(decide)
 
     def claim(self, numbers: list[int], limit: float = math.inf) -> list[Trial]:
         """Start those of the trials that are still waiting."""
@@ -52,6 +59,13 @@ class Proposer:
             return [ledger.start(ledger.trials[number]) for number in free[:room]]
 
         return ledger.commit(decide)
+
+    def _warmed(self, request: Request) -> Request:
+        """A warm start takes the place of any ordinary trial, and so gets the same settings."""
+        vector = self.ledger.history.first_unseen(self._warm_starts) if request.comparable else None
+        if vector is None:
+            return request
+        return replace(request, params=self.ledger.space.decode(vector))
 
     def _draft(self, request: Request) -> Trial | None:
         space, number = self.ledger.space, len(self.ledger.trials)

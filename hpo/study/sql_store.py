@@ -1,25 +1,23 @@
 """One study in a SQL database. Everything is JSON or bytes, so reading runs no code."""
 
 import json
-import threading
-import time
-import weakref
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
-from hpo.study.database import Database, blobs, heartbeats, log, studies
-from hpo.study.store import Entry, StoreError
+from hpo.study.database import OUTAGE_SECONDS, Database, blobs, log, studies
+from hpo.study.heartbeat import Heartbeats
+from hpo.study.store import Entry, Header
 from hpo_spaces import from_plain, to_plain
 from hpo_strategies import State, Trial
 
-BEAT_SECONDS = 3.0
-SILENT_SECONDS = 30.0
+HURRIED_SECONDS = 0.3
+HEADER_KEYS = {"seed", "directions", "identity", "space", "noisy", "stop_reason"}
 
 _READ = (
-    sa.select(log.c.entry)
+    sa.select(log.c.position, log.c.entry)
     .where(log.c.study == sa.bindparam("study"), log.c.position >= sa.bindparam("position"))
     .order_by(log.c.position)
 )
@@ -30,35 +28,49 @@ class SqlStore:
         self._database = database
         self._name = name
         self._id = -1
-        self._heard: dict[str, tuple[list[int], float]] = {}
+        self.header: Header = {}
+        self._heartbeats = Heartbeats(database)
 
-    def header(self) -> dict[str, Any] | None:
-        found = self._database.select(self._own(studies.c.header))
-        return json.loads(found[0]) if found else None
-
-    def open(self, header: dict[str, Any]) -> dict[str, Any]:
-        if self.header() is None:
+    def open(self, header: Header) -> Header:
+        if not self._own(studies.c.id):
             self._database.insert(studies, [{"name": self._name, "header": json.dumps(header)}])
-        [self._id] = self._database.select(self._own(studies.c.id))
-        return self.header() or header
+        [self._id] = self._own(studies.c.id)
+        self.read_header()
+        return self.header
 
-    def _own(self, column: sa.Column[Any]) -> sa.Select[Any]:
-        return sa.select(column).where(studies.c.name == self._name)
-
-    def update(self, header: dict[str, Any]) -> None:
-        change = studies.update().where(studies.c.id == self._id).values(header=json.dumps(header))
-        self._database.run(lambda connection: connection.execute(change))
+    def update(self, change: Callable[[Header], Header]) -> None:
+        while True:
+            text = self.read_header()
+            self.header = change(self.header)
+            new = json.dumps(self.header)
+            unchanged = studies.update().where(studies.c.id == self._id, studies.c.header == text)
+            if new == text or self._database.update(unchanged.values(header=new)):
+                return
 
     def read(self, position: int) -> list[Entry]:
-        texts = self._database.select(_READ, study=self._id, position=position)
-        return [_decode(text) for text in texts]
+        entries = []
+        for expected, (found, text) in enumerate(self._rows(position), position):
+            if found != expected:
+                raise self._database.damaged(f"entry {expected} of {self._name!r} is missing")
+            try:
+                entries.append(_decode(text))
+            except (ValueError, TypeError, KeyError) as error:
+                fault = f"entry {found} of {self._name!r} cannot be read"
+                raise self._database.damaged(fault) from error
+        return entries
 
     def append(self, position: int, entries: list[Entry]) -> bool:
+        texts = [_encode(entry) for entry in entries]
         rows = [
-            {"study": self._id, "position": at, "entry": _encode(entry)}
-            for at, entry in enumerate(entries, position)
+            {"study": self._id, "position": at, "entry": text}
+            for at, text in enumerate(texts, position)
         ]
-        return self._database.insert(log, rows)
+        outage = self._database.last_outage
+        if self._database.insert(log, rows):
+            return True
+        # What took the position may be our own commit, whose answer an outage swallowed.
+        was_repeated = self._database.last_outage != outage
+        return was_repeated and [text for _, text in self._rows(position)[: len(texts)]] == texts
 
     def keep(self, key: str, content: bytes) -> bytes:
         if self._database.insert(blobs, [{"study": self._id, "key": key, "content": content}]):
@@ -70,33 +82,38 @@ class SqlStore:
         return next(iter(self._database.select(query)), None)
 
     def announce(self, owner: str) -> None:
-        self._database.insert(heartbeats, [{"owner": owner, "beats": 0}])
-        arguments = (weakref.ref(self._database), owner)
-        threading.Thread(target=_beat, args=arguments, daemon=True, name="hpo-heartbeat").start()
+        self._heartbeats.start(owner)
 
     def is_alive(self, owner: str) -> bool:
-        """Judged on our own clock, since the clocks of two machines need not agree."""
-        query = sa.select(heartbeats.c.beats).where(heartbeats.c.owner == owner)
-        beats, now = self._database.select(query), time.monotonic()
-        if owner not in self._heard or self._heard[owner][0] != beats:
-            self._heard[owner] = (beats, now)
-        return now - self._heard[owner][1] < SILENT_SECONDS
+        return self._heartbeats.is_alive(owner)
 
-    def rest(self) -> None:
+    def hurry(self) -> None:
+        self._database.patience = HURRIED_SECONDS
+
+    def rest(self, keep_beating: bool) -> None:
+        if not keep_beating:
+            self._heartbeats.stop()
         self._database.disconnect()
+        self._database.patience = OUTAGE_SECONDS
 
+    def _own(self, column: sa.Column[Any]) -> list[Any]:
+        return self._database.select(sa.select(column).where(studies.c.name == self._name))
 
-def _beat(reference: "weakref.ref[Database]", owner: str) -> None:
-    beat = heartbeats.update().where(heartbeats.c.owner == owner)
-    beat = beat.values(beats=heartbeats.c.beats + 1)
-    while True:
-        time.sleep(BEAT_SECONDS)
-        if (database := reference()) is None:
-            return
-        # The search's own next write reports a store that stays out of reach.
-        with suppress(StoreError):
-            database.run(lambda connection: connection.execute(beat))
-        del database
+    def read_header(self) -> str:
+        """Bring `header` up to date, and return its text."""
+        try:
+            [text] = self._own(studies.c.header)
+            header = json.loads(text)
+        except ValueError:
+            header = None
+        if not (isinstance(header, dict) and header.keys() >= HEADER_KEYS):
+            raise self._database.damaged(f"the header of {self._name!r} cannot be read")
+        self.header = header
+        return text
+
+    def _rows(self, position: int) -> list[Any]:
+        values = {"study": self._id, "position": position}
+        return self._database.run(lambda connection: list(connection.execute(_READ, values)))
 
 
 def _encode(entry: Entry) -> str:
@@ -106,7 +123,7 @@ def _encode(entry: Entry) -> str:
         "settings": to_plain(trial.settings),
         "vector": None if trial.vector is None else trial.vector.tolist(),
     }
-    return json.dumps(vars(entry) | {"trial": fields})
+    return json.dumps(vars(entry) | {"trial": fields}, default=lambda array: array.tolist())
 
 
 def _decode(text: str) -> Entry:

@@ -6,6 +6,7 @@ and finishing trials safe between processes, with a single statement for each ch
 """
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,6 +14,7 @@ from hpo.study.handles import Handle
 from hpo_strategies import Trial
 
 Location = str | os.PathLike[str] | Handle | None
+Header = dict[str, Any]
 
 
 class StoreError(RuntimeError):
@@ -24,22 +26,27 @@ class Entry:
     """A trial as of one change.
 
     `space` identifies the space that its vector refers to, `owner` is who runs it, and `crashes`
-    counts the owners that died while running it.
+    counts the owners that died while running it. If `isolated`, it runs outside its owner.
     """
 
     trial: Trial
     space: str
     owner: str | None = None
     crashes: int = 0
+    isolated: bool = False
 
 
 class Store(Protocol):
     """One study's part of a store."""
 
-    def open(self, header: dict[str, Any]) -> dict[str, Any]:
+    #: The header as it was last read or written.
+    header: Header
+
+    def open(self, header: Header) -> Header:
         """Create the study with this header unless it exists. Return the stored header."""
 
-    def update(self, header: dict[str, Any]) -> None: ...
+    def update(self, change: Callable[[Header], Header]) -> None:
+        """Change the header. `change` is called again if another writer came first."""
 
     def read(self, position: int) -> list[Entry]:
         """The entries from `position` on."""
@@ -57,7 +64,10 @@ class Store(Protocol):
 
     def is_alive(self, owner: str) -> bool: ...
 
-    def rest(self) -> None:
+    def hurry(self) -> None:
+        """Do not wait for an absent database, until the next `rest`."""
+
+    def rest(self, keep_beating: bool) -> None:
         """Let go of connections until the next use."""
 
 
@@ -65,13 +75,15 @@ class MemoryStore:
     """Has one writer, whose own trials are the only copy needed."""
 
     def __init__(self) -> None:
+        self.header: Header = {}
         self._kept: dict[str, bytes] = {}
 
-    def open(self, header: dict[str, Any]) -> dict[str, Any]:
+    def open(self, header: Header) -> Header:
+        self.header = header
         return header
 
-    def update(self, header: dict[str, Any]) -> None:
-        pass
+    def update(self, change: Callable[[Header], Header]) -> None:
+        self.header = change(self.header)
 
     def read(self, position: int) -> list[Entry]:
         return []
@@ -91,7 +103,10 @@ class MemoryStore:
     def is_alive(self, owner: str) -> bool:
         return False
 
-    def rest(self) -> None:
+    def hurry(self) -> None:
+        pass
+
+    def rest(self, keep_beating: bool) -> None:
         pass
 
 

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -12,13 +13,13 @@ import numpy as np
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator, Request
 from hpo.study.handles import unwrap
-from hpo.study.identity import describe_function, refuse_changes
+from hpo.study.identity import check_identity, describe_objective
 from hpo.study.ledger import Ledger
 from hpo.study.loop import Loop
 from hpo.study.objective import FunctionEvaluator, Objective, as_number, conclude
 from hpo.study.progress import show_progress
 from hpo.study.proposer import Proposer
-from hpo.study.store import Location, open_store
+from hpo.study.store import Header, Location, StoreError, open_store
 from hpo.study.warm_start import best_that_fit
 from hpo.workers import Resources, count_workers, describe_error
 from hpo_spaces import as_space
@@ -76,29 +77,30 @@ class Study:
             raise ValueError(f"direction must be 'minimize' or 'maximize'; got {direction!r}.")
         self.strategy = as_strategy(strategy)
         self.space = as_space(space, grid=isinstance(self.strategy, Grid))
-        starts = self._warm_starts(warm_start)
+        starts = best_that_fit(warm_start, self.space) if warm_start else []
         self.name = "default" if name is None else name
         self.direction = direction
         self._allow_changes = allow_changes
+        if not isinstance(self.name, str):
+            raise TypeError(f"name must be text; got {name!r}.")
         header = {"seed": as_seed(random_state), "directions": [direction], "identity": {}}
         header |= {"space": self.space.describe(), "noisy": noisy, "stop_reason": None}
 
         history = History(self.space, (direction,), noisy)
         sign = 1 if direction == "minimize" else -1
         self._ledger = Ledger(self.space, history, open_store(store, self.name), sign)
-        self._header = self._ledger.store.open(header)
-        if self._header["directions"] != [direction]:
+        stored = self._ledger.store.open(header)
+        if stored["directions"] != [direction]:
             raise ValueError(
                 f"The study {self.name!r} in this store has direction "
-                f"{self._header['directions'][0]!r}. Use that, or pass another name=."
+                f"{stored['directions'][0]!r}. Use that, or pass another name=."
             )
-        self._identify(identity or {})
-        self._update_header(space=header["space"], noisy=noisy)
-        self.seed: int = self._header["seed"]
-        history.seed = self.seed
-        self._proposer = Proposer(self._ledger, self.strategy, self.seed)
-        self._proposer.warm_starts = starts
         self._ledger.sync()
+        self._update_header(identity or {}, space=header["space"], noisy=noisy)
+        self.seed: int = stored["seed"]
+        history.seed = self.seed
+        self._proposer = Proposer(self._ledger, self.strategy, self.seed, starts)
+        self._ledger.rest()
 
     def __repr__(self) -> str:
         best = self._ledger.best
@@ -108,8 +110,9 @@ class Study:
     @property
     def trials(self) -> list[Trial]:
         """Every trial that has started, by number."""
-        self._ledger.sync()
-        trials = sorted(self._ledger.trials.values(), key=lambda trial: trial.number)
+        with self._ledger.lock:
+            self._ledger.sync()
+            trials = sorted(self._ledger.trials.values(), key=lambda trial: trial.number)
         return [trial for trial in trials if trial.state != State.WAITING]
 
     @property
@@ -130,19 +133,20 @@ class Study:
         """Why the last run ended: "n_trials", "time_budget", "patience", "target", "exhausted",
         "callback", "interrupted" or "failures".
         """
-        return self._header["stop_reason"]
+        return self._ledger.store.header["stop_reason"]
 
     def ask(self) -> Trial:
         """Start a trial: one left unfinished or enqueued, or else the strategy's next."""
         ledger = self._ledger
-        ledger.sync()
-        ledger.recover()
-        while ledger.waiting:
-            if claimed := self._proposer.claim([min(ledger.waiting)]):
-                return claimed[0]
-        ledger.reveal()
-        ledger.history.spent = None
-        trial = self._proposer.create(self._proposer.warmed(Request()), start=True)
+        with ledger.lock:
+            ledger.sync()
+            ledger.recover()
+            while ledger.waiting:
+                if claimed := self._proposer.claim([min(ledger.waiting)]):
+                    return claimed[0]
+            ledger.reveal()
+            ledger.history.spent = None
+            trial = self._proposer.create(Request(), start=True)
         if trial is None:
             raise SpaceExhausted("Every configuration has been tried. Widen the space to go on.")
         return trial
@@ -170,9 +174,7 @@ class Study:
 
     def enqueue(self, params: Mapping[str, Any]) -> None:
         """Try this configuration next, unless the study already has it."""
-        self._ledger.sync()
-        if self.space.encode(params) not in self._ledger.history:
-            self._proposer.create(Request(dict(params)), start=False)
+        self._proposer.enqueue(self.space.encode(params))
 
     def add(self, params: Mapping[str, Any], value: float) -> Trial:
         """Record a result that is known from earlier. Adding it again changes nothing."""
@@ -223,12 +225,11 @@ class Study:
             verbose: 0 is silent, 1 draws a bar if someone is watching, 2 prints every trial.
         """
         budget = Budget(n_trials, time_budget, trial_timeout, patience, target)
-        if not callable(objective):
-            raise TypeError(f"The objective must be a function of a dict; got {objective!r:.80}.")
+        identity = describe_objective(objective)
         resources = Resources(count_workers(n_jobs), isolate or trial_timeout is not None)
         if executor is not None:
             resources = Resources.of_cluster(unwrap(executor))
-        self._identify({"objective": describe_function(objective)})
+        self._update_header(identity)
         self.run(FunctionEvaluator(objective), budget, resources, callbacks, verbose)
         budget.warn_of_overrun()
         return self
@@ -253,14 +254,14 @@ class Study:
                     answers = [callback(self, trial) for callback in callbacks]
                     return any(answer is True or answer is np.True_ for answer in answers)
 
-                self._update_header(stop_reason=loop.run(on_end))
+                self._update_header({}, stop_reason=loop.run(on_end))
         except KeyboardInterrupt as interrupt:
-            self._update_header(stop_reason="interrupted")
-            interrupt.study = self  # type: ignore[attr-defined]
-            interrupt.add_note(f"{self!r} is kept as this error's .study (sys.last_value.study).")
+            with suppress(StoreError):
+                self._update_header({}, stop_reason="interrupted")
+            attach(self, interrupt)
             raise
         finally:
-            self._ledger.store.rest()
+            self._ledger.rest()
         self._raise_if_all_failed(loop.first_exception)
 
     def to_dataframe(self) -> "pd.DataFrame":
@@ -269,16 +270,6 @@ class Study:
 
         return trials_frame(self.trials)
 
-    def _warm_starts(self, old: "Study | None") -> list[np.ndarray]:
-        if not old:
-            return []
-        if not isinstance(old, Study):
-            raise TypeError(
-                "warm_start takes an older study, such as search.study_ or hpo.load_study(path); "
-                f"got a {type(old).__name__}."
-            )
-        return best_that_fit(old.trials, old.direction, self.space)
-
     def _conclude(self, trial: Trial, value: Any, error: str | BaseException | None) -> Trial:
         if trial.vector is not None:
             # The caller may have changed the dict that it was given.
@@ -286,18 +277,19 @@ class Study:
         text = describe_error(error) if isinstance(error, BaseException) else error
         return conclude(trial, None if value is None else as_number(value), text)
 
-    def _identify(self, identity: Mapping[str, str]) -> None:
-        if not self._allow_changes:
-            refuse_changes(self.name, self._header["identity"], identity)
-        self._update_header(identity=self._header["identity"] | dict(identity))
+    def _update_header(self, identity: Mapping[str, str], **changes: Any) -> None:
+        """Record what the results depend on, and the changes, unless the study refuses it."""
 
-    def _update_header(self, **changes: Any) -> None:
-        if any(self._header[key] != value for key, value in changes.items()):
-            self._header = self._header | changes
-            self._ledger.store.update(self._header)
+        def change(header: Header) -> Header:
+            if not self._allow_changes:
+                check_identity(self.name, header["identity"], identity)
+            return header | changes | {"identity": header["identity"] | dict(identity)}
+
+        self._ledger.store.update(change)
 
     def _raise_if_all_failed(self, cause: BaseException | None) -> None:
-        failed = [] if self._ledger.best else [t for t in self.trials if t.state == State.FAILED]
+        trials = self._ledger.trials.values()
+        failed = [] if self._ledger.best else [t for t in trials if t.state == State.FAILED]
         if failed:
             error = AllTrialsFailed(
                 f"All {len(failed)} trials failed. The first, with {failed[0].params}, gave "
@@ -305,6 +297,12 @@ class Study:
             )
             error.study = self
             raise error from cause
+
+
+def attach(study: Study, interrupt: KeyboardInterrupt) -> None:
+    """Keep the results within reach of a caller who never got them back."""
+    interrupt.study = study  # type: ignore[attr-defined]
+    interrupt.add_note(f"{study!r} is kept as this error's .study (sys.last_value.study).")
 
 
 def as_seed(random_state: Any) -> int:

@@ -5,15 +5,20 @@ from contextlib import suppress
 from typing import Any
 
 from hpo_spaces import Space, Vector
-from hpo_strategies import State, Trial
+from hpo_strategies import State
 
 WARM_STARTS = 5
 
 
-def best_that_fit(trials: list[Trial], direction: str, space: Space) -> list[Vector]:
+def best_that_fit(old: Any, space: Space) -> list[Vector]:
     """Best first. Parameters that the new space does not have are dropped."""
-    sign = 1 if direction == "minimize" else -1
-    complete = [trial for trial in trials if trial.state == State.COMPLETE]
+    if not hasattr(old, "trials"):
+        raise TypeError(
+            "warm_start takes an older study, such as search.study_ or hpo.load_study(path); "
+            f"got a {type(old).__name__}."
+        )
+    sign = 1 if old.direction == "minimize" else -1
+    complete = [trial for trial in old.trials if trial.state == State.COMPLETE]
     found: dict[Any, Vector] = {}
     for trial in sorted(complete, key=lambda trial: (not trial.can_win, sign * trial.values[0])):
         with suppress(ValueError):
@@ -25,6 +30,6 @@ def best_that_fit(trials: list[Trial], direction: str, space: Space) -> list[Vec
         warnings.warn(
             f"None of the {len(complete)} complete trials of warm_start fits this space, so the "
             "search starts cold. Each needs a value, in range, for every parameter of the space.",
-            stacklevel=4,
+            stacklevel=3,
         )
     return list(found.values())

@@ -1,5 +1,6 @@
-"""Run opaque callables in this process, on threads or in worker processes."""
+"""Run opaque callables in this process, on threads, in worker processes or on Dask."""
 
+from hpo.workers.interrupts import interrupt_insists, uninterrupted
 from hpo.workers.pools import Resources, count_workers, open_pool, usable_cores
 from hpo.workers.tasks import Cancelled, Pool, Result, Task, check_cancelled, describe_error
 
@@ -12,6 +13,8 @@ __all__ = [
     "check_cancelled",
     "count_workers",
     "describe_error",
+    "interrupt_insists",
     "open_pool",
+    "uninterrupted",
     "usable_cores",
 ]

@@ -3,9 +3,12 @@
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import threading
-import time
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any
 
 from joblib.externals.loky import process_executor
@@ -14,28 +17,35 @@ from joblib.externals.loky.backend.reduction import dumps
 from hpo.workers.tasks import Result, Task, run_task
 
 _context: Any = None
+_guard: Any = None
 
 
-def start(parent: int) -> None:
-    # Ctrl-C reaches the whole process group. The parent decides what it means.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def start(lifeline: Connection) -> None:
+    """Only the parent holds the other end of the `lifeline`, which closes however it dies."""
+    global _guard
     # loky would replace a worker that grows by 300 MB, and the data would go with it.
     process_executor._USE_PSUTIL = False
-    threading.Thread(target=_follow_parent, args=(parent,), daemon=True).start()
+    # When memory runs out, Linux should end a worker and not the search.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    # The parent decides what Ctrl-C means.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "win32":
+        threading.Thread(target=lambda: (wait([lifeline]), os._exit(1)), daemon=True).start()
+        return
+    # The guard needs no GIL, and ends our whole process group: whatever trials have started.
+    os.setsid()
+    _guard = subprocess.Popen(["/bin/sh", "-c", "read _; kill -KILL 0"], stdin=lifeline.fileno())
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
-def _follow_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
-
-
-def load(pickled: bytes, path: list[str], directory: str) -> None:
+def load(pickled: bytes, path: list[str], directory: str) -> int:
     """Take a search's context. The caller's path may have changed since this worker started."""
     global _context
     sys.path[:] = path
     os.chdir(directory)
     _context = pickle.loads(pickled)
+    return os.getpid()
 
 
 def unload() -> None:

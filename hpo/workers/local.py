@@ -6,6 +6,7 @@ import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
+from hpo.workers.interrupts import interrupt_insists
 from hpo.workers.tasks import Result, Task, run_task
 
 
@@ -23,11 +24,15 @@ class InlinePool:
         self._task = task
 
     def collect(self, timeout: float | None) -> list[tuple[Task, Result]]:
-        task, self._task = self._task, None
-        if task is None:
+        if self._task is None or timeout == 0:
             return []
+        task, self._task = self._task, None
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        return [(task, run_task(task, self._context, lambda: time.monotonic() > deadline))]
+        with interrupt_insists():
+            return [(task, run_task(task, self._context, lambda: time.monotonic() > deadline))]
+
+    def abandon(self, task: Task) -> None:
+        self._task = None
 
     def close(self) -> None:
         self._task = None
@@ -53,6 +58,9 @@ class ThreadPool:
     def collect(self, timeout: float | None) -> list[tuple[Task, Result]]:
         done, _ = wait(self._running, timeout, FIRST_COMPLETED)
         return [(self._running.pop(future), future.result()) for future in done]
+
+    def abandon(self, task: Task) -> None:
+        self._running = {future: its for future, its in self._running.items() if its is not task}
 
     def close(self) -> None:
         self._closed.set()

@@ -29,6 +29,12 @@ class Resources:
         return self.workers == 1 and not self.isolate and self.executor is None
 
     @property
+    def uses_processes(self) -> bool:
+        """Then a task can be killed, and cannot crash the caller."""
+        is_forced = self.isolate or self.executor is not None
+        return is_forced or (self.workers > 1 and not self.releases_gil)
+
+    @property
     def threads(self) -> int:
         """Native threads that each worker may use."""
         return max(usable_cores() // self.workers, 1) if self.executor is None else 1
@@ -55,8 +61,12 @@ def count_workers(n_jobs: int | None, threads_each: int = 1) -> int:
 def open_pool(context: Any, resources: Resources) -> Pool:
     if resources.runs_inline:
         return InlinePool(context)
-    if not resources.isolate and resources.releases_gil:
+    if not resources.uses_processes:
         return ThreadPool(context, resources.workers)
-    from hpo.workers.processes import ProcessPool
+    from hpo.workers.processes import ProcessPool, pickle_context
 
-    return ProcessPool(context, resources.workers, resources.threads)
+    if resources.executor is None:
+        return ProcessPool(pickle_context(context), resources.workers, resources.threads)
+    from hpo.workers.cluster import ClusterPool
+
+    return ClusterPool(pickle_context(context), resources.executor)

@@ -1,142 +1,130 @@
-"""Long-lived worker processes that can be killed one by one.
+"""A pool of worker processes, in which a crash or a time-out costs one task."""
 
-Each worker is a loky executor of its own, because in a shared executor one crash fails every
-task. loky also sends lambdas and notebook classes, and needs no `__main__` guard.
-"""
-
+import math
 import os
+import re
 import sys
-import threading
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool
 from joblib.externals.loky.backend.reduction import dumps
 
 from hpo.workers import child
+from hpo.workers.interrupts import uninterrupted
+from hpo.workers.process import Process, spares
 from hpo.workers.tasks import Result, Task
 
-THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    # joblib's count of cores, which n_jobs=-1 inside a trial follows.
-    "LOKY_MAX_CPU_COUNT",
-)
-KEEP_SPARE_SECONDS = 300
+PULSE_SECONDS = 1.0
 
 
-class Spares:
-    """Started workers, kept for the next search because their imports take seconds."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._kept: dict[ProcessPoolExecutor, tuple[int, threading.Timer]] = {}
-
-    def take(self, threads: int) -> ProcessPoolExecutor | None:
-        with self._lock:
-            for executor, (its_threads, timer) in self._kept.items():
-                if its_threads == threads:
-                    timer.cancel()
-                    del self._kept[executor]
-                    return executor
-        return None
-
-    def keep(self, executor: ProcessPoolExecutor, threads: int) -> None:
-        timer = threading.Timer(KEEP_SPARE_SECONDS, self._retire, [executor])
-        timer.daemon = True
-        with self._lock:
-            self._kept[executor] = (threads, timer)
-        timer.start()
-
-    def _retire(self, executor: ProcessPoolExecutor) -> None:
-        with self._lock:
-            if self._kept.pop(executor, None):
-                executor.shutdown(wait=False)
+class WorkerDied(RuntimeError):
+    """The process that ran a task ended without an answer."""
 
 
-_spares = Spares()
+def pickle_context(context: Any) -> bytes:
+    try:
+        return bytes(dumps(context))
+    except Exception as error:
+        raise ValueError(
+            f"The objective, estimator or data cannot be sent to a worker process ({error}). "
+            "Create such objects inside the function, or use n_jobs=1 without trial_timeout."
+        ) from error
 
 
 class Worker:
     """Loading (a future but no task), busy (both) or idle (neither)."""
 
-    def __init__(self, pickled: bytes, threads: int) -> None:
-        spare = _spares.take(threads)
-        self.reused = spare is not None
-        self.executor = spare or ProcessPoolExecutor(
-            max_workers=1,
-            initializer=child.start,
-            initargs=(os.getpid(),),
-            env=dict.fromkeys(THREAD_VARIABLES, str(threads)),
-        )
+    def __init__(self, pickled: bytes, threads: int, last_try: bool = False) -> None:
+        self.process = (None if last_try else spares.take(threads)) or Process(threads)
+        self.last_try = last_try
         self.task: Task | None = None
         self.started = 0.0
-        self.future: Future[Any] | None = self.call(child.load, pickled, sys.path, os.getcwd())
+        self.future: Future[Any] | None
+        self.future = self.process.call(child.load, pickled, sys.path, os.getcwd())
 
-    def call(self, *call: Any) -> Future[Any]:
-        try:
-            return self.executor.submit(*call)
-        except BrokenProcessPool as error:
-            failed: Future[Any] = Future()
-            failed.set_exception(error)
-            return failed
-
-    def seconds_left(self) -> float | None:
+    def seconds_left(self) -> float:
         if self.task is None or self.task.timeout is None:
-            return None
+            return math.inf
         return max(self.started + self.task.timeout - time.monotonic(), 0)
-
-    def kill(self) -> None:
-        self.executor.shutdown(kill_workers=True)
 
 
 class ProcessPool:
-    def __init__(self, context: Any, size: int, threads: int) -> None:
+    def __init__(self, pickled: bytes, size: int, threads: int) -> None:
+        self._pickled, self._threads = pickled, threads
+        self._workers: list[Worker] = []
+        self._unstarted: list[Task] = []
         try:
-            self._pickled = bytes(dumps(context))
-        except Exception as error:
-            raise ValueError(
-                f"The objective, estimator or data cannot be sent to a worker process ({error}). "
-                "Create such objects inside the function, or use n_jobs=1 without trial_timeout."
-            ) from error
-        self._threads = threads
-        self._workers = [Worker(self._pickled, threads) for _ in range(size)]
+            for _ in range(size):
+                self._add_worker()
+        except BaseException:
+            self.close()
+            raise
 
     def idle(self) -> int:
         return sum(worker.future is None for worker in self._workers)
 
     def submit(self, task: Task) -> None:
         worker = next(worker for worker in self._workers if worker.future is None)
-        worker.task, worker.started = task, time.monotonic()
-        worker.future = worker.call(child.run, task)
+        if worker.process.has_died():
+            # It died while idle, so the task is not to blame.
+            self._replace(worker)
+            self._unstarted.append(task)
+            return
+        with uninterrupted():
+            worker.task, worker.started = task, time.monotonic()
+            worker.future = worker.process.call(child.run, task)
 
     def collect(self, timeout: float | None) -> list[tuple[Task, Result]]:
-        limits = [timeout, *(worker.seconds_left() for worker in self._workers)]
+        limits = [PULSE_SECONDS, *(worker.seconds_left() for worker in self._workers)]
+        limits += [] if timeout is None else [timeout]
         futures = [worker.future for worker in self._workers if worker.future]
-        wait(futures, min((s for s in limits if s is not None), default=None), FIRST_COMPLETED)
+        done, _ = wait(futures, min(limits), FIRST_COMPLETED)
         ended = []
         for worker in list(self._workers):
             task, future = worker.task, worker.future
-            if future is None or not (future.done() or worker.seconds_left() == 0):
+            if future is None:
                 continue
-            worker.task = worker.future = None
-            if task is None:
-                self._check_loaded(worker, future)
-            else:
+            if task is None and future.done():
+                self._finish_loading(worker, future)
+            elif task is not None and (future.done() or worker.seconds_left() == 0):
                 ended.append((task, self._result(worker, future)))
+            elif future not in done and self._died_unnoticed(worker):
+                worker.process.cut_lifeline()
+        while self._unstarted and self.idle():
+            self.submit(self._unstarted.pop())
         return ended
 
-    def _check_loaded(self, worker: Worker, future: Future[None]) -> None:
-        error = future.exception()
-        if error is not None and worker.reused:
+    def abandon(self, task: Task) -> None:
+        self._unstarted = [other for other in self._unstarted if other is not task]
+        for worker in [worker for worker in self._workers if worker.task is task]:
             self._replace(worker)
-        elif error is not None:
+
+    def close(self) -> None:
+        with uninterrupted():
+            for worker in self._workers:
+                if worker.future is None:
+                    spares.keep(worker.process)
+                else:
+                    worker.process.kill()
+            self._workers = []
+
+    def _died_unnoticed(self, worker: Worker) -> bool:
+        """loky waits for a pipe to close, which a trial's own child processes can keep open."""
+        is_slow = time.monotonic() - worker.started > PULSE_SECONDS
+        return worker.task is not None and is_slow and worker.process.has_died()
+
+    def _finish_loading(self, worker: Worker, future: Future[int]) -> None:
+        error = future.exception()
+        if error is None:
+            worker.process.pid, worker.future = future.result(), None
+        elif not worker.last_try:
+            self._replace(worker, last_try=True)
+        else:
             raise RuntimeError(
-                f"A worker process could not load the objective, estimator or data: {error!r}. "
-                "Use n_jobs=1 without trial_timeout to run in this process."
+                "A worker process could not load the objective, estimator or data: "
+                f"{_explained(error)!r}. Use n_jobs=1 without trial_timeout to run in this process."
             ) from error
 
     def _result(self, worker: Worker, future: Future[Result]) -> Result:
@@ -145,21 +133,33 @@ class ProcessPool:
             self._replace(worker)
             return Result.of_timeout(seconds)
         error = future.exception()
-        if error is None:
-            return future.result()
         if isinstance(error, BrokenProcessPool):
             self._replace(worker)
-        return Result.of_error(error, seconds)
+        worker.task = worker.future = None
+        return future.result() if error is None else Result.of_error(_explained(error), seconds)
 
-    def _replace(self, worker: Worker) -> None:
-        worker.kill()
-        self._workers[self._workers.index(worker)] = Worker(self._pickled, self._threads)
+    def _add_worker(self, last_try: bool = False) -> None:
+        with uninterrupted():
+            self._workers.append(Worker(self._pickled, self._threads, last_try))
 
-    def close(self) -> None:
-        for worker in self._workers:
-            if worker.future is None:
-                worker.call(child.unload)
-                _spares.keep(worker.executor, self._threads)
-            else:
-                worker.kill()
-        self._workers = []
+    def _replace(self, worker: Worker, last_try: bool = False) -> None:
+        with uninterrupted():
+            worker.process.kill()
+            self._workers.remove(worker)
+        self._add_worker(last_try)
+
+
+def _explained(error: BaseException) -> BaseException:
+    """loky's message for a death is long, and has the cause in the middle."""
+    if type(error).__name__ != "TerminatedWorkerError":
+        return error
+    match re.findall(r"\{(\w+)\((-?\d+)\)", str(error)):
+        case [("SIGKILL", _)]:
+            cause = "was killed (SIGKILL), which usually means that memory ran out"
+        case [(name, code)] if int(code) < 0:
+            cause = f"crashed with {name}"
+        case [(_, code)]:
+            cause = f"ended with exit code {code}"
+        case _:
+            cause = "ended"
+    return WorkerDied(f"The worker process {cause}.")

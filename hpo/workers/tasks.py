@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from hpo.workers.interrupts import came_from_signal
+
 _should_stop: ContextVar[Callable[[], bool]] = ContextVar("should_stop", default=lambda: False)
 
 
@@ -49,6 +51,9 @@ class Pool(Protocol):
     def collect(self, timeout: float | None) -> list[tuple[Task, Result]]:
         """Wait until a task ends, a worker becomes ready or the time is up."""
 
+    def abandon(self, task: Task) -> None:
+        """Give up a task. Only a process is stopped, and so freed for another."""
+
     def close(self) -> None:
         """Abandon whatever still runs."""
 
@@ -61,7 +66,12 @@ def check_cancelled() -> None:
 
 def describe_error(exception: BaseException) -> str:
     """The cause on the first line, then the traceback."""
-    cause = f"{type(exception).__name__}: {exception}"
+    text = str(exception)
+    if isinstance(exception, SystemExit):
+        text = f"The trial called sys.exit({exception.code!r})."
+    elif isinstance(exception, MemoryError):
+        text = text or "The trial ran out of memory."
+    cause = f"{type(exception).__name__}: {text}"
     frames = "".join(traceback.format_tb(exception.__traceback__))
     return f"{cause}\n{frames}".rstrip()
 
@@ -72,7 +82,12 @@ def run_task(task: Task, context: Any, should_stop: Callable[[], bool] = lambda:
         return Result(task.function(context, *task.args), time.perf_counter() - start)
     except Cancelled:
         return Result(cancelled=True)
-    except Exception as exception:
+    except (Exception, SystemExit) as exception:
+        if isinstance(exception, SystemExit) and came_from_signal(exception):
+            raise
+        if isinstance(exception, MemoryError):
+            # The traceback would keep what filled the memory.
+            traceback.clear_frames(exception.__traceback__)
         return Result.of_error(exception, time.perf_counter() - start)
     finally:
         _should_stop.reset(token)

@@ -45,7 +45,7 @@ def test_tell_refuses_what_would_corrupt_the_study():
     with pytest.raises(TypeError, match="one number"):
         study.tell(trial, "0.5")
     with pytest.raises(ValueError, match="not of this study"):
-        study.tell(hpo.Study(SPACE, random_state=1).ask(), 1.0)
+        study.tell(hpo.Study(SPACE, strategy="random", random_state=1).ask(), 1.0)
     study.tell(trial.number, 1.0)
     with pytest.raises(ValueError, match="already ended"):
         study.tell(trial, 0.0)

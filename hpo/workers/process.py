@@ -1,0 +1,124 @@
+"""One long-lived worker process, which can be killed with all that it has started.
+
+Each is a loky executor of its own, because in a shared executor one crash fails every task. loky
+also sends lambdas and notebook classes, and needs no `__main__` guard.
+"""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from multiprocessing import Pipe, resource_tracker
+from typing import Any
+
+import psutil
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+
+from hpo.workers import child
+
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    # joblib's count of cores, which n_jobs=-1 inside a trial follows.
+    "LOKY_MAX_CPU_COUNT",
+)
+KEEP_SPARE_SECONDS = 300
+
+
+class Process:
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self.pid: int | None = None
+        its_end, self._lifeline = Pipe(duplex=False)
+        self._executor = ProcessPoolExecutor(
+            max_workers=1,
+            initializer=child.start,
+            initargs=(its_end,),
+            env=dict.fromkeys(THREAD_VARIABLES, str(threads)),
+        )
+        with _children_start_deaf():
+            self.call(child.unload)
+
+    def call(self, *call: Any) -> Future[Any]:
+        try:
+            return self._executor.submit(*call)
+        except BrokenProcessPool as error:
+            failed: Future[Any] = Future()
+            failed.set_exception(error)
+            return failed
+
+    def has_died(self) -> bool:
+        try:
+            return psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    def cut_lifeline(self) -> None:
+        self._lifeline.close()
+
+    def kill(self) -> None:
+        self._executor.shutdown(kill_workers=True)
+        self.cut_lifeline()
+        # loky kills descendants, the guard among them, but misses those whose parent has ended.
+        if self.pid is not None and sys.platform != "win32":
+            with suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+
+@contextmanager
+def _children_start_deaf() -> Iterator[None]:
+    """A worker that heard Ctrl-C during its imports would print a traceback of its own."""
+    if sys.platform == "win32":
+        yield
+        return
+    # Starting the tracker unblocks the signal.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+class Spares:
+    """Started processes, kept for the next search because their imports take seconds."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: dict[Process, threading.Timer] = {}
+
+    def take(self, threads: int) -> Process | None:
+        with self._lock:
+            process = next((kept for kept in self._kept if kept.threads == threads), None)
+            if process is not None:
+                self._kept.pop(process).cancel()
+        return process
+
+    def keep(self, process: Process) -> None:
+        process.call(child.unload)
+        timer = threading.Timer(KEEP_SPARE_SECONDS, self._retire, [process])
+        timer.daemon = True
+        with self._lock:
+            self._kept[process] = timer
+        timer.start()
+
+    def forget(self) -> None:
+        """A forked copy of this process can neither use the spares nor keep them alive."""
+        for process in self._kept:
+            process.cut_lifeline()
+        self._lock, self._kept = threading.Lock(), {}
+
+    def _retire(self, process: Process) -> None:
+        with self._lock:
+            if self._kept.pop(process, None):
+                process.kill()
+
+
+spares = Spares()
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=spares.forget)
