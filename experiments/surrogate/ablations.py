@@ -18,6 +18,6 @@ ABLATIONS = {
     "no-kernel-fit": changed(fit_kernel=False),
     "no-saturation": changed(saturate=False),
     "no-centre": changed(centre=False),
-    "no-local": changed(n_local=0, n_refined=0, n_random=570),
+    "no-local": changed(n_local=0, n_refined=0, n_random=450),
     "no-exploration": changed(exploration=0.0),
 }

@@ -48,7 +48,7 @@ def optuna_step(space: Any, known: int) -> Any:
 
 def time_proposals(method: str, trial: int, dimensions: int) -> dict[str, float]:
     """The mean over a window around `trial` that is long enough to hold a refit."""
-    window = max(25, trial // 8) if method == "surrogate" else min(max(25, trial // 8), 50)
+    window = max(25, trial // 6) if method == "surrogate" else min(max(25, trial // 8), 50)
     space = ConfigurationSpace({f"x{i}": (0.0, 1.0) for i in range(dimensions)})
     known = trial - window // 2
     step = optuna_step(space, known) if method == "optuna-tpe" else our_step(method, space, known)

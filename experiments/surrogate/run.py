@@ -55,7 +55,7 @@ def drive(
     return history
 
 
-def measure(method: Method, problem: Problem, seed: int) -> dict[str, Any]:
+def measure(method: Method, problem: Problem, seed: int, trials: int = TRIALS) -> dict[str, Any]:
     """`bests` has [trials so far, loss] for each improvement. Times are CPU ms a trial."""
     losses: list[float] = []
     inside = 0.0
@@ -70,7 +70,7 @@ def measure(method: Method, problem: Problem, seed: int) -> dict[str, Any]:
         return losses[-1]
 
     start = 0.0
-    method(problem.space, evaluate, TRIALS, seed)
+    method(problem.space, evaluate, trials, seed)
     total = time.process_time() - start
     best = np.minimum.accumulate(np.nan_to_num([np.inf, *losses], nan=np.inf, posinf=np.inf))
     return {
@@ -97,6 +97,7 @@ def main() -> None:
     parser.add_argument("methods", nargs="+")
     parser.add_argument("--part", choices=["tuning", "reported"], default="reported")
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--trials", type=int, default=TRIALS)
     parser.add_argument("--results", type=Path, default=RESULTS)
     args = parser.parse_args()
     suite = SUITES[args.suite]
@@ -107,7 +108,9 @@ def main() -> None:
             for method_name in args.methods:
                 method, versions = method_named(method_name)
                 key = {"problem": name, "method": method_name, "seed": seed} | versions
-                records.once(args.results, key, partial(measure, method, problem, seed))
+                records.once(
+                    args.results, key, partial(measure, method, problem, seed, args.trials)
+                )
 
 
 if __name__ == "__main__":

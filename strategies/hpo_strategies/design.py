@@ -21,7 +21,7 @@ class Design:
     saturate: bool = True
     leaf_weight: float = 0.6
     fit_kernel: bool = True
-    n_random: int = 200
-    n_local: int = 250
-    n_refined: int = 120
+    n_random: int = 150
+    n_local: int = 200
+    n_refined: int = 100
     max_rows: int = 128

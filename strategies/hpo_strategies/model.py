@@ -111,9 +111,9 @@ def _filled(inputs: Vector) -> Vector:
 
 
 def _checkpoint(count: int) -> int:
-    """The largest size up to `count` in a series that grows by an eighth at a time."""
+    """The largest size up to `count` in a series that grows by a sixth at a time."""
     size = 1
-    while (following := size + max(1, round(size / 8))) <= count:
+    while (following := size + max(1, round(size / 6))) <= count:
         size = following
     return size
 

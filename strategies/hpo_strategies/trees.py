@@ -1,5 +1,6 @@
 """Small XGBoost models, on one thread."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -33,15 +34,38 @@ class Forest(Trees):
     def __init__(self, inputs: Vector, targets: Vector) -> None:
         shape = {"num_parallel_tree": FOREST_SIZE, "max_depth": FOREST_DEPTH, "min_child_weight": 2}
         super().__init__(inputs, targets, 1, eta=1, subsample=0.7, colsample_bynode=0.5, **shape)
+        self._read_paths()
+
+    def _read_paths(self) -> None:
+        """A row for each node and a column for each leaf, with 1 for a left turn, -1 for a right.
+
+        XGBoost's own `pred_leaf` needs a DMatrix, which would take a third of a proposal's time.
+        """
+        model = json.loads(self._booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
+        trees = model["trees"]
+        self._columns, self._thresholds, self._missing_left = (
+            np.concatenate([tree[name] for tree in trees])
+            for name in ("split_indices", "split_conditions", "default_left")
+        )
+        turns = np.zeros((len(self._columns), len(self._columns)), np.float32)
+        leaves, start = [], 0
+        for tree in trees:
+            children = zip(tree["left_children"], tree["right_children"], strict=True)
+            for node, (left, right) in enumerate(children, start):
+                if left < 0:
+                    leaves.append(node)
+                    continue
+                for child, sign in ((start + left, 1), (start + right, -1)):
+                    turns[:, child] = turns[:, node]
+                    turns[node, child] = sign
+            start += len(tree["left_children"])
+        self._paths = turns[:, leaves]
 
     def leaves(self, inputs: Vector) -> NDArray[np.float32]:
         """Indicators of leaves. The product of two rows is the number of trees that join them."""
-        import xgboost
-
-        matrix = xgboost.DMatrix(inputs, nthread=1)
-        nodes = self._booster.predict(matrix, pred_leaf=True, validate_features=False)
-        room = 2 ** (FOREST_DEPTH + 1)
-        places = nodes.reshape(-1, FOREST_SIZE).astype(int) + room * np.arange(FOREST_SIZE)
-        indicators = np.zeros((len(inputs), room * FOREST_SIZE), np.float32)
-        np.put_along_axis(indicators, places, 1, axis=1)
-        return indicators
+        values = inputs.astype(np.float32)[:, self._columns]
+        left = values < self._thresholds.astype(np.float32)
+        left |= np.isnan(values) & (self._missing_left == 1)
+        # Only on the path taken is every left turn met and no right turn.
+        met = left.astype(np.float32) @ self._paths
+        return (met == (self._paths > 0).sum(axis=0)).astype(np.float32)

@@ -1,0 +1,38 @@
+"""The surrogate's own arithmetic, beside scikit-learn's and XGBoost's."""
+
+import numpy as np
+import xgboost
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern
+
+from hpo_strategies.kernel import Process, fit_theta
+from hpo_strategies.trees import Forest
+
+
+def test_the_posterior_equals_scikit_learns():
+    x, new = np.random.default_rng(0).random((2, 30, 3))
+    y, lengths, signal, noise = np.sin(5 * x[:, 0]), [0.3, 1.0, 2.0], 1.5, 0.01
+    kernel = ConstantKernel(signal) * Matern(lengths, nu=2.5) + ConstantKernel(1.0)
+    theirs = GaussianProcessRegressor(kernel, alpha=noise, optimizer=None).fit(x, y)
+    nothing = np.empty((30, 0))
+    ours = Process(x, nothing, y, np.log([*lengths, signal, noise]))
+    np.testing.assert_allclose(
+        ours.predict(new, nothing), theirs.predict(new, return_std=True), atol=1e-6
+    )
+
+
+def test_the_fit_finds_the_noise_and_the_input_that_matters():
+    rng = np.random.default_rng(0)
+    x = rng.random((100, 3))
+    *lengths, _, noise = np.exp(fit_theta(x, np.sin(8 * x[:, 1]) + rng.normal(0, 0.3, 100)))
+    assert 5 * lengths[1] < min(lengths[0], lengths[2])
+    assert 0.06 < noise < 0.13
+
+
+def test_shared_leaves_equal_xgboosts():
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random((60, 4)) < 0.2, np.nan, rng.random((60, 4)).round(1))
+    forest = Forest(x, np.nansum(x, axis=1))
+    nodes = forest._booster.predict(xgboost.DMatrix(x), pred_leaf=True).reshape(60, -1)
+    leaves = forest.leaves(x)
+    np.testing.assert_array_equal(leaves @ leaves.T, (nodes[:, None] == nodes).sum(axis=2))
