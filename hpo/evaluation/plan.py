@@ -92,7 +92,9 @@ class Plan:
         return RoundSearch(recipe.adapter.rounds, patience, seconds=self.fold_allowance())
 
     def fold_allowance(self) -> float:
-        return self.pace.seconds_a_fold(self.pace.budget.seconds_left())
+        # A scorer that needs a real model has each fold fitted again at the chosen round.
+        fits = 1 if self.problem.scoring.uses_only_predictions else 2
+        return self.pace.seconds_a_fold(self.pace.budget.seconds_left()) / fits
 
     def refit_seconds(self) -> float:
         return 0.0 if self.best is None else SAFETY * self.pace.refit * fold_seconds(self.best)

@@ -40,6 +40,8 @@ class FoldScore:
     score_time: float
     #: Probabilities or numbers for the validation rows, if the problem keeps predictions.
     predicted: np.ndarray | None = None
+    #: The part of `fit_time` that went on preparing the fold.
+    prepare_time: float = 0.0
 
 
 @dataclass

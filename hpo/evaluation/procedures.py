@@ -98,11 +98,11 @@ def chosen_rounds(
     curves = _curves(problem, results)
     count = list(results[0].value)[rounds.best_checkpoint(curves)]
     trial = with_settings(trial, {recipe.prefix + recipe.adapter.rounds_name: count})
+    steps = list(zip(results[0].value, rounds.mean_curve(curves).tolist(), strict=False))
     if not problem.scoring.uses_only_predictions:
-        return (yield from plain_fits(problem, trial, Race()))
-    ended = conclude(trial, _at(results, count), problem.scoring, estimate)
-    mean = rounds.mean_curve(curves).tolist()
-    ended.steps = list(zip(results[0].value, mean, strict=False))
+        [ended] = yield from plain_fits(problem, trial, Race())
+        return [replace(ended, steps=steps)]
+    ended = replace(conclude(trial, _at(results, count), problem.scoring, estimate), steps=steps)
     if ended.state == State.COMPLETE:
         # A later trial is judged at its best round so far, so this one must be too.
         ended.details["running"] = [

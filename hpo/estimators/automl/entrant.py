@@ -9,7 +9,6 @@ import numpy as np
 
 from hpo.estimators.automl.families import Family
 from hpo.evaluation.cross_validation import CrossValidation
-from hpo.evaluation.outcome import fold_seconds
 from hpo.evaluation.plan import Plan
 from hpo.evaluation.problem import fit_fold
 from hpo.study.budget import Budget
@@ -19,9 +18,14 @@ from hpo_spaces import Space
 from hpo_strategies import History, State, Strategy, Trial
 
 # A fit that cannot be cut short is first timed on a quarter of the rows, or on a quarter of
-# that, and so on down to no fewer than this.
-PROBE_STEP, LEAST_PROBE_ROWS = 4, 200
+# that, and so on down to about this many rows, or fewer if the table is very wide.
+PROBE_STEP, PROBE_ROWS, LEAST_PROBE_ROWS, PROBE_CELLS = 4, 200, 40, 40_000
+# Much of the time to encode a table goes on each column, whatever its length.
+ENCODING_GROWTH = 0.8
+TIMES = ("fit_time", "prepare_time", "score_time")
 MOST_FAILURES = 3
+# A gain below this share of the score is no reason to go on.
+LEAST_GAIN = 3e-4
 
 
 class Entrant:
@@ -44,12 +48,14 @@ class Entrant:
         self.history.seed = plan.problem.seed
         self._validation = CrossValidation(plan, space.names, raises=False)
         self._procedure, self._probe, self._pace = procedure, probe, plan.pace
-        self._rows = len(plan.problem.data.splits[0][0])
         self.ended: list[Trial] = []
         self._probes: list[Trial] = []
         self.running: dict[int, Trial] = {}
         self.exhausted = False
         self.since_best = 0
+        #: Trials without progress after which its share of the time is halved.
+        self.patience = 4 * space.width + 2
+        self._records: dict[float, float] = {}
         self.seconds = 0.0
 
     def record(self, trial: Trial) -> None:
@@ -65,10 +71,13 @@ class Entrant:
         if self._is_probe(trial) and trial.state != State.FAILED:
             self._probes.append(trial)
             return
-        best = self.plan.best
         self.ended.append(trial)
         self._validation.observe(trial)
-        self.since_best = self.since_best + 1 if self.plan.best is best else 0
+        self.since_best += 1
+        if trial.state == State.COMPLETE:
+            score, before = trial.values[0], self._records.get(trial.fidelity)
+            if before is None or score - before > LEAST_GAIN * abs(before):
+                self._records[trial.fidelity], self.since_best = score, 0
 
     @property
     def is_hopeless(self) -> bool:
@@ -88,17 +97,23 @@ class Entrant:
 
     def _costs(self) -> list[float]:
         scored = [trial for trial in self.ended if trial.state != State.FAILED]
-        usual = [trial for trial in scored if trial.vector is not None] or scored
+        whole = [trial for trial in scored if trial.fidelity == 1] or scored
+        # The others are reruns with more trees, sized to the time that was left.
+        usual = whole[:1] + [trial for trial in whole[1:] if trial.vector is not None]
         folds = self._pace.folds
         return [trial.cost * folds / len(trial.details.get("folds") or [0]) for trial in usual]
 
     def _fit_seconds(self, probe: Trial, fidelity: float) -> float:
-        return fold_seconds(probe) * (fidelity / probe.fidelity) ** self.family.growth
+        [fold], ratio = probe.details["folds"], fidelity / probe.fidelity
+        learning = fold["fit_time"] - fold["prepare_time"] + fold["score_time"]
+        return learning * ratio**self.family.growth + fold["prepare_time"] * ratio**ENCODING_GROWTH
 
     def next_probe(self, seconds: float) -> float | None:
         """The share of the rows to time next, if that may show that a trial fits in `seconds`."""
         if not self._probes:
-            steps = math.floor(math.log(self._rows / LEAST_PROBE_ROWS, PROBE_STEP))
+            train, table = self.plan.problem.data.splits[0][0], self.plan.problem.data.rows.X
+            least = np.clip(PROBE_CELLS / table.shape[1], LEAST_PROBE_ROWS, PROBE_ROWS)
+            steps = math.floor(math.log(len(train) / least, PROBE_STEP))
             return float(PROBE_STEP**-steps) if steps > 0 else None
         last = self._probes[-1]
         fidelity = last.fidelity * PROBE_STEP
@@ -111,6 +126,7 @@ class Entrant:
         """Let the plan see a budget of its own, of which `seconds` are left."""
         spent = self.seconds / workers
         budget = Budget(self._pace.budget.n_trials, spent + max(seconds, 1e-3))
+        budget.patience = self.patience
         budget.started = time.monotonic() - spent
         self.plan.pace = replace(self._pace, budget=budget, workers=workers)
 
@@ -140,6 +156,6 @@ class Entrant:
         if result.error:
             return [replace(trial, state=State.FAILED, error=result.error)]
         # It is there to be timed, and has no score that could be compared with another.
-        fold = {"fit_time": result.value.fit_time + result.value.score_time, "score_time": 0.0}
-        details = {"folds": [fold | {"test": {}, "train": None}]}
+        times = {name: getattr(result.value, name) for name in TIMES}
+        details = {"folds": [times | {"test": {}, "train": None}]}
         return [replace(trial, state=State.STOPPED, details=details)]

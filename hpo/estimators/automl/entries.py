@@ -1,7 +1,7 @@
 """From a family and a table to what searches that family."""
 
-from collections.abc import Sequence
-from dataclasses import fields, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,9 @@ from hpo.estimators.automl.entrant import Entrant
 from hpo.estimators.automl.families import Family
 from hpo.estimators.automl.judging import Fold
 from hpo.estimators.automl.matrix_fits import fit_matrix, matrix_fits
-from hpo.estimators.automl.plans import MatrixPreset, StartsPlan, seeds_of
-from hpo.estimators.presets import BoosterPreset, Preset
+from hpo.estimators.automl.plans import MatrixPreset, StartsPlan
+from hpo.estimators.automl.prepared import Prepared
+from hpo.estimators.presets import BoosterPreset, Preset, seed_settings
 from hpo.evaluation.fast_path import recipe_for
 from hpo.evaluation.plan import Pace, Plan
 from hpo.evaluation.problem import Problem
@@ -28,7 +29,21 @@ class Unsuited(Exception):
     """The family cannot be tried here. The message says why."""
 
 
+@dataclass
 class FamilyProblem(Problem):
+    """Its params are named as in the family's space: those of the estimator inside `Prepared`."""
+
+    #: The parameters of `Prepared` itself that trials may set.
+    wrapper_names: Collection[str] = ()
+
+    def in_full(self, params: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(self.estimator, Prepared):
+            return params
+        return {k if k in self.wrapper_names else f"estimator__{k}": v for k, v in params.items()}
+
+    def build(self, params: dict[str, Any]) -> Any:
+        return super().build(self.in_full(params))
+
     def needs_encoding(self, adapter: Adapter) -> bool:
         """Even where the library takes the training table, it may refuse a later one."""
         return not final_step(self.estimator)[0] or super().needs_encoding(adapter)
@@ -65,20 +80,20 @@ class Entry:
             self._preset = MatrixPreset(problem, family, measured[family.scaling])
         self.space = as_space(self._preset.space)
 
-    def for_search(self) -> tuple[Any, Any]:
+    def for_search(self, base: Problem) -> tuple[Any, Any]:
         """SearchCV has the boosters' spaces built in, and knows the others' names in full."""
         if not isinstance(self._preset, MatrixPreset):
             return self.model, None
-        own, space = self.model.get_params(), self._preset.space
-        return self.model, {k if k in own else f"estimator__{k}": v for k, v in space.items()}
+        return self.model, self._problem(base).in_full(self._preset.space)
 
-    def _problem(self, base: Problem) -> Problem:
+    def _problem(self, base: Problem) -> FamilyProblem:
         rows = base.data.rows
         weights = weight_params(self.model, rows.fit_params.get("sample_weight"))
         changes = {
             "estimator": self.model,
             "data": replace(base.data, rows=replace(rows, fit_params=weights)),
             "keeps_predictions": base.scoring.uses_only_predictions,
+            "wrapper_names": ("scaling", "calibration") if self.family.estimator is None else (),
         }
         given = {field.name: getattr(base, field.name) for field in fields(base)}
         problem = FamilyProblem(**given | changes)
@@ -99,7 +114,9 @@ class Entry:
 
     def entrant(self, base: Problem, pace: Pace, racing: bool, folds: Sequence[Fold]) -> Entrant:
         family, problem = self.family, self._problem(base)
-        plan: Plan = StartsPlan(problem, pace, racing, [], seeds_of(problem))
+        plain = family.plain(base.data.classifies)
+        seeds = seed_settings(plain, problem.seed, self.space.names, "")
+        plan: Plan = StartsPlan(problem, pace, racing, [], seeds)
         if self._preset is not None:
             plan = self._preset.plan(problem, pace, racing)
         exact = problem.scoring.uses_only_predictions

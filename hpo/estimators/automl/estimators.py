@@ -133,8 +133,8 @@ class _AutoML(HoldsHandles, BaseEstimator):
         """A built-in family's estimator and space on this table, for `SearchCV` or `compare`."""
         search = clone(self).set_params(families=[family], space=None, store=None, executor=None)
         with config_context(enable_metadata_routing=False):
-            [entry] = AutoSession(search.set_params(cv=None), X, y, {}).entries
-        return entry.for_search()
+            session = AutoSession(search.set_params(cv=None), X, y, {})
+        return session.entries[0].for_search(session.problem)
 
     @property
     def n_features_in_(self) -> int:

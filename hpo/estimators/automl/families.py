@@ -22,7 +22,7 @@ class Family:
         classes: The module, and the names of the classifier and the regressor in it.
         scaling: How `Prepared` encodes the table. None for what takes the table as it is.
         room: The gain to expect from tuning it, with a booster's as 1.
-        cost: A trial's usual time, with LightGBM's as 1.
+        cost: A trial's usual time, with XGBoost's as 1.
         appetite: The share of a time budget that its first trial may take.
         growth: The power of the row count with which its time grows.
         most_rows: Above this many training rows it is not tried.
@@ -64,7 +64,7 @@ def _pair(module: str, stem: str) -> tuple[str, str, str]:
 
 # In the order in which they are first tried.
 _BUILT_IN = [
-    Family("lightgbm", _pair("lightgbm", "LGBM")),
+    Family("xgboost", _pair("xgboost", "XGB")),
     Family(
         "linear",
         ("sklearn.linear_model", "LogisticRegression", "Ridge"),
@@ -74,8 +74,8 @@ _BUILT_IN = [
         appetite=0.06,
         settings={"max_iter": 200},
     ),
-    Family("xgboost", _pair("xgboost", "XGB"), cost=1.5, appetite=0.15),
-    Family("catboost", _pair("catboost", "CatBoost"), cost=3, appetite=0.25),
+    Family("catboost", _pair("catboost", "CatBoost"), cost=2, appetite=0.4),
+    Family("lightgbm", _pair("lightgbm", "LGBM"), appetite=0.15),
     Family(
         "svm",
         ("sklearn.svm", "SVC", "SVR"),

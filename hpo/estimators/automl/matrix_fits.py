@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
+from hpo.boosting.sklearn_adapters import _limit_threads
 from hpo.estimators.automl.calibration import Calibration, calibrate, choose_calibration
 from hpo.estimators.automl.judging import Fold
 from hpo.evaluation.dataset import Rows
@@ -28,24 +29,31 @@ class RawFold:
     shares: np.ndarray | None
     fit_time: float
     score_time: float
+    prepare_time: float
 
 
 def fit_matrix(problem: Problem, params: dict[str, Any], fold: int, fidelity: float) -> RawFold:
+    """The times include the encoding even where it was reused, since a refit must do it again."""
     model = problem.build(params)
 
-    def encode() -> tuple[Rows, np.ndarray]:
+    def encode() -> tuple[Rows, np.ndarray, float]:
+        start = time.perf_counter()
         train, test = problem.data.fold(fold, fidelity)
         encoder, matrix = model.encode(train.X, train.y)
-        return Rows(matrix, train.y, train.fit_params), encoder.transform(test.X)
+        seconds = time.perf_counter() - start
+        return Rows(matrix, train.y, train.fit_params), encoder.transform(test.X), seconds
 
     shelved = problem.transformed.borrow((fold, fidelity, model.scaling), encode)
-    with config_context(**problem.config), shelved as (train, test):
+    threads = _limit_threads(problem.threads)
+    with threads, config_context(**problem.config), shelved as (train, test, encoding):
         start = time.perf_counter()
         model.fit_matrix(train.X, train.y, **train.fit_params)
         fitted = time.perf_counter()
         output = model.raw_output(test)
     shares = getattr(model, "shares_", None)
-    return RawFold(output, shares, fitted - start, time.perf_counter() - fitted)
+    return RawFold(
+        output, shares, encoding + fitted - start, time.perf_counter() - fitted, encoding
+    )
 
 
 def matrix_fits(
@@ -78,7 +86,8 @@ def matrix_fits(
 
 def _score(raw: RawFold, fold: Fold, how: Calibration | None) -> FoldScore:
     predicted = raw.output if raw.shares is None else calibrate(raw.output, raw.shares, how)
-    return FoldScore({SINGLE: fold.score(predicted)}, None, raw.fit_time, raw.score_time, predicted)
+    scores = {SINGLE: fold.score(predicted)}
+    return FoldScore(scores, None, raw.fit_time, raw.score_time, predicted, raw.prepare_time)
 
 
 def _calibration(raw: Sequence[RawFold], folds: Sequence[Fold]) -> Calibration:

@@ -43,18 +43,15 @@ class MatrixPreset:
         return measure_input(problem, lambda X, y: problem.estimator.encode(X, y)[1])
 
     def plan(self, problem: Problem, pace: Pace, racing: bool) -> Plan:
-        settings: dict[str, Any] = dict(seeds_of(problem))
+        settings: dict[str, Any] = dict(
+            seed_settings(problem.estimator.estimator, problem.seed, (), "")
+        )
         if "kernel" in self._params:
             # An SVM that has not settled by then seldom scores well, and may take hours.
             settings["max_iter"] = 10 * self._shape.rows + 10_000
             settings["tol"] = float(f"{1e-3 * self._units.target:.1g}")
         kind = ForestPlan if TREES in self._params else StartsPlan
         return kind(problem, pace, racing, self._built_in.portfolio(), settings)
-
-
-def seeds_of(problem: Problem) -> dict[str, int]:
-    seeds = seed_settings(problem.estimator, problem.seed, (), "")
-    return {name.removeprefix("estimator__"): seed for name, seed in seeds.items()}
 
 
 class StartsPlan(Plan):

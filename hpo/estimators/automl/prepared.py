@@ -47,13 +47,6 @@ class Prepared(TakesTables):
         self.scaling = scaling
         self.calibration = calibration
 
-    def set_params(self, **params: Any) -> Self:
-        """The estimator's own names work too."""
-        ours = self.get_params()
-        super().set_params(**{name: params.pop(name) for name in list(params) if name in ours})
-        self.estimator.set_params(**params)
-        return self
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._note_input(X)
         self.encoder_, matrix = self.encode(X, y)

@@ -4,11 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from hpo.estimators.automl.entrant import Entrant
+from hpo.evaluation.boosting_costs import Cost
 from hpo.evaluation.boosting_plan import TRIAL_SHARE
 from hpo.evaluation.plan import SAFETY, Pace
 
 # What the leading family is worth without any weight in the ensemble.
 LEADER_WORTH = 0.3
+# And what any family is worth while a trial or two may have been unlucky.
+NEWCOMER_WORTH = 0.2
 # Configurations of a family differ in cost by about this much.
 COST_SPREAD = 2
 
@@ -76,7 +79,9 @@ class Schedule:
         if not (entrant.interruptible and timed):
             return 0.0
         first = next(trial for trial in timed[0].ended if trial.error is None)
-        return first.cost * entrant.family.cost / timed[0].family.cost
+        # A first trial that ran out of time shows only a part of its cost.
+        seconds = first.cost * (2 if Cost.of(first).was_cut else 1)
+        return seconds * entrant.family.cost / timed[0].family.cost
 
     def _shares(
         self, entrants: list[Entrant], weights: Mapping[str, float]
@@ -85,8 +90,9 @@ class Schedule:
         worth = {}
         for rank, entrant in enumerate(ranked, 1):
             family = entrant.family
-            staleness = entrant.since_best / (4 * entrant.history.space.width + 2)
+            staleness = entrant.since_best / entrant.patience
             standing = weights.get(family.name, 0.0) + LEADER_WORTH / rank**1.5
+            standing += NEWCOMER_WORTH / len(entrant.ended) / rank**0.5
             worth[entrant] = family.room * standing / (1 + staleness**2)
         total = sum(worth.values())
         return {entrant: value / total for entrant, value in worth.items()}

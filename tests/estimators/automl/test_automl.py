@@ -7,6 +7,7 @@ import pytest
 from ConfigSpace import ConfigurationSpace, EqualsCondition, ForbiddenEqualsClause
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import accuracy_score, log_loss
@@ -15,6 +16,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 
 import hpo
 
@@ -177,6 +179,26 @@ def test_own_families_with_every_kind_of_space(strategy, binary):
     assert trials == {"LogisticRegression": 3, "SVC": 3, "GaussianNB": 1}
     assert found.study_.stop_reason == "exhausted"
     assert rescored(found, *binary, "neg_log_loss") == pytest.approx(found.best_score_)
+
+
+def test_nested_names_and_seeds_reach_the_right_estimator(binary):
+    bagged = BaggingClassifier(DecisionTreeClassifier())
+    space = {"estimator__max_features": [3], "random_state": [7]}
+    model = classifier([(bagged, space)]).fit(*binary).best_estimator_.estimator_
+    assert (model.max_features, model.estimator.max_features) == (1.0, 3)
+    assert (model.random_state, model.estimator.random_state) == (7, 0)
+
+
+def test_an_interrupted_search_keeps_its_standings(binary):
+    def interrupt(study, trial):
+        if trial.number == 1:
+            raise KeyboardInterrupt
+
+    found = classifier(callbacks=[interrupt])
+    with pytest.raises(KeyboardInterrupt):
+        found.fit(*binary)
+    assert found.leaderboard_["trials"].sum() == 2
+    assert found.best_single_score_ == found.study_.best.value
 
 
 def test_a_space_replaces_the_built_in_one(binary):
