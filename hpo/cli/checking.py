@@ -25,6 +25,7 @@ from hpo.evaluation.dataset import Rows, seeded
 from hpo.reporting import answer
 from hpo.reporting.metric import Metric
 from hpo.tables import ValidationPlan
+from hpo.tables.cells import listing
 
 ALSO_SHOWN = {
     "binary": ("neg_log_loss", "roc_auc", "accuracy"),
@@ -37,6 +38,7 @@ QUICK_FAMILY = "xgboost"
 UNTUNED_SHARE, UNTUNED_SECONDS = 0.1, 5.0
 INFLUENCE_SHARE, INFLUENCE_SECONDS = 0.02, 1.0
 UNTIMED_SECONDS = 600.0
+FEW_ROWS = 30
 
 # Training rows, held-back rows, the number of classes and the seed.
 Sides = tuple[Rows, Rows, int, int]
@@ -61,7 +63,20 @@ def check(
     arrays = {"y": test.y, "predicted": made["tuned"].values, **test.score_params}
     if isinstance(made["tuned"], ClassPredictions):
         arrays["probabilities"] = made["tuned"].probabilities
-    return {"verdict": answer.verdict(result, task.metric)} | result, arrays
+    verdict = answer.verdict(result, task.metric) + _cautions(task, plan)
+    return {"verdict": verdict} | result, arrays
+
+
+def _cautions(task: Task, plan: ValidationPlan) -> list[str]:
+    cautions = []
+    if len(plan.test) < FEW_ROWS:
+        cautions.append("With so few held-back rows, all of this is rough.")
+    if task.labels and len(new := np.setdiff1d(task.y[plan.test], task.y[plan.train])):
+        cautions.append(
+            f"Only held-back rows have {listing(repr(task.labels[code]) for code in new)}, so "
+            "every model gets those rows wrong. The saved model has learnt from them."
+        )
+    return cautions
 
 
 def fit_and_predict(sides: Sides, model: Any) -> Predictions:
@@ -109,7 +124,7 @@ def _scores(made: dict[str, Predictions], task: Task, jackknife: Jackknife) -> d
             for metric, own in scores.items()
         },
         "gain_over": {
-            who: jackknife.estimate(followed["tuned"] - followed[who])
+            who: jackknife.gain(task.metric, followed["tuned"], followed[who])
             for who in ("untuned", "baseline")
         },
     }

@@ -1,13 +1,20 @@
 """`hpo compare`."""
 
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
 from hpo import comparison
 from hpo.cli.options import Compare
-from hpo.cli.task import automl_for, read_task
+from hpo.cli.task import Task, automl_for, read_task
 from hpo.cli.terminal import say, say_table
 from hpo.estimators.automl import FAMILY_NAMES
+from hpo.estimators.automl.judging import AutoScoring
 from hpo.reporting.report import comparison_page
 from hpo.study.study import as_seed
-from hpo.tables import plan_validation
+from hpo.tables import ValidationPlan, plan_validation
+from hpo_spaces import Space, as_space
 
 
 def compare(options: Compare) -> None:
@@ -29,13 +36,13 @@ def compare(options: Compare) -> None:
     try:
         found = comparison.compare(
             estimator,
-            options.space or space,
+            space if options.space is None else _own_space(options.space, estimator),
             task.table.X,
             task.y,
             strategies=names or None,
             n_trials=options.n_trials,
             repeats=options.repeats,
-            scoring=task.metric.scorer,
+            scoring=_scoring(task, plan, estimator),
             cv=plan.splits,
             sample_weight=task.table.weights,
             trial_timeout=options.trial_timeout,
@@ -56,6 +63,23 @@ def compare(options: Compare) -> None:
         )
         out.write_text(page, encoding="utf-8")
         say(f"Wrote {out}.")
+
+
+def _own_space(path: Path, estimator: Any) -> Space:
+    """The file has the library's names, as for `hpo tune`, and the library may be wrapped."""
+    description, known = as_space(path.expanduser()).describe(), estimator.get_params()
+    for column in description["columns"]:
+        if (nested := f"estimator__{column['name']}") in known:
+            column["name"] = nested
+    return Space.from_description(description)
+
+
+def _scoring(task: Task, plan: ValidationPlan, estimator: Any) -> Any:
+    """scikit-learn's log loss refuses a fold that lacks a class. AutoML's does not."""
+    sides = (rows for split in plan.splits for rows in split)
+    if task.labels and any(len(np.unique(task.y[rows])) < len(task.labels) for rows in sides):
+        return AutoScoring(estimator, task.metric.scorer, classifies=True).scorer
+    return task.metric.scorer
 
 
 def _show(found: comparison.Comparison) -> None:

@@ -101,19 +101,25 @@ class Jackknife:
         self._parts = [np.flatnonzero(blocks != block) for block in (-1, *np.unique(blocks))]
 
     def scores(self, metric: Metric, made: Predictions) -> np.ndarray:
-        """On all rows, then without each block. Subtract two of these to compare models."""
+        """On all rows, then without each block."""
         return np.array([_score(metric, made, self._rows, part) for part in self._parts])
 
-    def estimate(self, scores: np.ndarray) -> Estimate:
-        freedom = len(scores) - 2
-        margin = stats.t.ppf(0.975, freedom) * math.sqrt(freedom * scores[1:].var())
-        # No spread, as when no row is wrong, shows a lack of evidence and not certainty.
-        margin = margin if margin > 1e-12 * abs(scores[0]) else math.nan
-        return _estimate(scores[0], scores[0] - margin, scores[0] + margin)
+    def gain(self, metric: Metric, ours: np.ndarray, theirs: np.ndarray) -> dict[str, Any]:
+        """Above zero if ours is better: for a loss the share saved, else the difference."""
+        # Several times worse is no share that anyone can read.
+        is_share = _are_losses(metric, np.append(ours, theirs)) and ours[0] / theirs[0] < 3
+        gains = -np.log(ours / theirs) if is_share else ours - theirs
+        bounds = _with_interval(gains)
+        # A perfect AUC has no interval, but is as far ahead without any one of many blocks.
+        is_steady = np.isnan(bounds[1]) and len(gains) > BLOCKS_IN_TIME and gains.min() > 0
+        facts = {"is_share": bool(is_share), "is_clear": bool(bounds[1] > 0 or is_steady)}
+        return _estimate(*(1 - np.exp(-bounds) if is_share else bounds)) | facts
 
     def shown(self, metric: Metric, scores: np.ndarray) -> Estimate:
         """As readers expect the metric: losses positive, and within its bounds."""
-        value, low, high = np.array(list(self.estimate(metric.shown(scores)).values()), float)
+        value, low, high = _with_interval(metric.shown(scores))
+        if _are_losses(metric, scores):
+            low, high = np.exp(_with_interval(np.log(-scores))[1:])
         if metric.scorer == "accuracy" and np.isfinite(value):
             # With few errors, their spread says too little.
             size = len(self._rows.y)
@@ -122,6 +128,19 @@ class Jackknife:
         floor = 0 if metric.is_loss or metric.scorer.startswith(_SHARES) else -math.inf
         ceiling = math.inf if metric.is_loss or value > 1 else 1
         return _estimate(value, *np.clip([low, high], floor, ceiling))
+
+
+def _are_losses(metric: Metric, scores: np.ndarray) -> bool:
+    """A few large errors make a loss lopsided. Its logarithm is nearer to normal."""
+    return metric.is_loss and bool((scores < 0).all())
+
+
+def _with_interval(scores: np.ndarray) -> np.ndarray:
+    freedom = len(scores) - 2
+    margin = stats.t.ppf(0.975, freedom) * math.sqrt(freedom * scores[1:].var())
+    # No spread, as when no row is wrong, shows a lack of evidence and not certainty.
+    margin = margin if margin > 1e-12 * abs(scores[0]) else math.nan
+    return scores[0] + np.array([0, -margin, margin])
 
 
 def _estimate(*numbers: float) -> Estimate:

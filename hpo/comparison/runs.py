@@ -53,7 +53,7 @@ class SharedEvaluations(Evaluator):
     def __init__(self, inner: Evaluator, runs: list[Run]) -> None:
         space = runs[0].study.space
         self.context = inner.context
-        self._inner, self._runs, self._key = inner, runs, space.key
+        self._inner, self._runs, self._space = inner, runs, space
         self._settings = _usual_settings(inner, space)
         self._known: dict[bytes, Trial] = {}
         self._waiting: dict[bytes, list[Run]] = defaultdict(list)
@@ -65,19 +65,20 @@ class SharedEvaluations(Evaluator):
         # Earlier repeats go first, so that a comparison that is cut short has whole ones.
         for run in self._runs:
             while run.open is None and not run.is_done and (trial := run.ask()):
-                assert trial.vector is not None
-                key = self._key(trial.vector)
+                # The way to params and back may round, and the shared study takes that way.
+                vector = self._space.encode(trial.params)
+                key = self._space.key(vector)
                 if key in self._known:
                     run.tell(self._known[key])
                     continue
                 self._waiting[key].append(run)
-                if trial.vector not in history:
+                if vector not in history:
                     return Request(trial.params, self._settings)
         return None
 
     def observe(self, trial: Trial) -> None:
         if trial.vector is not None:
-            key = self._key(trial.vector)
+            key = self._space.key(trial.vector)
             self._known[key] = trial
             for run in self._waiting.pop(key, ()):
                 run.tell(trial)

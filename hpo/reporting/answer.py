@@ -35,26 +35,18 @@ def interval(estimate: Facts) -> str:
     return format_interval(estimate["low"], estimate["high"])
 
 
-def is_clear_gain(gain: Facts) -> bool:
-    return gain["low"] is not None and gain["low"] > 0
-
-
 def verdict(result: Facts, metric: Metric) -> list[str]:
     """Which model and how good; whether tuning helped; whether it beats guessing."""
     tuned, rows = result["held_back"][metric.label]["tuned"], result["held_back_rows"]
     chosen, held = f"The model is {model_name(result)}.", count(rows, "held-back row")
     if tuned["value"] is None:
         return [f"{chosen} Its {metric.label} is undefined on the {held}, so it is unchecked."]
-    span = (
-        f"95% interval {interval(tuned)}" if interval(tuned) else "too few errors for an interval"
-    )
+    span = f"95% interval {interval(tuned)}" if interval(tuned) else "these rows give no interval"
     untuned, baseline = result["gain_over"]["untuned"], result["gain_over"]["baseline"]
-    tuning = "Tuning helped" if is_clear_gain(untuned) else "Tuning did not help"
-    if not is_clear_gain(untuned) and (untuned["value"] or 0) > 0:
+    tuning = "Tuning helped" if untuned["is_clear"] else "Tuning did not help"
+    if not untuned["is_clear"] and (untuned["value"] or 0) > 0:
         tuning = "Tuning did not help measurably"
-    guessing = (
-        "It beats guessing" if is_clear_gain(baseline) else "It does not clearly beat guessing"
-    )
+    guessing = "It beats guessing" if baseline["is_clear"] else "It does not clearly beat guessing"
     return [
         f"{chosen} Its {metric.label} on {held} is {format_value(tuned['value'])} ({span}).",
         f"{tuning}: {_against(contenders(result)['untuned'], untuned, metric)}.",
@@ -67,13 +59,15 @@ def _against(rival: str, gain: Facts, metric: Metric) -> str:
         return f"{rival} has no {metric.label} on these rows"
     if gain["value"] == 0:
         return f"{rival} does just as well"
-    sign, word = (1, "better") if gain["value"] > 0 else (-1, "worse")
-    gap = f"{metric.label} is {format_value(abs(gain['value']), 2)} {word} than with {rival}"
+    scale, unit = (100, "%") if gain["is_share"] else (1, "")
+    scale, word = (scale, "better") if gain["value"] > 0 else (-scale, "worse")
+    size = format_value(scale * gain["value"], 2)
+    gap = f"{metric.label} is {size}{unit} {word} than with {rival}"
     if not interval(gain):
         return gap
-    low, high = sorted(sign * gain[end] for end in ("low", "high"))
+    low, high = sorted(scale * gain[end] for end in ("low", "high"))
     noise = "" if low > 0 else ", which is within noise"
-    return f"{gap} (95% interval {format_interval(low, high)}){noise}"
+    return f"{gap} (95% interval {format_interval(low, high)}{unit}){noise}"
 
 
 def score_rows(summary: Facts) -> Rows:

@@ -73,4 +73,4 @@ def format_interval(low: float | None, high: float | None) -> str:
     if high - low < 1e-6:
         return f"{format_value(low)} to {format_value(high)}"
     places = max(1 - int(np.floor(np.log10(high - low))), 0)
-    return f"{low:,.{places}f} to {high:,.{places}f}"
+    return f"{low:z,.{places}f} to {high:z,.{places}f}"

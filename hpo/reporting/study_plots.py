@@ -29,6 +29,7 @@ STATE_COLOURS = {
 }
 # With no trial running for this many seconds, the search was not either.
 PAUSE = 10.0
+ROUNDS_NAMES = ("n_estimators", "iterations", "max_iter", "num_boost_round", "num_trees")
 
 
 def plot_history(study: Any, *, ax: Axes | None = None) -> Axes:
@@ -95,7 +96,16 @@ def _boxes(trials: list[Trial]) -> list[list[tuple[float, float]]]:
 
 
 def plot_rounds(study: Any, *, ax: Axes | None = None) -> Axes:
-    """Cross-validated loss against boosting rounds, for the best trial that chose its rounds."""
+    """Cross-validated loss against boosting rounds, for the best trials that chose their rounds.
+
+    It also takes a `BoostingClassifier` or `BoostingRegressor` that was fitted with `cv`.
+    """
+    if hasattr(study, "cv_curve_"):
+        if (curve := study.cv_curve_) is None:
+            raise ValueError("This model has no curve, as it was fitted with cv=None. Pass cv=5.")
+        ax = prepare(ax, "Boosting rounds", "rounds", str(curve.name).replace("_", " "))
+        ax.plot(curve.index, curve, color=BLUE)
+        return _mark_rounds(ax, study.best_iteration_)
     trials = Trials.of(study)
     curves = [trial for trial in trials.ranked if trial.steps]
     if not curves:
@@ -109,9 +119,19 @@ def plot_rounds(study: Any, *, ax: Axes | None = None) -> Axes:
         label = {0: f"trial {trial.number}", 1: "runners-up"}.get(place)
         colour, width = (GREY, 0.8) if place else (BLUE, 1.8)
         ax.plot(rounds, trials.metric.shown(scores), color=colour, linewidth=width, label=label)
-    chosen = rounds[np.abs(scores - curves[0].values[0]).argmin()]
+    ax.set_xlim(0, min(ax.get_xlim()[1], 2 * rounds[-1]))
+    return _mark_rounds(ax, _chosen_rounds(curves[0]))
+
+
+def _chosen_rounds(trial: Trial) -> float:
+    """The count is a setting, but each library has its own name for it."""
+    named = [count for name, count in trial.settings.items() if name.endswith(ROUNDS_NAMES)]
+    return named[-1] if named else max(trial.steps, key=lambda step: step[1])[0]
+
+
+def _mark_rounds(ax: Axes, chosen: float) -> Axes:
     ax.axvline(chosen, color=RED, linestyle="--", label=f"chosen: {chosen:,.0f} rounds")
-    legend(ax, loc="upper right" if trials.sign > 0 else "lower right")
+    legend(ax, loc="best")
     return ax
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hpo.estimators.automl.joint_space import FAMILY
+from hpo.reporting.canvas import without_stragglers
 from hpo.reporting.metric import Metric, metric_of, scoring_of
 from hpo.study.study import Study
 from hpo_spaces import Choice, Space
@@ -123,7 +124,7 @@ class Trials:
 
     @cached_property
     def importance(self) -> dict[str, float]:
-        """Each parameter's share of the change in predicted loss when it alone is drawn anew.
+        """Each parameter's share of the change in the predicted value when it alone is drawn anew.
 
         This is Jansen's estimator of total effects, so interactions count for both sides. It
         starts from the trials, since the surrogate knows little about other places.
@@ -134,8 +135,8 @@ class Trials:
         moved = [self._moved(bases, j, self._draw(j, rng), rng) for j in self.varied]
         at_base, *elsewhere = self._predict([bases, *moved])
         effects = dict.fromkeys((self.space.columns[j] for j in self.varied), 0.0)
-        for column, losses in zip(self.varied, elsewhere, strict=True):
-            effects[self.space.columns[column]] += float(np.mean((losses - at_base) ** 2))
+        for column, expected in zip(self.varied, elsewhere, strict=True):
+            effects[self.space.columns[column]] += float(np.mean((expected - at_base) ** 2))
         total = sum(effects.values()) or 1.0
         return {name: effects[name] / total for name in sorted(effects, key=lambda n: -effects[n])}
 
@@ -148,10 +149,7 @@ class Trials:
         if not isinstance(values, Choice):
             steps = np.unique(values.snap(np.linspace(steps[0], steps[-1], STEPS)))
         moved = [self._moved(bases, column, np.full(len(bases), step), rng) for step in steps]
-        at_trials, *elsewhere = self._predict([self.vectors, *moved])
-        # The surrogate has a scale of its own. Matching quantiles leads back to the metric's.
-        means = [losses.mean() for losses in elsewhere]
-        return steps, np.interp(means, np.sort(at_trials), self.values(self.placed))
+        return steps, np.array([expected.mean() for expected in self._predict(moved)])
 
     def _draw(self, column: int, rng: np.random.Generator) -> np.ndarray:
         values, tried = self.space.dimensions[column], self.vectors[:, column]
@@ -183,5 +181,10 @@ class Trials:
         return history
 
     def _predict(self, blocks: list[np.ndarray]) -> list[np.ndarray]:
-        losses = predict_losses(self.space, self._history, np.vstack(blocks))
-        return np.split(losses, np.cumsum([len(block) for block in blocks])[:-1])
+        losses = predict_losses(self.space, self._history, np.vstack([self.vectors, *blocks]))
+        at_trials, *elsewhere = np.split(
+            losses, np.cumsum([len(self.vectors), *map(len, blocks)])[:-1]
+        )
+        # The surrogate has a scale of its own. Matching quantiles leads back to the metric's.
+        values = without_stragglers(self.values(self.placed), self.sign)
+        return [np.interp(part, np.sort(at_trials), values) for part in elsewhere]

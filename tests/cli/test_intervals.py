@@ -14,11 +14,23 @@ def estimate(scorer, y, made, blocks):
     return jackknife.shown(metric, jackknife.scores(metric, made))
 
 
-def test_for_a_mean_it_is_the_t_interval_over_blocks():
-    y = np.random.default_rng(0).exponential(size=120)
-    found = estimate("neg_mean_absolute_error", y, Predictions(0 * y), np.arange(120) // 10)
-    expected = stats.ttest_1samp(y.reshape(12, 10).mean(axis=1), 0).confidence_interval()
+def test_a_gain_in_a_mean_has_the_paired_t_interval_over_blocks():
+    y = (np.random.default_rng(0).random(120) < 0.6).astype(int)
+    always, never = (ClassPredictions(0 * y + guess, np.arange(2), None) for guess in (1, 0))
+    jackknife, metric = Jackknife(Rows(None, y), np.arange(120) // 10), Metric("accuracy")
+    found = jackknife.gain(metric, *(jackknife.scores(metric, made) for made in (always, never)))
+    right = y.reshape(12, 10).mean(axis=1)
+    expected = stats.ttest_rel(right, 1 - right).confidence_interval()
     assert [found["low"], found["high"]] == pytest.approx(list(expected))
+
+
+def test_intervals_cover_a_known_loss_when_errors_are_skewed_and_come_in_blocks():
+    rng, blocks, covered = np.random.default_rng(0), np.arange(150) // 10, 0
+    for _ in range(100):
+        y = rng.exponential(size=15)[blocks] * rng.exponential(size=150)
+        found = estimate("neg_mean_absolute_error", y, Predictions(0 * y), blocks)
+        covered += found["low"] < 1 < found["high"]
+    assert 87 <= covered < 100
 
 
 def test_a_perfect_score_is_not_claimed_to_be_certain():
@@ -30,6 +42,15 @@ def test_a_perfect_score_is_not_claimed_to_be_certain():
         "low": None,
         "high": None,
     }
+
+
+def test_a_perfect_ranking_clearly_beats_guessing_unless_rows_are_few():
+    y, metric = np.arange(40) % 2, Metric("roc_auc")
+    made = [ClassPredictions(y, np.arange(2), p) for p in (np.eye(2)[y], np.full((40, 2), 0.5))]
+    for size, is_clear in [(2, True), (20, False)]:
+        jackknife = Jackknife(Rows(None, y), np.arange(40) // size)
+        gain = jackknife.gain(metric, *(jackknife.scores(metric, each) for each in made))
+        assert (gain["value"], gain["is_clear"]) == (0.5, is_clear)
 
 
 def test_rows_of_one_group_or_one_time_share_a_block():

@@ -23,6 +23,12 @@ def sides_of(folder):
     return splits.unpack((folder / "splits.npz").read_bytes())
 
 
+def space_of_c(folder, choices):
+    listed = {"type": "categorical", "name": "C", "choices": choices}
+    (path := folder / "space.json").write_text(json.dumps({"hyperparameters": [listed]}))
+    return path
+
+
 def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
@@ -38,6 +44,8 @@ def test_the_scores_are_those_of_models_that_never_saw_the_held_back_rows(tuned)
     expected = log_loss(y.iloc[test], checked.predict_proba(rows.iloc[test]))
     assert scores["tuned"]["value"] == pytest.approx(expected, rel=1e-5)
     assert scores["tuned"]["low"] < expected < scores["tuned"]["high"]
+    gain = summary_of(tuned.folder)["result"]["gain_over"]["baseline"]
+    assert gain["value"] == pytest.approx(1 - expected / scores["baseline"]["value"], rel=1e-4)
     prior = y.iloc[train].value_counts(normalize=True)
     assert scores["baseline"]["value"] == pytest.approx(-np.log(prior[y.iloc[test]]).mean())
     on_all_rows = clone(saved).fit(rows, y).predict_proba(rows)
@@ -130,8 +138,7 @@ def test_dated_rows_hold_back_the_latest_and_weights_count(tmp_path):
 
 
 def test_a_space_that_only_harms_is_said_not_to_help(tuned, tmp_path):
-    too_strong = {"type": "categorical", "name": "C", "choices": [1e-5, 1e-4]}
-    (space := tmp_path / "space.json").write_text(json.dumps({"hyperparameters": [too_strong]}))
+    space = space_of_c(tmp_path, [1e-5, 1e-4])
     options = ("--space", space, "--strategy", "grid", "--metric", "f1", "--out", tmp_path)
     outcome = hpo_command("tune", tuned.data, *TARGET, *options, *QUICK)
     assert "Tuning did not help: F1 is" in outcome.out
@@ -158,6 +165,8 @@ def test_all_families_on_groups_and_a_class_too_rare_to_validate(tmp_path):
     assert list(model.classes_) == [0, 10, 20, 99]
     assert model.predict_proba(rows).sum(axis=1) == pytest.approx(1)
     assert model.score(rows, rows["grade"]) > 0.7
+    few = ("--strategies", "grid,random", "--repeats", 1, "--model", "tree")
+    assert "one repeat cannot tell" in hpo_command("compare", data, *options, *few).out
 
 
 def test_a_second_folder_joins_a_shared_study_and_its_cluster(tuned, tmp_path):
@@ -224,6 +233,7 @@ def test_help_imports_nothing_heavy():
 
 def test_compare_prints_a_verdict_and_writes_a_page(tuned, tmp_path):
     options = ("--strategies", "random,greedy", "--n-trials", 2, "--repeats", 2, *QUICK)
+    options += ("--space", space_of_c(tmp_path, [1e-3, 1e-2, 0.1, 1]))
     arguments = ("compare", tuned.data, *TARGET, *options, "--out", tmp_path / "c.html")
     outcome = hpo_command(*arguments)
     assert "mean best log loss" in outcome.out

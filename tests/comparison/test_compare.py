@@ -65,6 +65,11 @@ def test_equal_strategies_are_seldom_told_apart():
     assert sum(not table["within_noise"].all() for table in tables) <= 3
 
 
+def test_every_run_ends_on_distributions_and_lists_of_dicts():
+    space = [{"x": stats.norm(), "y": stats.poisson(3)}, {"x": stats.loguniform(1e-9, 9), "y": [0]}]
+    assert list(hpo.compare(bowl, space, **QUICK | {"repeats": 1}).table["trials"]) == [12, 12]
+
+
 def test_maximising_mirrors_minimising():
     low = hpo.compare(bowl, PLANE, **QUICK)
     high = hpo.compare(lambda params: -bowl(params), PLANE, direction="maximize", **QUICK)

@@ -41,17 +41,16 @@ def test_history_ends_at_the_best_value_and_marks_failures(study, ax):
     assert list(failures.get_xdata()) == [t.number for t in study.trials if t.state == "failed"]
 
 
-def test_importance_orders_parameters_by_their_true_effect(ax):
-    space = {name: hpo.Float(0, 1) for name in ("idle", "strong", "weak")}
-    study = hpo.maximize(
-        lambda p: 3 * p["strong"] + p["weak"], space, strategy="random", random_state=0
-    )
-    hpo.plot_importance(study, ax=ax)
-    assert texts(ax.get_yticklabels()) == ["strong", "weak", "idle"]
-    shares = [bar.get_width() for bar in ax.patches]
-    assert sum(shares) == pytest.approx(1)
-    assert shares[0] > 0.7
-    assert shares[2] < 0.03
+def test_importance_is_near_the_true_shares_of_variance():
+    space, found = {name: hpo.Float(0, 1) for name in ("idle", "strong", "weak")}, []
+    for seed in range(3):
+        study = hpo.maximize(
+            lambda p: 3 * p["strong"] + p["weak"], space, strategy="random", random_state=seed
+        )
+        ax = hpo.plot_importance(study, ax=Figure().subplots())
+        assert texts(ax.get_yticklabels()) == ["strong", "weak", "idle"]
+        found.append([bar.get_width() for bar in ax.patches])
+    assert np.mean(found, axis=0) == pytest.approx([0.9, 0.1, 0], abs=0.08)
 
 
 def test_the_modelled_effect_is_lowest_near_the_true_optimum(study, ax):
@@ -112,6 +111,13 @@ def test_the_rounds_plot_marks_the_count_that_was_chosen(regression, ax):
     assert chosen.get_xdata()[0] == search.best_params_["n_estimators"]
     assert np.interp(chosen.get_xdata()[0], *curve.get_data()) == pytest.approx(-search.best_score_)
     assert ax.get_ylabel() == "MAE"
+
+
+def test_the_rounds_plot_takes_a_boosting_estimator(regression, ax):
+    model = hpo.BoostingRegressor(n_estimators=20, cv=2, n_jobs=1).fit(*regression)
+    curve, chosen = hpo.plot_rounds(model, ax=ax).lines
+    assert list(curve.get_ydata()) == list(model.cv_curve_)
+    assert chosen.get_xdata()[0] == model.best_iteration_
 
 
 def test_influence_follows_the_coefficients(ax):
