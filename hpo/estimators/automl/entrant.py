@@ -100,8 +100,7 @@ class Entrant:
         whole = [trial for trial in scored if trial.fidelity == 1] or scored
         # The others are reruns with more trees, sized to the time that was left.
         usual = whole[:1] + [trial for trial in whole[1:] if trial.vector is not None]
-        folds = self._pace.folds
-        return [trial.cost * folds / len(trial.details.get("folds") or [0]) for trial in usual]
+        return [t.cost * self._pace.folds / len(t.details.get("folds") or [0]) for t in usual]
 
     def _fit_seconds(self, probe: Trial, fidelity: float) -> float:
         [fold], ratio = probe.details["folds"], fidelity / probe.fidelity

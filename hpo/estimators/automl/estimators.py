@@ -18,6 +18,7 @@ from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import adapter_for, copy_model
 from hpo.estimators.automl.ensemble import Ensemble
 from hpo.estimators.automl.families import Family, read_families
+from hpo.estimators.automl.inputs import checked_weights
 from hpo.estimators.automl.judging import AutoScoring
 from hpo.estimators.automl.leaderboard import leaderboard, members_table
 from hpo.estimators.automl.session import AutoSession
@@ -96,8 +97,8 @@ class _AutoML(HoldsHandles, BaseEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        given = {"sample_weight": sample_weight, "groups": groups}
-        params = {name: np.asarray(value) for name, value in given.items() if value is not None}
+        params = {} if sample_weight is None else {"sample_weight": checked_weights(sample_weight)}
+        params |= {} if groups is None else {"groups": np.asarray(groups)}
         # We know where each of these goes, so no family has to request it.
         with config_context(enable_metadata_routing=False):
             session = AutoSession(self, X, y, params)

@@ -71,7 +71,7 @@ _BUILT_IN = [
         "standard",
         room=0.15,
         cost=0.3,
-        appetite=0.06,
+        appetite=0.15,
         settings={"max_iter": 200},
     ),
     Family("catboost", _pair("catboost", "CatBoost"), cost=2, appetite=0.4),

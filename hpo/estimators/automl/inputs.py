@@ -19,12 +19,24 @@ def checked_table(X: Any) -> Any:
             "AutoML does not take sparse input. Pass X.toarray() if that fits in memory, or "
             "use hpo.SearchCV with an estimator that does."
         )
-    if np.ndim(X) != 2 or 0 in np.shape(X):
+    if not isinstance(X, pd.DataFrame):
+        # A list may mix text and numbers, which NumPy would make all text.
+        X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    if X.ndim != 2 or 0 in X.shape:
         raise ValueError(
-            f"X must be a table with rows and columns, but has shape {np.shape(X)}. "
+            f"X must be a table with rows and columns, but has shape {X.shape}. "
             "For a single column, pass a DataFrame or X.reshape(-1, 1)."
         )
-    return X if isinstance(X, pd.DataFrame | np.ndarray) else pd.DataFrame(X).to_numpy()
+    return X
+
+
+def checked_weights(weights: Any) -> np.ndarray:
+    weights = np.asarray(weights, dtype=float)
+    if weights.ndim != 1 or not np.isfinite(weights).all() or (weights < 0).any():
+        raise ValueError("sample_weight must hold one finite number a row, none of them negative.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one must be above zero.")
+    return weights
 
 
 def checked_target(y: Any, classifies: bool) -> np.ndarray:

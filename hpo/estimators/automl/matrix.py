@@ -3,14 +3,13 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from hpo.boosting.columns import ColumnEncoder
 
 SCALINGS = ("standard", "ranks", "none")
 # Rarer levels, and those past the most frequent, are treated as one.
 LEAST_COUNT, MOST_LEVELS = 5, 60
-QUANTILES = 100
+QUANTILES, SAMPLED_ROWS = 101, 20_000
 # One wild value must not decide a distance or a linear prediction.
 MOST_DEVIATIONS = 8
 
@@ -29,61 +28,62 @@ class MatrixEncoder:
 
     def fit_transform(self, X: Any, target: np.ndarray) -> np.ndarray:
         self._columns = ColumnEncoder().fit(X)
-        columns = self._split(X)
-        self._parts = [
-            (_Levels if column.dtype.kind == "i" else _Numbers)(self.scaling).fit(column, target)
-            for column in columns
-        ]
-        return self._join(columns)
+        numbers, levels = self._split(X)
+        self._numbers = _Numbers(self.scaling).fit(numbers)
+        self._levels = [_Levels(self.scaling).fit(codes, target) for codes in levels]
+        return self._join(numbers, levels)
 
     def transform(self, X: Any) -> np.ndarray:
-        return self._join(self._split(X))
+        return self._join(*self._split(X))
 
-    def _split(self, X: Any) -> list[np.ndarray]:
-        """Floats for numbers, and integers for levels, with 0 for a missing or unseen one."""
-        return [
-            column.array.codes.astype(int) + 1
-            if isinstance(column.dtype, pd.CategoricalDtype)
-            else column.to_numpy(float)
-            for _, column in self._columns.transform(X).items()
+    def _split(self, X: Any) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The columns of numbers, and the others' codes, with 0 for a missing or unseen level."""
+        frame = self._columns.transform(X)
+        has_levels = np.array([levels is not None for levels in self._columns.levels])
+        codes = [
+            column.array.codes.astype(int) + 1 for _, column in frame.loc[:, has_levels].items()
         ]
+        return frame.loc[:, ~has_levels].to_numpy(float), codes
 
-    def _join(self, columns: list[np.ndarray]) -> np.ndarray:
-        pairs = zip(self._parts, columns, strict=True)
-        return np.column_stack([part.transform(column) for part, column in pairs])
+    def _join(self, numbers: np.ndarray, levels: list[np.ndarray]) -> np.ndarray:
+        coded = [part.transform(codes) for part, codes in zip(self._levels, levels, strict=True)]
+        matrix = np.column_stack([self._numbers.transform(numbers), *coded])
+        # No estimator takes a matrix without columns, which is what identifiers alone leave.
+        return matrix if matrix.shape[1] else np.zeros((len(matrix), 1))
 
 
 class _Numbers:
     def __init__(self, scaling: str) -> None:
         self._scaling = scaling
 
-    def fit(self, values: np.ndarray, target: np.ndarray) -> Self:
-        known = np.sort(values[np.isfinite(values)])
-        self._marks_gaps = 0 < len(known) < len(values)
-        known = known if len(known) else np.zeros(1)
-        self._median = known[len(known) // 2]
-        self._knots = np.unique(known[np.linspace(0, len(known) - 1, QUANTILES).astype(int)])
-        self._ranks = known.searchsorted(self._knots) + known.searchsorted(self._knots, "right")
-        reshaped = self._reshape(known)
-        self._mean, self._deviation = reshaped.mean(), reshaped.std()
-        if len(self._knots) == 1:
-            self._deviation = np.inf
+    def fit(self, values: np.ndarray) -> Self:
+        gaps = np.isnan(values)
+        self._marked = gaps.any(axis=0) & ~gaps.all(axis=0)
+        sample = np.sort(values[:: len(values) // SAMPLED_ROWS + 1], axis=0)
+        last = np.maximum((~np.isnan(sample)).sum(axis=0) - 1, 0)
+        places = np.linspace(0, last, QUANTILES).astype(int)
+        self._quantiles = np.nan_to_num(np.take_along_axis(sample, places, axis=0))
+        reshaped = self._reshape(values)
+        self._mean = reshaped.mean(axis=0)
+        self._deviation = np.where(np.ptp(reshaped, axis=0) > 0, reshaped.std(axis=0), np.inf)
         return self
 
     def _reshape(self, values: np.ndarray) -> np.ndarray:
+        values = np.where(np.isnan(values), self._quantiles[QUANTILES // 2], values)
         if self._scaling == "ranks":
-            return np.interp(values, self._knots, self._ranks)
+            for column, knots in zip(values.T, self._quantiles.T, strict=True):
+                # Equal values share their mean rank.
+                ranks = knots.searchsorted(knots) + knots.searchsorted(knots, "right")
+                column[:] = np.interp(column, knots, ranks)
         # Trees work in single precision.
         return values.clip(-1e38, 1e38)
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        gaps = ~np.isfinite(values)
-        values = self._reshape(np.where(gaps, self._median, values))
+        gaps, values = np.isnan(values[:, self._marked]), self._reshape(values)
         if self._scaling != "none":
-            values = ((values - self._mean) / self._deviation).clip(
-                -MOST_DEVIATIONS, MOST_DEVIATIONS
-            )
-        return np.column_stack([values, gaps]) if self._marks_gaps else values
+            values = (values - self._mean) / self._deviation
+            values = values.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+        return np.hstack([values, gaps])
 
 
 class _Levels:

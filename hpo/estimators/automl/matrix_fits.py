@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 
-from hpo.boosting.sklearn_adapters import _limit_threads
+from hpo.boosting.sklearn_adapters import limit_threads
 from hpo.estimators.automl.calibration import Calibration, calibrate, choose_calibration
 from hpo.estimators.automl.judging import Fold
 from hpo.evaluation.dataset import Rows
@@ -44,7 +44,7 @@ def fit_matrix(problem: Problem, params: dict[str, Any], fold: int, fidelity: fl
         return Rows(matrix, train.y, train.fit_params), encoder.transform(test.X), seconds
 
     shelved = problem.transformed.borrow((fold, fidelity, model.scaling), encode)
-    threads = _limit_threads(problem.threads)
+    threads = limit_threads(problem.threads)
     with threads, config_context(**problem.config), shelved as (train, test, encoding):
         start = time.perf_counter()
         model.fit_matrix(train.X, train.y, **train.fit_params)

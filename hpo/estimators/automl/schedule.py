@@ -46,7 +46,7 @@ class Schedule:
         for entrant in sorted(shares, key=lambda entrant: self._load(entrant) / shares[entrant]):
             if not self._pace.timed:
                 yield Turn(entrant)
-            elif (needed := self._clock_seconds(entrant)) < left:
+            elif (needed := self._clock_seconds(entrant)) < left or entrant.interruptible:
                 self._allot(entrant, shares, left, needed)
                 yield Turn(entrant)
         if not any(entrant.plan.best or entrant.running for entrant in self._entrants):

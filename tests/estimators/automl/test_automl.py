@@ -276,6 +276,7 @@ def test_bad_data_is_refused(binary):
         (classifier(), (X, np.where(y, np.nan, 1)), "contains NaN"),
         (classifier(), (X[:, 0], y), "must be a table"),
         (classifier(), (X, y[1:]), "inconsistent"),
+        (classifier(), (X, y, -1.0 * y), "negative"),
         (classifier(), (sparse.csr_array(X), y), "sparse"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
