@@ -46,7 +46,7 @@ Sides = tuple[Rows, Rows, int, int]
 
 def check(
     search: Any, task: Task, plan: ValidationPlan, seconds: float | None
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the result for the summary, and the held-back rows' truth and predictions."""
     test, n_classes = task.rows(plan.test), len(task.labels)
     sides = task.rows(plan.train), test, n_classes, search.random_state

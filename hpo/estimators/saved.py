@@ -18,14 +18,13 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-import hpo
 from hpo.boosting.libraries import copy_model
 from hpo.tables import Schema
 from hpo.tables.sources import Source
 
 MODEL_FILE = "model.zip"
 # These promise nothing about pickles from their other releases, which may load and predict wrongly.
-LEARNERS = {"hpo": "hpo", "sklearn": "scikit-learn"} | {
+LEARNERS = {"hpo": "surrogate-hpo", "sklearn": "scikit-learn"} | {
     name: name for name in ("xgboost", "lightgbm", "catboost")
 }
 
@@ -179,8 +178,8 @@ def _minor(version: str) -> list[str]:
 
 
 def _installed(name: str) -> str:
-    if own := {"hpo": hpo.__version__, "Python": platform.python_version()}.get(name):
-        return own
+    if name == "Python":
+        return platform.python_version()
     # XGBoost has a second distribution, without GPU support.
     found = (d.version for n in (name, f"{name}-cpu") for d in metadata.distributions(name=n))
     return next(found, "not installed")

@@ -44,8 +44,8 @@ def as_text(value: Any, width: int = 28) -> str:
 
 
 def scatter(ax: Axes, x: Any, y: Any, **style: Any) -> None:
-    style = {"s": 16, "color": BLUE, "alpha": 0.65, "linewidths": 0} | style
-    ax.scatter(x, y, rasterized=len(x) > MANY_MARKS, **style)
+    usual: dict[str, Any] = {"s": 16, "color": BLUE, "alpha": 0.65, "linewidths": 0}
+    ax.scatter(x, y, rasterized=len(x) > MANY_MARKS, **usual | style)
 
 
 def legend(ax: Axes, **style: Any) -> None:

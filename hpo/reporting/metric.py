@@ -59,7 +59,7 @@ def format_value(value: Any, digits: int = 4) -> str:
     """Significant digits, with large numbers written out."""
     if not isinstance(value, float | np.floating):
         return str(value)
-    return f"{value:,.0f}" if 10**digits - 1 <= abs(value) < 1e12 else f"{value:.{digits}g}"
+    return f"{value:,.0f}" if 10**digits - 1 <= abs(float(value)) < 1e12 else f"{value:.{digits}g}"
 
 
 def format_score(value: float | None) -> str:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-import hpo
 from hpo.estimators.automl.joint_space import FAMILY, unqualified
 from hpo.reporting import answer, model_plots, parameter_plots, study_plots
 from hpo.reporting.answer import Facts, Rows
@@ -83,7 +83,7 @@ def _render(title: str, lead: list[str], sections: list[Section], **more: Any) -
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     template = environment.get_template("report.html")
     return template.render(
-        title=title, lead=lead, sections=sections, version=hpo.__version__, **more
+        title=title, lead=lead, sections=sections, version=version("surrogate-hpo"), **more
     )
 
 
@@ -148,7 +148,7 @@ def _model_sections(summary: Facts, held_back: dict[str, np.ndarray]) -> list[Se
     sections = [Section("On the held-back rows", items)]
     if len(labels) == 2 == len(np.unique(y)):
         sections.append(_threshold_section(held_back, str(labels[1])))
-    choice = [
+    choice: list[Any] = [
         f"The model's cross-validated score is {format_value(result['cross_validated'])}. It was "
         "chosen on those folds, so the held-back score is the one to trust.",
         answer.leaderboard_rows(summary),

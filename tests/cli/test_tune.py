@@ -15,6 +15,7 @@ from sklearn.metrics import f1_score, log_loss, mean_absolute_error
 import hpo
 from hpo.estimators import splits
 from tests.cli.conftest import FORMULA, MARKUP, QUICK, TAGS, hpo_command, summary_of
+from tests.study import postgres
 
 TARGET = ("--target", "<b>y</b>")
 
@@ -183,7 +184,25 @@ def test_a_second_folder_joins_a_shared_study_and_its_cluster(tuned, tmp_path):
     assert not (tmp_path / "b" / "study.db").exists()
 
 
-def test_a_password_is_never_shown(tuned, tmp_path):
+def test_a_run_in_postgresql_keeps_its_password_out_of_every_file(tuned, tmp_path, monkeypatch):
+    pytest.importorskip("psycopg")
+    if not (programs := postgres.find_programs()):
+        pytest.skip("PostgreSQL is not installed (apt-get install postgresql)")
+    server = postgres.Server(programs)
+    try:
+        options = ("--store", server.url, "--n-trials", 1, "--out", tmp_path, *QUICK)
+        outcome = hpo_command("tune", tuned.data, *TARGET, *options)
+        assert outcome.status == 0
+        assert "--store or HPO_STORE" in hpo_command("report", tmp_path).error
+        monkeypatch.setenv("HPO_STORE", server.url)
+        assert hpo_command("report", tmp_path).status == 0
+    finally:
+        server.remove()
+    assert server.password not in outcome.out + outcome.err
+    assert not any(server.password.encode() in content for content in contents(tmp_path).values())
+
+
+def test_no_error_shows_a_password(tuned, tmp_path):
     folder = shutil.copytree(tuned.folder, tmp_path / "run")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
