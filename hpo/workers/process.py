@@ -11,7 +11,8 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from multiprocessing import Pipe, resource_tracker
+from multiprocessing import Pipe, current_process, resource_tracker
+from multiprocessing.util import Finalize
 from typing import Any
 
 import psutil
@@ -34,6 +35,8 @@ class Process:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self.pid: int | None = None
+        # Daemons, such as Dask's workers, may have no children for fear of orphans. We leave none.
+        current_process().daemon = False
         its_end, self._lifeline = Pipe(duplex=False)
         self._executor = ProcessPoolExecutor(
             max_workers=1,
@@ -90,21 +93,20 @@ class Spares:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._kept: dict[Process, threading.Timer] = {}
+        self._kept: dict[Process, tuple[threading.Timer, Finalize]] = {}
 
     def take(self, threads: int) -> Process | None:
         with self._lock:
             process = next((kept for kept in self._kept if kept.threads == threads), None)
-            if process is not None:
-                self._kept.pop(process).cancel()
-        return process
+        return process if process is not None and self._remove(process) else None
 
     def keep(self, process: Process) -> None:
         process.call(child.unload)
         timer = threading.Timer(KEEP_SPARE_SECONDS, self._retire, [process])
         timer.daemon = True
         with self._lock:
-            self._kept[process] = timer
+            # A child of multiprocessing waits for its own children as it exits.
+            self._kept[process] = timer, Finalize(None, self._retire, (process,), exitpriority=30)
         timer.start()
 
     def forget(self) -> None:
@@ -114,9 +116,15 @@ class Spares:
         self._lock, self._kept = threading.Lock(), {}
 
     def _retire(self, process: Process) -> None:
+        if self._remove(process):
+            process.kill()
+
+    def _remove(self, process: Process) -> bool:
         with self._lock:
-            if self._kept.pop(process, None):
-                process.kill()
+            retirements = self._kept.pop(process, ())
+        for retirement in retirements:
+            retirement.cancel()
+        return bool(retirements)
 
 
 spares = Spares()

@@ -5,7 +5,6 @@ each thread of a Dask worker hands its tasks to a process of ours.
 """
 
 import asyncio
-import multiprocessing
 import pickle
 import threading
 from typing import Any
@@ -28,8 +27,6 @@ class Delivery(WorkerPlugin):
         self._lock = threading.Lock()
         self._idle: list[ProcessPool] = []
         self._ended = False
-        # Daemons may have no children, for fear of orphans. Ours end with their parent.
-        multiprocessing.current_process().daemon = False
 
     def teardown(self, worker: Any) -> None:
         with self._lock:

@@ -1,21 +1,7 @@
 import pytest
 
 import hpo
-
-SPACE = {"x": hpo.Float(-2, 2), "n": hpo.Integer(1, 9)}
-
-
-def bowl(params):
-    return params["x"] ** 2 + abs(params["n"] - 4)
-
-
-def outline(study):
-    return [(trial.number, trial.params, trial.state, trial.value) for trial in study.trials]
-
-
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "runs.db"
+from tests.study.support import SPACE, bowl, outline
 
 
 @pytest.mark.parametrize("strategy", ["surrogate", "greedy", "random", "tpe"])

@@ -1,0 +1,175 @@
+"""Several processes on one study, in SQLite and in PostgreSQL."""
+
+import copy
+import os
+import pickle
+import socket
+import sys
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_html_repr
+
+import hpo
+from tests.study import postgres
+from tests.study.support import SPACE, bowl, exit_code, note, notes, outline, wait_for
+
+
+@pytest.fixture(scope="module")
+def server():
+    if not (programs := postgres.find_programs()):
+        stop = pytest.fail if os.environ.get("HPO_REQUIRE_POSTGRES") else pytest.skip
+        stop("PostgreSQL is not installed (apt-get install postgresql)")
+    server = postgres.Server(programs)
+    yield server
+    server.remove()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, store):
+    is_file = request.param == "sqlite"
+    return f"sqlite:///{store}" if is_file else request.getfixturevalue("server").url
+
+
+def write(url, name, log, n_trials, seconds=0.0):
+    def objective(params):
+        note(log, f"{params['x']} {params['n']}")
+        time.sleep(seconds)
+        return bowl(params)
+
+    hpo.minimize(objective, SPACE, strategy="random", n_trials=n_trials, store=url, name=name)
+
+
+def assert_each_ran_once(study, log, n_trials):
+    trials = study.trials
+    assert [trial.number for trial in trials] == list(range(n_trials))
+    assert all(trial.value == bowl(trial.params) for trial in trials)
+    assert sorted(notes(log)) == sorted({f"{t.params['x']} {t.params['n']}" for t in trials})
+
+
+def test_eight_writers_and_a_reader(url, tmp_path, start):
+    n_trials, log = int(os.environ.get("HPO_SHARED_TRIALS", "200")), tmp_path / "log"
+    writers = [start(write, url, "eight", log, n_trials, 0.01) for _ in range(8)]
+    wait_for(lambda: notes(log))
+    reader, counts = hpo.load_study(url, "eight"), []
+    while any(writer.is_alive() for writer in writers):
+        counts.append(len(reader.trials))
+        time.sleep(0.05)
+    assert [writer.exitcode for writer in writers] == [0] * 8
+    assert counts == sorted(counts)
+    assert_each_ran_once(reader, log, n_trials)
+
+
+def hang(url, name, log, host):
+    if host:
+        socket.gethostname = lambda: host
+        sys.modules["hpo.study.heartbeat"].BEAT_SECONDS = 0.05
+    study = hpo.Study(SPACE, store=url, name=name)
+    note(log, study.ask().number)
+    time.sleep(600)
+
+
+@pytest.mark.parametrize("host", ["", "elsewhere"])
+def test_a_trial_is_taken_over_only_from_the_dead(url, tmp_path, start, monkeypatch, host):
+    monkeypatch.setattr("hpo.study.heartbeat.BEAT_SECONDS", 0.05)
+    monkeypatch.setattr("hpo.study.heartbeat.SILENT_SECONDS", 1.5)
+    owner = start(hang, url, f"taken {host}", tmp_path / "log", host)
+    wait_for(lambda: notes(tmp_path / "log"))
+    study = hpo.Study(SPACE, store=url, name=f"taken {host}")
+    study.optimize(bowl, n_trials=2, time_budget=2 if host else 0.2)
+    assert [trial.state for trial in study.trials] == ["running", "complete"]
+    owner.kill()
+    assert [trial.state for trial in study.optimize(bowl, n_trials=2).trials] == ["complete"] * 2
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_threads_may_share_a_study(store, stored):
+    study = hpo.Study(SPACE, strategy="random", store=store if stored else None)
+
+    def one_trial(_):
+        trial = study.ask()
+        return study.tell(trial, bowl(trial.params)).number
+
+    with ThreadPoolExecutor(4) as threads:
+        assert sorted(threads.map(one_trial, range(100))) == list(range(100))
+    assert all(trial.value == bowl(trial.params) for trial in study.trials)
+
+
+def test_a_crash_of_the_database_loses_nothing(server, tmp_path, start):
+    log = tmp_path / "log"
+    writers = [start(write, server.url, "restart", log, 120, 0.02) for _ in range(2)]
+    wait_for(lambda: len(notes(log)) >= 10)
+    server.crash()
+    begun = len(notes(log))
+    server.start()
+    assert [exit_code(writer) for writer in writers] == [0, 0]
+    assert begun < 120
+    assert_each_ran_once(hpo.load_study(server.url, "restart"), log, 120)
+
+
+def test_a_commit_whose_answer_is_lost_counts_once(server, tmp_path):
+    with closing(postgres.Relay(server)) as relay:
+        write(relay.url, "lost", tmp_path / "log", 4)
+    assert relay.cuts == 8
+    assert_each_ran_once(hpo.load_study(server.url, "lost"), tmp_path / "log", 4)
+
+
+def test_a_database_that_stays_away_is_reported_and_the_study_resumes(server, monkeypatch):
+    monkeypatch.setattr("hpo.study.database.OUTAGE_SECONDS", 0.1)
+    monkeypatch.setattr("hpo.study.sql_store.OUTAGE_SECONDS", 0.1)
+    calls = []
+
+    def objective(params):
+        calls.append(params)
+        if len(calls) == 2:
+            server.crash()
+        return bowl(params)
+
+    study = hpo.Study(SPACE, store=server.url, name="away", random_state=0)
+    try:
+        with pytest.raises(hpo.StoreError, match=r"\*\*\*@127.0.0.1.*cannot be used"):
+            study.optimize(objective, n_trials=3)
+    finally:
+        server.start()
+    study.optimize(objective, n_trials=3)
+    assert outline(study) == outline(hpo.minimize(bowl, SPACE, n_trials=3, random_state=0))
+
+
+@pytest.mark.parametrize("in_query", [False, True])
+def test_a_password_stays_out_of_reprs_pickles_and_logs(
+    server, regression, caplog, capfd, monkeypatch, in_query
+):
+    url = server.url
+    if in_query:
+        url = url.replace(f":{server.password}", "") + f"?password={server.password}"
+    caplog.set_level("DEBUG")
+    search = hpo.SearchCV(Ridge(), {"alpha": [1, 2]}, store=url, n_jobs=1, verbose=2)
+    search = copy.deepcopy(clone(search)).fit(*regression)
+    texts = [repr(make_pipeline(search)), estimator_html_repr(search), str(search.get_params())]
+    texts += [str(pickle.dumps(search)), repr(search.study_), caplog.text, *capfd.readouterr()]
+    assert not any(server.password in text for text in texts)
+
+    travelled = pickle.loads(pickle.dumps(clone(search)))
+    with pytest.raises(hpo.StoreError, match="PGPASSWORD"):
+        travelled.fit(*regression)
+    monkeypatch.setenv("PGPASSWORD", server.password)
+    assert travelled.fit(*regression).best_score_ == search.best_score_
+
+
+@pytest.mark.parametrize("password", ["wrong-secret", "an@odd-secret", "an@odd/secret"])
+def test_a_password_stays_out_of_errors(server, password):
+    with pytest.raises((hpo.StoreError, ValueError), match=r"authentication|%40") as caught:
+        hpo.Study(SPACE, store=server.url.replace(server.password, password))
+    assert "secret" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_missing_driver_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with pytest.raises(ModuleNotFoundError, match=r"pip install 'psycopg\[binary\]'"):
+        hpo.Study(SPACE, store="postgres://127.0.0.1:1/none")

@@ -1,0 +1,182 @@
+"""A trial that goes wrong costs that trial alone."""
+
+import ctypes
+import faulthandler
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from sklearn.dummy import DummyRegressor
+from sklearn.exceptions import FitFailedWarning
+
+import hpo
+from tests.study.support import is_gone, notes, wait_for
+
+pytestmark = pytest.mark.filterwarnings("ignore:The search took")
+
+
+def misbehave(params):
+    match params["how"]:
+        case "segfault":
+            faulthandler.disable()
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            ctypes.string_at(0)
+        case "killed":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "_exit":
+            os._exit(3)
+        case "exit":
+            sys.exit(2)
+        case "memory":
+            bytearray(2**60)
+        case "unpicklable":
+            raise ValueError("holds a generator", (n for n in ()))
+        case "text":
+            return "0.5"
+    return 1.0
+
+
+def by_value(function):
+    """So that a worker need not import this module, and scikit-learn with it."""
+    scope = {name: globals()[name] for name in function.__code__.co_names if name in globals()}
+    return type(function)(function.__code__, scope)
+
+
+def test_each_way_to_fail_keeps_a_readable_error():
+    expected = {
+        "segfault": "WorkerDied: The worker process crashed with SIGSEGV",
+        "killed": "memory ran out",
+        "_exit": "exit code 3",
+        "exit": "SystemExit: The trial called sys.exit(2)",
+        "memory": "MemoryError: The trial ran out of memory",
+        "unpicklable": "holds a generator",
+        "text": "must be one number",
+    }
+    space = {"how": [*expected, "well"]}
+    *failed, last = hpo.minimize(by_value(misbehave), space, strategy="grid", n_jobs=2).trials
+    for trial in failed:
+        assert trial.state == "failed"
+        assert expected[trial.params["how"]] in trial.error.splitlines()[0]
+    assert last.value == 1
+
+
+def test_sys_exit_in_this_process_costs_one_trial():
+    study = hpo.minimize(misbehave, {"how": ["exit", "memory", "well"]}, strategy="grid")
+    assert [trial.state for trial in study.trials] == ["failed", "failed", "complete"]
+
+
+def test_sys_exit_from_a_signal_handler_ends_the_search_and_blames_no_trial():
+    study = hpo.Study({"n": [1, 2]})
+    usual = signal.signal(signal.SIGUSR1, lambda *_: sys.exit(0))
+    try:
+        with pytest.raises(SystemExit):
+            study.optimize(lambda params: signal.raise_signal(signal.SIGUSR1))
+    finally:
+        signal.signal(signal.SIGUSR1, usual)
+    assert (study.trials, study.ask().number) == ([], 0)
+
+
+def test_trial_timeout_ends_native_code_and_what_it_started(tmp_path):
+    def stuck(params):
+        if params["n"] == 0:
+            # The shell ends at once, so the sleeper is nobody's descendant.
+            subprocess.run(f"sleep 600 & echo $! > {tmp_path}/pid", shell=True, check=True)
+            ctypes.PyDLL(None).sleep(600)
+        return 1
+
+    study = hpo.minimize(stuck, {"n": [0, 1]}, strategy="grid", trial_timeout=1.5)
+    assert [trial.error for trial in study.trials] == [
+        "TimeoutError: The trial ran longer than trial_timeout.",
+        None,
+    ]
+    wait_for(lambda: is_gone(notes(tmp_path / "pid")[0]))
+
+
+def test_a_crash_is_noticed_although_a_child_of_the_trial_lives_on():
+    def crash_after_fork(params):
+        if params["n"] == 0:
+            os._exit(1) if os.fork() else time.sleep(600)
+        return 1
+
+    study = hpo.minimize(crash_after_fork, {"n": [0, 1]}, strategy="grid", isolate=True)
+    assert [trial.state for trial in study.trials] == ["failed", "complete"]
+
+
+def test_a_worker_that_dies_while_idle_costs_no_trial():
+    def kill_worker(study, trial):
+        if trial.number == 0:
+            os.kill(int(trial.value), signal.SIGKILL)
+            wait_for(lambda: is_gone(trial.value))
+
+    options = {"strategy": "grid", "isolate": True, "callbacks": [kill_worker]}
+    study = hpo.minimize(lambda params: os.getpid(), {"n": [0, 1]}, **options)
+    assert [trial.state for trial in study.trials] == ["complete"] * 2
+
+
+def sleep_for(params):
+    time.sleep(params["seconds"])
+    return 1
+
+
+def test_time_budget_holds_when_a_later_trial_hangs():
+    space = {"seconds": [0, 600]}
+    study = hpo.minimize(by_value(sleep_for), space, strategy="grid", isolate=True, time_budget=1)
+    assert (study.stop_reason, len(study.trials)) == ("time_budget", 1)
+
+
+class Sleeper(DummyRegressor):
+    def fit(self, X, y):
+        time.sleep(self.constant)
+        return super().fit(X, y)
+
+
+def test_a_first_trial_that_hangs_on_every_worker_makes_way(regression):
+    options = {"strategy": "grid", "n_jobs": 2, "time_budget": 1}
+    with pytest.warns(FitFailedWarning, match="taken for hung"):
+        search = hpo.SearchCV(Sleeper(), {"constant": [600, 0]}, **options).fit(*regression)
+    assert search.best_params_ == {"constant": 0}
+
+
+def test_a_search_in_which_all_hangs_ends(monkeypatch):
+    monkeypatch.setattr("hpo.study.budget.LEAST_STALL_SECONDS", 0.05)
+    space = {"seconds": hpo.Float(600, 700)}
+    with pytest.raises(hpo.AllTrialsFailed, match=r"hung.*trial_timeout"):
+        hpo.minimize(by_value(sleep_for), space, strategy="random", isolate=True, time_budget=0.1)
+
+
+def test_a_slow_only_trial_is_not_taken_for_hung(monkeypatch):
+    monkeypatch.setattr("hpo.study.budget.LEAST_STALL_SECONDS", 0.5)
+    study = hpo.minimize(by_value(sleep_for), {"seconds": [1]}, isolate=True, time_budget=0.1)
+    assert study.best.value == 1
+
+
+ORPHANS = """
+import ctypes, os, subprocess, sys, hpo
+
+def hold_the_gil(params):
+    child = subprocess.Popen(["sleep", "600"])
+    os.write(1, b"%d %d " % (os.getpid(), child.pid) + os.linesep.encode())
+    ctypes.PyDLL(None).sleep(600)
+
+try:
+    hpo.minimize(hold_the_gil, {"n": [0, 1]}, strategy="grid", n_jobs=2)
+except KeyboardInterrupt:
+    sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_workers_and_their_children_end_with_the_search(ending):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "-c", ORPHANS], text=True, **options) as search:
+        pids = [pid for _ in range(2) for pid in search.stdout.readline().split()]
+        # A terminal sends Ctrl-C to the whole group.
+        (os.killpg if ending == signal.SIGINT else os.kill)(search.pid, ending)
+        assert len(pids) == 4
+        wait_for(lambda: all(map(is_gone, pids)))
+        if ending == signal.SIGINT:
+            assert (search.stderr.read(), search.wait()) == ("", 7)
