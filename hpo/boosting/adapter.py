@@ -1,13 +1,14 @@
 """What differs between boosting libraries. All that is common is written against this class."""
 
 import inspect
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from hpo.boosting.columns import as_frame
 from hpo.boosting.copying import copy_model
 from hpo.boosting.stages import Run, Training
 
@@ -149,6 +150,18 @@ class Adapter:
     def declared_categories(self, names: pd.Index) -> set[int]:
         """The positions of the columns that its settings call categories, whatever they hold."""
         return set()
+
+    def _accepts_each(self, X: Any, accepts: Callable[[pd.Series, bool], bool]) -> bool:
+        """`accepts` gets each column, and whether it is a declared category."""
+        frame = as_frame(X)
+        try:
+            declared = self.declared_categories(frame.columns)
+        except ValueError:
+            # An earlier step of a Pipeline may yet make the missing columns.
+            return False
+        columns = enumerate(column for _, column in frame.items())
+        accepted = (accepts(column, position in declared) for position, column in columns)
+        return self.accepts_names(frame.columns) and all(accepted)
 
     def settings_for(self, frame: pd.DataFrame) -> dict[str, Any]:
         """What it needs to take `frame`, which holds numbers and categories of integers."""

@@ -12,7 +12,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from hpo.boosting.adapter import Adapter, default_settings
-from hpo.boosting.columns import as_frame, has_text, is_category, is_number, positions
+from hpo.boosting.columns import has_text, is_category, is_number, positions
 from hpo.boosting.rounds import horizon
 from hpo.boosting.stages import Prediction, Run, Stage, Training, probabilities
 from hpo.workers import Cancelled, check_cancelled
@@ -145,12 +145,7 @@ class CatBoostAdapter(Adapter):
             return True
         if not isinstance(X, pd.DataFrame) and self.params.get("cat_features") is None:
             return not has_text(X)
-        frame = as_frame(X)
-        declared = self.declared_categories(frame.columns)
-        return self.accepts_names(frame.columns) and all(
-            _is_category_column(column) if position in declared else _is_number_column(column)
-            for position, (_, column) in enumerate(frame.items())
-        )
+        return self._accepts_each(X, _accepts_column)
 
     def settings_for(self, frame: pd.DataFrame) -> dict[str, Any]:
         found = tuple(index for index, dtype in enumerate(frame.dtypes) if is_category(dtype))
@@ -286,11 +281,9 @@ class Watch:
         return info.iteration < max(end, self._at_least)
 
 
-def _is_category_column(column: pd.Series) -> bool:
-    values = column.cat.categories if is_category(column.dtype) else column
-    return not column.hasnans and infer_dtype(values) in ("string", "integer", "boolean")
-
-
-def _is_number_column(column: pd.Series) -> bool:
+def _accepts_column(column: pd.Series, is_declared: bool) -> bool:
+    if is_declared:
+        values = column.cat.categories if is_category(column.dtype) else column
+        return not column.hasnans and infer_dtype(values) in ("string", "integer", "boolean")
     # It takes NaN, but not pandas' NA.
     return is_number(column.dtype) and (isinstance(column.dtype, np.dtype) or not column.hasnans)

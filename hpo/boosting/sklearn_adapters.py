@@ -13,7 +13,6 @@ from threadpoolctl import ThreadpoolController
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.columns import (
-    as_frame,
     category_codes,
     has_text,
     is_category,
@@ -60,7 +59,7 @@ class ScikitLearnAdapter(Adapter):
 
     @contextmanager
     def contained(self, threads: int) -> Iterator[None]:
-        with _limit_threads(threads):
+        with limit_threads(threads):
             yield
 
     def accepts_names(self, names: pd.Index) -> bool:
@@ -156,12 +155,7 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     def accepts_columns(self, X: Any) -> bool:
         if not (isinstance(X, pd.DataFrame) or has_text(X)):
             return True
-        frame = as_frame(X)
-        declared = self.declared_categories(frame.columns)
-        return self.accepts_names(frame.columns) and all(
-            self._accepts_column(column, position in declared)
-            for position, (_, column) in enumerate(frame.items())
-        )
+        return self._accepts_each(X, self._accepts_column)
 
     def _accepts_column(self, column: pd.Series, is_declared: bool) -> bool:
         dtype = column.dtype
@@ -208,7 +202,7 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
         if not self._stops_itself(len(training.y)):
             # The scorer of early stopping is the only hook. This one always finds progress.
             model.set_params(early_stopping=True, validation_fraction=None, scoring=monitor, tol=0)
-        with _limit_threads(run.threads), suppress(Enough):
+        with limit_threads(run.threads), suppress(Enough):
             model.fit(training.X, training.y, sample_weight=training.weight)
             reporter.after_fit(model.n_iter_)
 
@@ -236,7 +230,7 @@ def _squeezed(margins: np.ndarray) -> np.ndarray:
     return margins[:, 0] if margins.shape[1] == 1 else margins
 
 
-def _limit_threads(threads: int) -> AbstractContextManager[Any]:
+def limit_threads(threads: int) -> AbstractContextManager[Any]:
     """OpenMP keeps its limit for each calling thread, so workers do not disturb each other."""
     return _openmp().limit(limits=threads)
 

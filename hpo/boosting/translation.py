@@ -75,7 +75,8 @@ def _kind(package: str, prefix: str, classifies: bool) -> Any:
 
 def _xgboost(plain: Boosting) -> Any:
     own: dict[str, Any] = {
-        "absolute_error": {"objective": "reg:absoluteerror"},
+        # In XGBoost 3.5, "reg:absoluteerror" is smoothed so much that it misses a skewed median.
+        "absolute_error": {"objective": "reg:quantileerror", "quantile_alpha": 0.5},
         "exponential": {"objective": plain.exponential, "base_score": 0.0},
     }
     return _kind("xgboost", "XGB", plain.loss == "log_loss")(

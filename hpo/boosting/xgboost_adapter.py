@@ -1,6 +1,6 @@
 """XGBoost."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -70,6 +70,12 @@ class XGBoostAdapter(Adapter):
     @property
     def uses_gpu(self) -> bool:
         return str(self.params["device"]).startswith(("cuda", "gpu"))
+
+    def _restore(self, names: Collection[str]) -> None:
+        super()._restore(names)
+        # None leaves the fitted model's thread count as it was.
+        if self.setting("n_jobs") is None and self.booster.__sklearn_is_fitted__():
+            self.booster.get_booster().set_param("nthread", 0)
 
     def absorb(self, fit_params: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         # Without an eval_set there is nothing to print.

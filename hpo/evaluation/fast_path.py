@@ -125,6 +125,7 @@ class Recorder:
 
     def __post_init__(self) -> None:
         self.curve: Curve = {}
+        self._prepare_time = time.monotonic() - self.start
         self._stopping = EarlyStopping(self.stages.patience or 0, self.stages.at_least)
 
     def record(self, stage: Stage) -> bool:
@@ -135,7 +136,9 @@ class Recorder:
         ]
         scored, validation = time.monotonic() - now, stage.predictions[0]
         kept = validation.values if self.keeps_predictions else None
-        self.curve[stage.rounds] = FoldScore(test, next(iter(train), None), fitted, scored, kept)
+        self.curve[stage.rounds] = FoldScore(
+            test, next(iter(train), None), fitted, scored, kept, self._prepare_time
+        )
         if fitted > stages.seconds:
             return False
         if not stages.patience:

@@ -68,6 +68,17 @@ def test_sparse_or_dense_regression_on_two_workers(library, regression):
     assert_equals_grid_search(library.regressor(), {library.rounds: ROUNDS}, X, y, n_jobs=workers)
 
 
+@pytest.mark.parametrize("library", [LIGHTGBM, CATBOOST, HIST], ids=named)
+@pytest.mark.parametrize(
+    "labels", [(True, False), (10, 2), ("b", "B"), (10, 9, -1), ("9", "10", "a")], ids=str
+)
+def test_labels_of_any_kind_and_order(library, labels, multiclass):
+    X, y = multiclass
+    y = np.array(labels)[y % len(labels)]
+    scoring = ["neg_log_loss", "accuracy"]
+    assert_equals_grid_search(library.classifier(), {library.rounds: [3]}, X, y, scoring=scoring)
+
+
 @every_library
 def test_pipeline(library, binary):
     steps = [("scale", StandardScaler()), ("pick", SelectKBest()), ("model", library.classifier())]

@@ -45,7 +45,7 @@ def test_scores_are_real_with_the_built_in_space(library, messy):
 
 @every_library
 @pytest.mark.parametrize("scoring", [None, "roc_auc"])
-@pytest.mark.filterwarnings("ignore:The scorer .* does not support sample_weight")
+@pytest.mark.filterwarnings("ignore:(?s)The scor.* does not support sample_weight")
 def test_scores_are_real_with_chosen_rounds(library, scoring, messy):
     model = library.classifier(**{library.rounds: 60})
     found = search(model, DEPTHS, strategy="grid", scoring=scoring, early_stopping_rounds=3)
@@ -175,6 +175,15 @@ def test_catboost_keeps_a_plain_estimator_for_categories_named_in_fit(messy):
     X, y = messy[0][["region: {a, b}", "income [k]"]], messy[1]
     found = search(CATBOOST.classifier(iterations=3), DEPTHS).fit(X, y, cat_features=[0])
     assert found.best_estimator_.get_cat_feature_indices() == [0]
+
+
+def test_declared_categories_may_be_made_by_an_earlier_step(messy):
+    rename = FunctionTransformer(lambda X: X[["home", "children"]].add_prefix("new "))
+    booster = CATBOOST.classifier(iterations=3, cat_features=["new children"])
+    found = search(Pipeline([("rename", rename), ("model", booster)]), {"model__max_depth": [2]})
+    assert_score_is_real(found.fit(*messy), *messy)
+    with pytest.raises(ValueError, match=r"names \['new children'\] as categories"):
+        search(booster, DEPTHS).fit(*messy)
 
 
 @every_library
