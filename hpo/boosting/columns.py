@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
 
+# Levels are many if they outnumber half the rows, taken within these bounds.
+MANY_LEVELS = (20, 1000)
 NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal")
 
 
@@ -82,6 +84,9 @@ class ColumnEncoder:
     def _levels(self, column: pd.Series) -> pd.Index:
         counts = column.value_counts(sort=False)
         counts = counts[counts > 0]
+        if len(counts) > np.clip(len(column) / 2, *MANY_LEVELS):
+            # Much like an id. A level of one row is slow to prepare, and can only be memorised.
+            counts = counts[counts > 1]
         if not is_category(column.dtype):
             counts = counts.sort_index(key=lambda index: index.map(str))
         if self.max_levels is not None and len(counts) > self.max_levels:

@@ -35,7 +35,7 @@ LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def _aliases() -> dict[str, str]:
-    aliases = {}
+    aliases: dict[str, str] = {}
     for names in NAMES.values():
         usual = next((name for name in names if name in USUAL_NAMES), names[0])
         aliases |= {name: usual for name in names if name != usual}

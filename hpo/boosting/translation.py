@@ -123,7 +123,7 @@ def _catboost(plain: Boosting) -> Any:
         "exponential": {"loss_function": plain.exponential, "eval_metric": "RMSE", **newton},
     }
     settings = own.get(plain.loss, newton)
-    if plain.loss == "log_loss" and np.size(plain.shares) == 2:
+    if plain.loss == "log_loss" and plain.shares is not None and len(plain.shares) == 2:
         settings["boost_from_average"] = True
     if plain.subsample < 1:
         settings["subsample"] = plain.subsample

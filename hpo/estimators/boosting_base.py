@@ -71,7 +71,7 @@ class BaseBoosting(BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows that share a value of `groups` stay on one side of each fold."""
         self._check_params()
-        vars(self).pop("estimator_", None)
+        self.__dict__.pop("estimator_", None)
         X = self._features(X, reset=True)
         checks.check_data(self, X, y, {"sample_weight": sample_weight, "groups": groups})
         y = self._target(column_or_1d(y, warn=True))

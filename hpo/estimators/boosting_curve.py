@@ -32,7 +32,8 @@ def loss_by_round(
 
 def _run(problem: Problem, tasks: list[Task], workers: int) -> list[Curve]:
     """Closing the pool ends the other folds at their next round, after an error or Ctrl-C."""
-    waiting, curves = list(tasks), {}
+    waiting = list(tasks)
+    curves: dict[Task, Curve] = {}
     with closing(open_pool(problem, Resources(workers, releases_gil=True))) as pool:
         while len(curves) < len(tasks):
             while waiting and pool.idle():

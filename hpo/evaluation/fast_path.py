@@ -98,6 +98,11 @@ def boost_fold(
     key = (*_rows_key(recipe, fold, fidelity), adapter.data_key())
     prepare = partial(_prepare, problem, recipe, fold, fidelity)
     with config_context(**problem.config), problem.prepared.borrow(key, prepare) as prepared:
+        # On a large table, preparing could take all the time and leave a model of one round.
+        spent = time.monotonic() - start
+        stages = replace(
+            stages, seconds=max(stages.seconds, spent + max(spent, stages.seconds) / 2)
+        )
         keeps_predictions = problem.keeps_predictions and fidelity == 1
         recorder = Recorder(problem.scoring, prepared.scorers, stages, start, keeps_predictions)
         run = Run(

@@ -18,6 +18,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 from xgboost import XGBClassifier
 
+import hpo
 from tests.boosting.helpers import (
     CATBOOST,
     HIST,
@@ -150,6 +151,14 @@ def test_a_plain_booster_predicts_for_an_unseen_level(library, params):
         1,
         0,
     ]
+
+
+@every_library
+def test_a_text_id_is_not_memorised(library, messy):
+    X, y = messy
+    X = X.assign(id=[f"customer {row}" for row in y.argsort().argsort()])
+    model = hpo.EncodedBooster(library.classifier(**{library.rounds: 3})).fit(X, y)
+    assert np.array_equal(model.predict_proba(X), model.predict_proba(X.assign(id="new")))
 
 
 def test_catboost_with_lists_can_be_searched_and_cloned(messy):
