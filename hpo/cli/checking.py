@@ -18,12 +18,12 @@ from hpo.cli.held_back import (
     predictions_of,
 )
 from hpo.cli.task import Task
-from hpo.cli.terminal import complain
 from hpo.estimators.automl.ensemble import weight_params
 from hpo.estimators.automl.joint_space import FAMILY
 from hpo.evaluation.dataset import Rows, seeded
 from hpo.reporting import answer
 from hpo.reporting.metric import Metric
+from hpo.study.budget import Budget
 from hpo.tables import ValidationPlan
 from hpo.tables.cells import listing
 
@@ -34,8 +34,8 @@ ALSO_SHOWN = {
 }
 # Stands in where the winning family's defaults are too slow, as CatBoost's can be.
 QUICK_FAMILY = "xgboost"
-# Shares of the time budget, and the least seconds.
-UNTUNED_SHARE, UNTUNED_SECONDS = 0.1, 5.0
+UNTUNED_SECONDS, REPORT_SECONDS = 2.5, 1.5
+# Of the time budget, and the least seconds.
 INFLUENCE_SHARE, INFLUENCE_SECONDS = 0.02, 1.0
 UNTIMED_SECONDS = 600.0
 FEW_ROWS = 30
@@ -45,7 +45,7 @@ Sides = tuple[Rows, Rows, int, int]
 
 
 def check(
-    search: Any, task: Task, plan: ValidationPlan, seconds: float | None
+    search: Any, task: Task, plan: ValidationPlan, budget: Budget
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the result for the summary, and the held-back rows' truth and predictions."""
     test, n_classes = task.rows(plan.test), len(task.labels)
@@ -53,9 +53,17 @@ def check(
     # The worker starts while this process predicts.
     with closing(workers.open_pool(sides, workers.Resources(isolate=True))) as pool:
         made = {"tuned": predictions_of(search.best_estimator_, test.X, n_classes)}
-        allowance = max(INFLUENCE_SHARE * (seconds or UNTIMED_SECONDS), INFLUENCE_SECONDS)
+        allowance = max(
+            INFLUENCE_SHARE * (budget.time_budget or UNTIMED_SECONDS), INFLUENCE_SECONDS
+        )
         drops = influence(search.best_estimator_, test, task.metric, n_classes, allowance)
-        family, made["untuned"] = _untuned(pool, search, sides, seconds)
+        untuned = _untuned(pool, search, budget)
+    family, cautions = search.best_params_[FAMILY], _cautions(task, plan)
+    made["untuned"] = untuned.value
+    if untuned.error:
+        cautions.insert(0, _excuse(family, untuned))
+        family = QUICK_FAMILY
+        made["untuned"] = fit_and_predict(sides, search.untuned(family))
     made["baseline"] = fit_and_predict(sides, _naive(task))
     result = _standings(search, task.metric) | {"untuned": family, "held_back_rows": len(test.y)}
     result |= _scores(made, task, Jackknife(test, blocks_of(task.table, plan.test)))
@@ -63,8 +71,7 @@ def check(
     arrays = {"y": test.y, "predicted": made["tuned"].values, **test.score_params}
     if isinstance(made["tuned"], ClassPredictions):
         arrays["probabilities"] = made["tuned"].probabilities
-    verdict = answer.verdict(result, task.metric) + _cautions(task, plan)
-    return {"verdict": verdict} | result, arrays
+    return {"verdict": answer.verdict(result, task.metric) + cautions} | result, arrays
 
 
 def _cautions(task: Task, plan: ValidationPlan) -> list[str]:
@@ -86,24 +93,27 @@ def fit_and_predict(sides: Sides, model: Any) -> Predictions:
     return predictions_of(model, test.X, n_classes)
 
 
-def _untuned(
-    pool: workers.Pool, search: Any, sides: Sides, seconds: float | None
-) -> tuple[str, Predictions]:
-    family = search.best_params_[FAMILY]
-    timeout = seconds and max(UNTUNED_SHARE * seconds, UNTUNED_SECONDS)
+def _untuned(pool: workers.Pool, search: Any, budget: Budget) -> workers.Result:
+    """The best family with its defaults, in the time that the refit and the report leave."""
+    family, limit = search.best_params_[FAMILY], budget.trial_timeout
     while not pool.idle():
         pool.collect(None)
-    limit = None if family == QUICK_FAMILY else timeout or search.trial_timeout
-    pool.submit(workers.Task(fit_and_predict, (search.untuned(family),), limit))
+    if budget.time_budget is not None:
+        spare = budget.seconds_left() - 1.5 * search.refit_time_ - REPORT_SECONDS
+        limit = max(spare, UNTUNED_SECONDS)
+    model = search.untuned(family)
+    pool.submit(workers.Task(fit_and_predict, (model,), None if family == QUICK_FAMILY else limit))
     while not (ended := pool.collect(None)):
         pass
-    [(_, result)] = ended
-    if result.error is None:
-        return family, result.value
-    is_late = isinstance(result.exception, TimeoutError)
-    cause = "takes too long" if is_late else f"failed ({result.error.splitlines()[0]})"
-    complain("note", f"Untuned {family} {cause}, so untuned {QUICK_FAMILY} stands in for it.")
-    return QUICK_FAMILY, fit_and_predict(sides, search.untuned(QUICK_FAMILY))
+    return ended[0][1]
+
+
+def _excuse(family: str, untuned: workers.Result) -> str:
+    is_late = isinstance(untuned.exception, TimeoutError)
+    cause = (
+        "did not finish in time" if is_late else f"failed ({str(untuned.error).splitlines()[0]})"
+    )
+    return f"Untuned {family} {cause}, and might have done better than untuned {QUICK_FAMILY}."
 
 
 def _naive(task: Task) -> Any:

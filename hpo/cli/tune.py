@@ -28,7 +28,7 @@ from hpo.tables.cells import count
 
 DEFAULT_SECONDS = 60.0
 # Kept back from the search for the untuned model, feature influence and the report.
-CLOSING_SECONDS, CLOSING_SHARE = 4.5, 0.05
+CLOSING_SECONDS, CLOSING_SHARE = 4.5, 0.08
 # The search's own refit, and ours on a quarter more rows.
 REFITS = 2.3
 
@@ -46,9 +46,8 @@ def tune(options: Tune) -> None:
         settings = settings_for(options, task, folder, earlier)
         plan = _plan(task, folder, settings["seed"], resumes=earlier is not None)
         task.show()
-        say(
-            f"{plan.description}\n{'Resuming' if earlier else 'Starting'} the run in {folder.path}."
-        )
+        say(plan.description)
+        say(f"{'Resuming' if earlier else 'Starting'} the run in {folder.path}.")
         summary = (earlier or {}) | {"data": _describe(task, options, plan), "settings": settings}
         search.set_params(
             strategy=options.strategy,
@@ -61,7 +60,7 @@ def tune(options: Tune) -> None:
             folder.write(SPLITS, lambda path: path.write_bytes(_packed(plan)))
             _search(search, task, plan, budget)
             say("Checking on the held-back rows, then refitting on all rows.")
-            result, held_back = check(search, task, plan, budget.time_budget)
+            result, held_back = check(search, task, plan, budget)
             model = _refitted(search, task)
             folder.write(MODEL_FILE, lambda path: save_model(model, path))
             folder.write(HELD_BACK, lambda path: np.savez(path, **held_back))

@@ -134,8 +134,8 @@ def _model_sections(summary: Facts, held_back: dict[str, np.ndarray]) -> list[Se
     result, labels = summary["result"], np.array(summary["data"]["labels"])
     y, predicted = held_back["y"], held_back["predicted"]
     items: list[Any] = [
-        "These rows played no part in the search. Brackets give 95% intervals. The saved model "
-        "has the same settings, and was then fitted on all rows.",
+        "The search never saw these rows. Brackets give 95% intervals. The saved model was then "
+        "refitted on all rows.",
         answer.score_rows(summary),
     ]
     if result["influence"]:
