@@ -53,9 +53,9 @@ def compare(options: Compare) -> None:
         )
     except KeyboardInterrupt as interrupt:
         if hasattr(interrupt, "comparison"):
-            _show(interrupt.comparison)
+            _show(interrupt.comparison, task)
         raise
-    _show(found)
+    _show(found, task)
     if out:
         title = f"Search strategies on {options.data.name}"
         page = comparison_page(
@@ -82,7 +82,9 @@ def _scoring(task: Task, plan: ValidationPlan, estimator: Any) -> Any:
     return task.metric.scorer
 
 
-def _show(found: comparison.Comparison) -> None:
+def _show(found: comparison.Comparison, task: Task) -> None:
+    # The scorer may have been a function, which has no name to show.
+    found.metric = task.metric
     say()
     say_table(found.rows())
     say(f"\n{found.verdict}")

@@ -14,9 +14,10 @@ from hpo.estimators.saved import encode_labels
 from hpo.evaluation.dataset import Rows
 from hpo.reporting.metric import SHORT_NAMES, Metric
 from hpo.tables import Table, read_table
-from hpo.tables.cells import count, find_name, fold
+from hpo.tables.cells import count, find_name, words
 
 _YES = {"1", "yes", "y", "true", "t", "positive", "pos"}
+_NO = {"0", "no", "n", "not", "non", "none", "false", "negative", "neg"}
 _FOR_NUMBERS = ("r2", "neg_m", "neg_root", "explained", "d2_absolute")
 _OVER_CLASSES = {"roc_auc": "roc_auc_ovr"} | {
     name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")
@@ -107,13 +108,19 @@ def _ordered_labels(table: Table, positive: str | None) -> tuple[Any, ...]:
         return classes
     if positive is None:
         sizes = np.bincount(encode_labels(table.y, classes))
-        last = max((1, 0), key=lambda i: (fold(str(classes[i])) in _YES, -sizes[i]))
+        last = max((1, 0), key=lambda i: (_assent(str(classes[i])), -sizes[i]))
         last = 1 if isinstance(classes[0], int) else last
     elif found := find_name(positive, map(str, classes)):
         last = int(found == str(classes[1]))
     else:
         raise ValueError(f"--positive takes {classes[0]!r} or {classes[1]!r}, not {positive!r}.")
     return classes[1 - last], classes[last]
+
+
+def _assent(label: str) -> int:
+    """1 for "Yes", -1 for "not fire", and 0 for "cat"."""
+    first = words(label)[0]
+    return (first in _YES) - (first in _NO)
 
 
 def _metric(given: str | None, task: str) -> Metric:

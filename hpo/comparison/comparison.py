@@ -29,10 +29,11 @@ class Comparison:
         best: The best value of each repeat (rows) and strategy (columns).
         trials: A row for each trial of each run.
         study: Every configuration that was evaluated, once each.
+        metric: How values are labelled and signed when printed and plotted.
     """
 
     def __init__(self, runs: Sequence[Run], study: Study, metric: Metric) -> None:
-        self.study, self._metric = study, metric
+        self.study, self.metric = study, metric
         self._sign = 1.0 if study.direction == "minimize" else -1.0
         self.trials = pd.concat(map(self._trials_of, runs), ignore_index=True)
         names = list(dict.fromkeys(run.strategy for run in runs))
@@ -46,13 +47,13 @@ class Comparison:
 
     def rows(self) -> list[list[str]]:
         """The table as text to be read, with its header first."""
-        best = f"mean best {self._metric.label}"
+        best = f"mean best {self.metric.label}"
         rows = [["strategy", best, "behind by", "95% interval", "mean rank", "trials", "seconds"]]
         for place, row in enumerate(self.table.itertuples()):
             span = format_interval(row.behind_low, row.behind_high)
             gap = [format_value(row.behind, 2), span] if place else ["", ""]
             work = [f"{row.mean_rank:.1f}", f"{row.trials:.0f}", f"{row.seconds:.1f}"]
-            rows.append([row.Index, format_score(self._metric.shown(row.mean_best)), *gap, *work])
+            rows.append([row.Index, format_score(self.metric.shown(row.mean_best)), *gap, *work])
         return rows
 
     def _trials_of(self, run: Run) -> pd.DataFrame:
@@ -112,7 +113,7 @@ class Comparison:
         if against not in ("trials", "time"):
             raise ValueError(f"against must be 'trials' or 'time'; got {against!r}.")
         column, label = ("trial", "trials") if against == "trials" else ("seconds", "seconds")
-        ax = prepare(ax, "Best so far", label, self._metric.label)
+        ax = prepare(ax, "Best so far", label, self.metric.label)
         lines, settled = [], []
         for index, name in enumerate(self.best):
             x, (low, middle, high) = self._curve(name, column)
@@ -123,7 +124,7 @@ class Comparison:
         # The first trials are far off, and would flatten the differences that matter.
         if settled and (span := np.ptp(settled)):
             ax.set_ylim(min(settled) - 0.1 * span, max(settled) + 0.1 * span)
-        falls = self._metric.shown(self._sign) > 0
+        falls = self.metric.shown(self._sign) > 0
         labels = [as_text(name) for name in self.best]
         legend(ax, handles=lines, labels=labels, loc="upper right" if falls else "lower right")
         return ax
@@ -134,7 +135,7 @@ class Comparison:
         if best.empty:
             return np.empty(0), np.empty((3, 0))
         quartiles = best.quantile([0.25, 0.5, 0.75], axis=1).to_numpy()
-        return best.index.to_numpy(), self._metric.shown(quartiles)
+        return best.index.to_numpy(), self.metric.shown(quartiles)
 
 
 def _margins(gaps: pd.DataFrame) -> pd.Series:

@@ -13,6 +13,8 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score, log_loss, mean_absolute_error
 
 import hpo
+from hpo.cli.options import Tune
+from hpo.cli.task import read_task
 from hpo.estimators import splits
 from tests.cli.conftest import FORMULA, MARKUP, QUICK, TAGS, hpo_command, summary_of
 from tests.study import postgres
@@ -121,6 +123,23 @@ def test_a_mistake_gets_one_line_and_leaves_the_folder_free(tuned, tmp_path, opt
     assert not list(tmp_path.glob("[!.]*"))
 
 
+@pytest.mark.parametrize(
+    ("common", "rare", "given", "positive"),
+    [
+        ("fire", "not fire", None, "fire"),
+        ("Yes", "Never", None, "Yes"),
+        ("benign", "malignant", None, "malignant"),
+        ("benign", "malignant", "Benign", "benign"),
+        (2, 1, None, 2),
+    ],
+)
+def test_the_positive_class_is_the_one_people_would_mean(tmp_path, common, rare, given, positive):
+    rows = pd.DataFrame({"x": np.linspace(0, 1, 12), "y": [common, common, rare] * 4})
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    task = read_task(Tune(data=tmp_path / "rows.csv", target="y", positive=given))
+    assert list(task.y) == list(rows["y"] == positive)
+
+
 def test_dated_rows_hold_back_the_latest_and_weights_count(tmp_path):
     rng = np.random.default_rng(0)
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=150)[::-1]})
@@ -167,7 +186,7 @@ def test_all_families_on_groups_and_a_class_too_rare_to_validate(tmp_path):
     assert model.predict_proba(rows).sum(axis=1) == pytest.approx(1)
     assert model.score(rows, rows["grade"]) > 0.7
     few = ("--strategies", "grid,random", "--repeats", 1, "--model", "tree")
-    assert "one repeat cannot tell" in hpo_command("compare", data, *options, *few).out
+    assert "mean best log loss" in hpo_command("compare", data, *options, *few).out
 
 
 def test_a_second_folder_joins_a_shared_study_and_its_cluster(tuned, tmp_path):
