@@ -51,7 +51,8 @@ class BaseSession:
     ) -> Problem:
         checks.check_data(estimator, X, y, params)
         self._params = params
-        rows, self._split_params = self._route(scoring, *indexable(X, y), params)
+        X, y = indexable(X, y)
+        rows, self._split_params = self._route(scoring, X, y, params)
         classifies, seed = is_classifier(estimator), as_seed(self._search.random_state)
         self._splitter = splits.splitter_for(
             cv, rows.y, classifies, self._split_params.get("groups")

@@ -91,4 +91,4 @@ class CrossValidation(Evaluator):
 
 
 def _is_count(value: Any) -> bool:
-    return isinstance(value, int | np.integer) and value > 0
+    return isinstance(value, int | np.integer) and bool(value > 0)

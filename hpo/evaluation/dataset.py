@@ -52,7 +52,8 @@ class Dataset:
     @cached_property
     def cells(self) -> int:
         X = self.rows.X
-        return int(X.nnz if sparse.issparse(X) else np.prod(getattr(X, "shape", count_rows(X))))
+        shape = getattr(X, "shape", [count_rows(X) or 0])
+        return int(X.nnz if sparse.issparse(X) else np.prod(shape))
 
     def fold(self, index: int, fidelity: float = 1.0) -> tuple[Rows, Rows]:
         """Training and validation rows. A lower fidelity takes a fixed share of each side, so

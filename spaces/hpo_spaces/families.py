@@ -48,6 +48,9 @@ def _leaf_sizes(shape: Shape, most: int) -> Integer:
 
 
 def inverse_penalty(shape: Shape, units: Units, params: Params) -> BuiltIn:
+    # From scikit-learn 1.10, LogisticRegression has alpha = 1 / C, and warns if C is set.
+    if "alpha" in params and params.get("C", "deprecated") == "deprecated":
+        return ridge(shape, units, params)
     centre = 1 / units.variance
     return BuiltIn({"C": _around(centre, 1e4, 1e3)}, [{"C": centre}, {"C": centre / 30}])
 
@@ -83,7 +86,7 @@ def forest(shape: Shape, units: Units, params: Params) -> BuiltIn:
         # A share is rounded down to whole columns, so others would only repeat these.
         counts = range(1, shape.columns + 1)
         space["max_features"] = [_whole_columns(n / shape.columns, shape) for n in counts]
-    if params["bootstrap"]:
+    if params["bootstrap"] and shape.rows >= 50:
         space["max_samples"] = Float(0.3, 1.0)
     # Random splits are weaker, so each needs more columns to choose from.
     share = (1 if params["bootstrap"] else 1.5) * shape.columns**-0.5

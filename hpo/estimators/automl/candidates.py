@@ -79,8 +79,8 @@ class Candidates:
             return alone
         outcomes = np.array([self._outcomes(predictions) for predictions in known.values()])
         costs = np.array([cost(trial) for trial in known])
-        found = greedy_weights(outcomes, self._row_weights, self._loss, costs, allowance)
-        weights = {trial: float(w) for trial, w in zip(known, found, strict=True) if w > 0}
+        shares = greedy_weights(outcomes, self._row_weights, self._loss, costs, allowance)
+        weights = {trial: float(w) for trial, w in zip(known, shares, strict=True) if w > 0}
         if len(weights) < 2:
             return alone
         by_fold = zip(*(known[trial] for trial in weights), strict=True)

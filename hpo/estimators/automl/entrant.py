@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +21,8 @@ from hpo_strategies import History, State, Strategy, Trial
 # A fit that cannot be cut short is first timed on a quarter of the rows, or on a quarter of
 # that, and so on down to about this many rows, or fewer if the table is very wide.
 PROBE_STEP, PROBE_ROWS, LEAST_PROBE_ROWS, PROBE_CELLS = 4, 200, 40, 40_000
-# Much of the time to encode a table goes on each column, whatever its length.
-ENCODING_GROWTH = 0.8
+# To encode a column takes a fixed time besides, about that of this many rows.
+OVERHEAD_ROWS = 1500
 TIMES = ("fit_time", "prepare_time", "score_time")
 MOST_FAILURES = 3
 # A gain below this share of the score is no reason to go on.
@@ -105,7 +106,9 @@ class Entrant:
     def _fit_seconds(self, probe: Trial, fidelity: float) -> float:
         [fold], ratio = probe.details["folds"], fidelity / probe.fidelity
         learning = fold["fit_time"] - fold["prepare_time"] + fold["score_time"]
-        return learning * ratio**self.family.growth + fold["prepare_time"] * ratio**ENCODING_GROWTH
+        rows = len(self.plan.problem.data.splits[0][0])
+        longer = (fidelity * rows + OVERHEAD_ROWS) / (probe.fidelity * rows + OVERHEAD_ROWS)
+        return learning * ratio**self.family.growth + fold["prepare_time"] * longer
 
     def next_probe(self, seconds: float) -> float | None:
         """The share of the rows to time next, if that may show that a trial fits in `seconds`."""
@@ -156,5 +159,5 @@ class Entrant:
             return [replace(trial, state=State.FAILED, error=result.error)]
         # It is there to be timed, and has no score that could be compared with another.
         times = {name: getattr(result.value, name) for name in TIMES}
-        details = {"folds": [times | {"test": {}, "train": None}]}
+        details: dict[str, Any] = {"folds": [times | {"test": {}, "train": None}]}
         return [replace(trial, state=State.STOPPED, details=details)]
