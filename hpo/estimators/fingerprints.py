@@ -1,16 +1,12 @@
 """Short texts that change whenever a search's results would."""
 
-import hashlib
 from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-import pandas as pd
-from scipy import sparse
-
 from hpo.estimators.splits import is_unseeded, make_splits
-from hpo.evaluation.dataset import Dataset, Split, count_rows
-from hpo.study.identity import describe_function, digest, is_users_function
+from hpo.evaluation.dataset import Dataset, count_rows
+from hpo.study.hashing import digest, digest_data
+from hpo.study.identity import describe_function, is_users_function
 from hpo_spaces.plain import label_of
 
 # These change how a fit runs, but not what it learns.
@@ -18,50 +14,22 @@ IDLE_PARAMETERS = {"n_jobs", "thread_count", "verbose", "verbosity", "silent", "
 
 
 def describe_data(X: Any, y: Any, params: dict[str, Any]) -> str:
-    hasher = hashlib.sha256()
-    for name, value in sorted({**params, "X": X, "y": y}.items()):
-        if value is not None:
-            hasher.update(name.encode())
-            _feed(hasher, value)
-    return f"{count_rows(X)} rows (hash {hasher.hexdigest()[:12]})"
-
-
-def _feed(hasher: Any, value: Any) -> None:
-    if isinstance(value, pd.DataFrame):
-        hasher.update(repr(list(value.columns)).encode())
-        for _, column in value.items():
-            # Boosters split on a category of numbers otherwise than on the numbers.
-            hasher.update(b"category" if column.dtype == "category" else b"")
-            _feed(hasher, column)
-    elif sparse.issparse(value):
-        rows = value.tocsr()
-        for part in (rows.data, rows.indices, rows.indptr, np.array(rows.shape)):
-            _feed(hasher, part)
-    elif hasattr(value, "__array__") and not (array := np.asarray(value)).dtype.hasobject:
-        hasher.update(f"{array.dtype} {array.shape}".encode())
-        hasher.update(np.ascontiguousarray(array).view(np.uint8))
-    elif isinstance(value, pd.Series) and value.dtype != object:
-        _feed(hasher, pd.util.hash_pandas_object(value, index=False).to_numpy())
-    else:
-        hasher.update(label_of(value).encode())
+    given = {name: v for name, v in {**params, "X": X, "y": y}.items() if v is not None}
+    return f"{count_rows(X)} rows (hash {digest_data(given)})"
 
 
 def describe_folds(splitter: Any, data: Dataset, params: dict[str, Any]) -> str:
     """Folds drawn at random are described by how they are drawn: the study keeps its own."""
-    count, exact = len(data.splits), _hash_splits(data.splits)
+    count, exact = len(data.splits), digest_data(data.splits)
     varies = is_unseeded(splitter)
     if not varies and not type(splitter).__module__.startswith("sklearn."):
         # The user's own splitter may shuffle without saying so.
-        varies = exact != _hash_splits(make_splits(splitter, data.rows.X, data.rows.y, params, 1))
+        varies = exact != digest_data(make_splits(splitter, data.rows.X, data.rows.y, params, 1))
     if not varies:
         return f"{count} folds (hash {exact})"
     settings = {k: v for k, v in vars(splitter).items() if k != "random_state" and k[0] != "_"}
     kind = type(splitter).__name__
     return f"{count} folds of an unseeded {kind} (settings {digest(label_of(settings))})"
-
-
-def _hash_splits(splits: list[Split]) -> str:
-    return digest(label_of(splits))
 
 
 def describe_estimator(estimator: Any, ignored: Collection[str] = ()) -> str:

@@ -123,7 +123,8 @@ class SearchCV(HoldsHandles, Delegating):
                     self._refit(session)
         except KeyboardInterrupt as interrupt:
             # A fit that swallowed Ctrl-C has left a model that is only partly trained.
-            vars(self).pop("best_estimator_", None)
+            if hasattr(self, "best_estimator_"):
+                del self.best_estimator_
             attach(self.study_, interrupt)
             raise
         session.budget.warn_of_overrun()

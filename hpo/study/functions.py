@@ -34,7 +34,8 @@ def _search(objective: Objective, space: Any, direction: str, options: dict[str,
         known = ", ".join(sorted({*of_study, *of_run, "enqueue"}))
         raise TypeError(f"{direction}() has no option {min(unknown)!r}. It takes {known}.")
     # Stated at once, so that a study which refuses the objective keeps its space as well.
-    options["identity"] = {**(options.get("identity") or {}), **describe_objective(objective)}
+    source = describe_objective(objective, in_full=options.get("store") is not None)
+    options["identity"] = {**(options.get("identity") or {}), **source}
     study = Study(space, direction=direction, **{k: options[k] for k in options.keys() & of_study})
     for params in first:
         study.enqueue(params)

@@ -3,7 +3,6 @@
 import ast
 import dis
 import functools
-import hashlib
 import inspect
 import sysconfig
 import textwrap
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from hpo.study.hashing import digest, digest_data
 from hpo_spaces.plain import label_of
 
 # Ends the name of a part that may as well be a worker's number or a log as a part of the task.
@@ -46,18 +46,15 @@ def check_identity(name: str, stored: Mapping[str, str], given: Mapping[str, str
         )
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
-
-
-def describe_objective(objective: Callable[..., Any]) -> dict[str, str]:
-    """A part for its source, and one for each helper and value that it uses.
+def describe_objective(objective: Callable[..., Any], in_full: bool = True) -> dict[str, str]:
+    """A part for its source, and if `in_full`, one for each helper and value that it uses.
 
     Values appear only as hashes, since one may be a password.
     """
     if not callable(objective):
         raise TypeError(f"The objective must be a function of a dict; got {objective!r:.80}.")
-    return dict(_parts(objective, "objective", set()))
+    parts = _parts(objective, "objective", set())
+    return dict(parts if in_full else [next(parts)])
 
 
 def describe_function(function: Callable[..., Any]) -> str:
@@ -91,7 +88,7 @@ def _parts(target: Any, label: str, seen: set[int]) -> Iterator[tuple[str, str]]
             yield from _parts(value, part, seen)
         elif _is_data(value):
             is_certain = _is_table(value) or (is_bound and not isinstance(value, list | dict))
-            yield part + ("" if is_certain else DOUBTFUL), f"hash {digest(label_of(value))}"
+            yield part + ("" if is_certain else DOUBTFUL), f"hash {digest_data(value)}"
 
 
 def _used_values(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from hpo.study.identity import digest
+from hpo.study.hashing import digest
 from hpo.study.store import Store
 
 

@@ -80,7 +80,7 @@ class Study:
         starts = best_that_fit(warm_start, self.space) if warm_start else []
         self.name = "default" if name is None else name
         self.direction = direction
-        self._allow_changes = allow_changes
+        self._allow_changes, self._is_stored = allow_changes, store is not None
         if not isinstance(self.name, str):
             raise TypeError(f"name must be text; got {name!r}.")
         header = {"seed": as_seed(random_state), "directions": [direction], "identity": {}}
@@ -225,7 +225,7 @@ class Study:
             verbose: 0 is silent, 1 draws a bar if someone is watching, 2 prints every trial.
         """
         budget = Budget(n_trials, time_budget, trial_timeout, patience, target)
-        identity = describe_objective(objective)
+        identity = describe_objective(objective, in_full=self._is_stored)
         resources = Resources(count_workers(n_jobs), isolate or trial_timeout is not None)
         if executor is not None:
             resources = Resources.of_cluster(unwrap(executor))

@@ -76,5 +76,5 @@ class Tidier(SchedulerPlugin):
 
 
 def run(delivery: str, pickled_task: bytes) -> Result:
-    plugin = get_worker().plugins.get(delivery)
+    plugin: Any = get_worker().plugins.get(delivery)
     return Result(cancelled=True) if plugin is None else plugin.run(pickle.loads(pickled_task))

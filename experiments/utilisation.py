@@ -1,0 +1,67 @@
+"""How busy 64 Dask slots stay with trials that sleep, and what keeping them in order costs.
+
+python -m experiments.utilisation
+"""
+
+import random
+import time
+from functools import partial
+from typing import Any
+
+import numpy as np
+from distributed import Client, LocalCluster
+
+import hpo
+from experiments import records
+
+PATH = records.RESULTS / "utilisation.jsonl"
+SLOTS = 64
+SPACE = {f"x{index}": hpo.Float(0, 1) for index in range(5)}
+RUNS = [
+    {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "time_budget": 60},
+    {"strategy": "random", "seconds": 5, "spread": 0.2, "time_budget": 60},
+    {"strategy": "surrogate", "seconds": 0.01, "spread": 0.2, "time_budget": 10},
+    {"strategy": "random", "seconds": 0.01, "spread": 0.2, "time_budget": 10},
+    {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "n_trials": 500},
+    {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "n_trials": 500},
+]
+
+
+def measure(client: Client, seconds: float, spread: float, **options: Any) -> dict[str, Any]:
+    """Durations are log-normal with mean `seconds`. Busy time is the time in the objective."""
+
+    def duration(params: dict[str, float]) -> float:
+        return seconds * random.Random(params["x0"]).lognormvariate(-(spread**2) / 2, spread)
+
+    def objective(params: dict[str, float]) -> float:
+        time.sleep(duration(params))
+        return sum((x - 0.3) ** 2 for x in params.values())
+
+    start, cpu = time.time(), time.thread_time()
+    study = hpo.minimize(objective, SPACE, executor=client, random_state=0, verbose=0, **options)
+    end, cpu = time.time(), time.thread_time() - cpu
+    lengths = np.array([duration(trial.params) for trial in study.trials])
+    ends = np.array([trial.ended for trial in study.trials])
+    # After the last start the search only drains, whatever the policy.
+    last_start = max(trial.started for trial in study.trials)
+    until_then = (np.minimum(ends, last_start) - (ends - lengths)).clip(0).sum()
+    return {
+        "trials": len(lengths),
+        "finished_work": round(lengths.sum() / (SLOTS * (end - start)), 3),
+        "busy_until_last_start": round(until_then / (SLOTS * (last_start - start)), 3),
+        "trials_a_second": round(len(lengths) / (end - start), 1),
+        "coordinator_ms_a_trial": round(1000 * cpu / len(lengths), 1),
+    }
+
+
+if __name__ == "__main__":
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    with (
+        LocalCluster(n_workers=4, threads_per_worker=SLOTS // 4, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        # 64 processes start on this one machine, where a real cluster would spread them.
+        measure(client, 5, 0.01, strategy="random", n_trials=2 * SLOTS)
+        for run in RUNS:
+            records.once(PATH, run, partial(measure, client, **run))
+    print(records.frame(PATH).to_string())

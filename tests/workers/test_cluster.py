@@ -1,0 +1,117 @@
+"""A real Dask scheduler with worker processes, on loopback."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.base import clone
+from xgboost import XGBRegressor
+
+import hpo
+from tests.study.support import is_gone, notes, outline, wait_for
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def leftovers(client):
+    plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
+    return [name for names in plugins.values() for name in names if name.startswith("hpo")]
+
+
+def test_each_thread_is_a_slot_that_gets_the_data_once(client, tmp_path):
+    class Meeting:
+        """No call returns until two run at once."""
+
+        calls = 0
+
+        def __call__(self, params):
+            (tmp_path / str(os.getpid())).touch()
+            while len(list(tmp_path.iterdir())) < 2:
+                time.sleep(0.01)
+            self.calls += 1
+            return os.getpid() * 100 + self.calls
+
+    study = hpo.minimize(Meeting(), {"n": range(10)}, strategy="grid", executor=client)
+    values = {trial.value for trial in study.trials}
+    assert (len(values), len({value // 100 for value in values})) == (10, 2)
+    assert not leftovers(client)
+
+
+def test_a_raced_booster_search_equals_one_on_threads(client, regression):
+    space = {"max_depth": [1, 2, 3, 5], "learning_rate": [0.01, 0.1, 0.4]}
+    local = hpo.SearchCV(XGBRegressor(n_estimators=10), space, n_jobs=2, cv=3, random_state=0)
+    remote = clone(clone(local).set_params(executor=client)).fit(*regression)
+    assert outline(remote.study_) == outline(local.fit(*regression).study_)
+    assert "stopped" in [trial.state for trial in remote.study_.trials]
+    copied = pickle.loads(pickle.dumps(remote))
+    assert copied.executor == client.scheduler.address
+    np.testing.assert_equal(copied.predict(regression[0]), local.predict(regression[0]))
+
+
+def test_a_hang_or_a_crash_costs_one_trial_and_no_worker(client):
+    def objective(params):
+        {0: lambda: time.sleep(600), 1: lambda: os._exit(1), 2: lambda: None}[params["n"]]()
+        return 1
+
+    workers, address = client.nthreads(), client.scheduler.address
+    study = hpo.minimize(
+        objective, {"n": [0, 1, 2]}, strategy="grid", executor=address, trial_timeout=1.5
+    )
+    errors = [trial.error and trial.error.split(":")[0] for trial in study.trials]
+    assert errors == ["TimeoutError", "WorkerDied", None]
+    assert client.nthreads() == workers
+
+
+SEARCH = """
+import os, sys, time, hpo
+
+def hang(params):
+    print(os.getpid(), file=open(params["log"], "a"), flush=True)
+    time.sleep(600)
+
+hpo.minimize(hang, {"log": [sys.argv[2]]}, strategy="grid", executor=sys.argv[1])
+"""
+
+
+def test_a_killed_search_leaves_nothing_on_the_cluster(client, tmp_path):
+    command = [sys.executable, "-c", SEARCH, client.scheduler.address, tmp_path / "pid"]
+    with subprocess.Popen(command) as search:
+        try:
+            [pid] = wait_for(lambda: notes(tmp_path / "pid"))
+        finally:
+            search.kill()
+    wait_for(lambda: is_gone(pid) and not leftovers(client))
+
+
+def test_a_killed_worker_costs_no_result(client, tmp_path):
+    [worker] = client.run(os.getpid).values()
+
+    def objective(params):
+        if params["n"] == 3 and os.getppid() == worker:
+            (tmp_path / "pid").write_text(str(os.getpid()))
+            os.kill(worker, signal.SIGKILL)
+            time.sleep(600)
+        return params["n"]
+
+    study = hpo.minimize(objective, {"n": range(8)}, strategy="grid", executor=client)
+    assert [trial.value for trial in study.trials] == list(range(8))
+    assert is_gone(notes(tmp_path / "pid")[0])
+
+
+def test_what_is_no_executor_is_refused():
+    with pytest.raises(TypeError, match=r"Dask client.*n_jobs"):
+        hpo.minimize(abs, {"n": [1]}, executor=4)
