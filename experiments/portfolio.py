@@ -22,24 +22,31 @@ from hpo.boosting.libraries import adapter_for
 from hpo_spaces import portfolios
 from hpo_spaces.boosters import SPACES, Shape
 
-# A few small tables cannot show what large or wide ones need, so two general starts always
-# belong: one of middle depth and one deep. A parameter left out takes the middle of its range,
-# which for the share of columns at a split is about their square root.
+# A few small tables cannot show what large or wide ones need, so three general starts always
+# belong: one of middle depth, one for many columns that say much the same, and one deep. What is
+# left out takes the middle of its range, which at a split is about the root of the column count.
 SAMPLED = {"subsample": 0.75, "colsample_bytree": 1.0}
+MIDDLE = SAMPLED | {"max_depth": 6, "min_child_weight": 0.3, "gamma": 0.03}
 GENERAL: dict[str, list[dict[str, Any]]] = {
     "xgboost": [
-        SAMPLED | {"max_depth": 6, "min_child_weight": 0.3, "gamma": 0.03},
+        MIDDLE | {"max_depth": 5, "colsample_bynode": 0.6},
+        MIDDLE,
         SAMPLED | {"max_depth": 9, "colsample_bynode": 0.6, "reg_lambda": 4.0, "max_bin": 512},
     ],
     "lightgbm": [
+        SAMPLED | {"num_leaves": 20, "feature_fraction_bynode": 0.6},
         SAMPLED | {"num_leaves": 20},
         SAMPLED | {"num_leaves": 80, "min_child_samples": 3, "extra_trees": True},
     ],
-    "catboost": [{"depth": 6}, {"depth": 8, "rsm": 1.0, "border_count": 254}],
-    "gradient_boosting": [{"max_depth": 5}, {"max_depth": 8, "max_features": 0.6}],
-    "hist_gradient_boosting": [{}, {"max_leaf_nodes": 64, "max_features": 0.6, "max_bins": 255}],
+    "catboost": [{"rsm": 0.6}, {}, {"depth": 8, "rsm": 1.0, "border_count": 255}],
+    "gradient_boosting": [{"max_features": 0.6}, {}, {"max_depth": 8, "max_features": 0.6}],
+    "hist_gradient_boosting": [
+        {"max_features": 0.6},
+        {},
+        {"max_leaf_nodes": 64, "max_features": 0.6, "max_bins": 255},
+    ],
 }
-LEAST_GAIN = 0.0007
+LEAST_GAIN = 0.0015
 # Twice the time must buy this much of the loss.
 TIME_CHARGE = 0.002
 
@@ -95,7 +102,8 @@ def choose(regret: np.ndarray, required: list[int]) -> list[int]:
         if badness(members) - badness([*members, best]) < LEAST_GAIN:
             break
         members.append(best)
-    ordered: list[int] = []
+    # The first start may be the only one that there is time for.
+    ordered = required[:1]
     while rest := [index for index in members if index not in ordered]:
         ordered.append(min(rest, key=lambda index: badness([*ordered, index])))
         print(f"{len(ordered)} starts: {badness(ordered):.2%} above the best candidate")
@@ -117,7 +125,7 @@ def build(library: str, tables: list[Table], trials: int, out: Path) -> list[dic
         runs = each_table(step, partial(measure, candidates=starts))
         regrets.append(np.log(list(runs["losses"])) + TIME_CHARGE * np.log2(list(runs["seconds"])))
     regret = np.hstack(regrets)
-    chosen = choose(regret - regret.min(axis=1, keepdims=True), required=[0, 1])
+    chosen = choose(regret - regret.min(axis=1, keepdims=True), required=[0, 1, 2])
     return [[*GENERAL[library], *candidates][index] for index in chosen]
 
 

@@ -11,6 +11,8 @@ from hpo_strategies import Trial
 OVERSHOOT = 1.3
 # More rows cost more in each round, and also support more rounds.
 ROWS_EXPONENT = 1.2
+# At the pilot's rate, most of the gain has come by this round.
+ENOUGH_ROUNDS = 120
 
 
 def proposed(trial: Trial) -> dict[str, Any]:
@@ -20,23 +22,27 @@ def proposed(trial: Trial) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Cost:
-    """One fold of a trial: seconds to prepare the rows, and to boost up to the chosen round."""
+    """One fold of a configuration: seconds to prepare the rows, and to boost to its best round.
+
+    If the trial ended while its score was still rising, that round is an extrapolation.
+    """
 
     preparing: float
     boosting: float
     rounds: int
     fidelity: float
-    #: Whether the score was still rising at the last round.
     was_cut: bool
 
     @classmethod
     def of(cls, trial: Trial) -> "Cost":
         folds = trial.details["folds"]
-        preparing = float(np.mean([fold.get("prepare_time", 0.0) for fold in folds]))
-        boosting = float(np.mean([fold["fit_time"] for fold in folds])) - preparing
-        steps = trial.steps or [(1, 0.0)]
-        rounds = int(max(steps, key=lambda step: step[1])[0])
-        return cls(preparing, max(boosting, 1e-6), rounds, trial.fidelity, rounds == steps[-1][0])
+        preparing = float(np.mean([fold["prepare_time"] for fold in folds]))
+        boosting = max(float(np.mean([fold["fit_time"] for fold in folds])) - preparing, 1e-6)
+        rounds, scores = np.transpose(trial.steps or [(ENOUGH_ROUNDS, 0.0)])
+        best = int(np.argmax(scores))
+        further = _further(rounds, scores) if best == len(scores) - 1 else 1.0
+        needed = int(rounds[best] * further)
+        return cls(preparing, boosting * further, needed, trial.fidelity, further > 1.3)
 
     def on_all_rows(self, slowdown: float) -> float:
         """Seconds for a fold at a learning rate that is `slowdown` times lower."""
@@ -50,3 +56,12 @@ class Cost:
     def with_default_trees(self, rounds: int) -> float:
         """Those are deep and see every column, so a round takes about twice as long."""
         return self.preparing + 2 * self.boosting * rounds / self.rounds
+
+
+def _further(rounds: np.ndarray, scores: np.ndarray) -> float:
+    """How many times longer a curve needs, judged by the share of its rise in its second half."""
+    most = max(ENOUGH_ROUNDS / rounds[-1], 2)
+    if len(scores) < 3 or not scores[-1] > scores[0]:
+        return float(most)
+    late = (scores[-1] - np.interp(rounds[-1] / 2, rounds, scores)) / (scores[-1] - scores[0])
+    return float(np.clip(1 + 25 * late, 1, most))

@@ -18,14 +18,15 @@ from scipy.stats import rankdata
 from hpo.boosting.rounds import default_patience
 from hpo.evaluation.boosting_costs import Cost, proposed
 from hpo.evaluation.fast_path import Recipe
-from hpo.evaluation.plan import Pace, Plan
+from hpo.evaluation.outcome import fold_seconds
+from hpo.evaluation.plan import SAFETY, Pace, Plan
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.procedures import RoundSearch
 from hpo.evaluation.racing import Race
 from hpo.study.evaluator import Request
 from hpo_strategies import History, State, Trial, predict_losses
 
-PILOT_RATE, HIGHEST_RATE, LOWEST_EXPLORING_RATE, LOWEST_RATE = 0.2, 0.5, 0.05, 0.01
+PILOT_RATE, HIGHEST_RATE, LOWEST_EXPLORING_RATE, LOWEST_RATE = 0.2, 0.35, 0.05, 0.01
 # A rate counts as lower than another only below this share of it.
 CLEARLY_LOWER = 0.7
 # With no time budget, trials explore at the first rate, and every tenth confirms at the second.
@@ -40,7 +41,10 @@ LEADERS = 10
 # Exploring gets fewer rows if fewer unraced trials than the first number would fit, and a lower
 # rate if more than the second would.
 FEW_TRIALS, MANY_TRIALS = 8, 25
-LARGE_TABLE, LEAST_ROWS = 10_000, 4_000
+# What is best on a smaller sample than these says little about the whole table.
+LARGE_TABLE, LEAST_ROWS, LEAST_SHARE = 10_000, 4_000, 0.1
+# A sample saves less time than its share, since each node of a tree has a fixed cost.
+SAMPLE_EXPONENT = 0.7
 # The best of hundreds of trials owes its lead to luck, and would outscore confirmed models that
 # do better on new rows. So when there are that many they leave some rows out, and cannot win.
 SCOUTING = 0.9
@@ -72,15 +76,18 @@ class BoostingPlan(Plan):
         self._rows = len(problem.data.splits[0][0])
         self._may_sample = pace.timed and self._rows >= LARGE_TABLE
         self._pilot: Trial | None = None
+        self._preparing = 0.0
         self._explored: list[Trial] = []
         self._level = self._at(PILOT_RATE if pace.timed else COUNTED_RATE)
         self._is_level_set = not pace.timed
+        self._can_explore = True
 
     def observe(self, trial: Trial) -> None:
         super().observe(trial)
         if trial.state != State.COMPLETE or not proposed(trial) or "folds" not in trial.details:
             return
-        self._pilot = self._pilot or trial
+        if self._pilot is None:
+            self._pilot, self._preparing = trial, Cost.of(trial).preparing
         if trial.vector is not None:
             self._explored.append(trial)
 
@@ -100,9 +107,10 @@ class BoostingPlan(Plan):
         start = next((s for s in starts if history.space.encode(s) not in history), None)
         # No other trials gain as much for their time as the portfolio's.
         is_opening = start is not None and self.pace.budget.seconds_left() >= self._share(0.5)
-        if not is_opening and (confirmation := self._confirmation(history, trials)):
+        is_late = self._is_late()
+        if (is_late or not is_opening) and (confirmation := self._confirmation(history, trials)):
             return confirmation
-        return None if self._is_too_late() else replace(self._level, params=start)
+        return None if is_late else replace(self._level, params=start)
 
     def tier(self, trial: Trial) -> Hashable:
         return trial.fidelity, self._rate(trial.settings), bool(proposed(trial))
@@ -129,6 +137,15 @@ class BoostingPlan(Plan):
             )
         usual = self.pace.seconds_a_fold(self._share(TRIAL_SHARE))
         return replace(search, seconds=usual if self._pilot is None else min(usual, allowance))
+
+    def refit_seconds(self) -> float:
+        # A trial may have found its folds prepared, but the refit never does.
+        return super().refit_seconds() + SAFETY * self.pace.refit * self._preparing
+
+    def fold_allowance(self) -> float:
+        return super().fold_allowance() - self.pace.seconds_a_fold(
+            self.pace.refit * self._preparing
+        )
 
     def _at(self, rate: float, fidelity: float = 1.0) -> Request:
         name = self._opening.rate_name
@@ -161,12 +178,12 @@ class BoostingPlan(Plan):
         if len(earlier) > CONFIRM_EVERY:
             # A resumed study goes on as it was, so that its trials still compare.
             return self._at(self._rate(earlier[-1].settings), earlier[-1].fidelity)
-        cost = Cost.of(pilot)
-        # A pilot that ran out of time shows only the cost of a round.
-        seconds = cost.on_all_rows(max(100 / cost.rounds, 1.5) if cost.was_cut else 1)
+        seconds = Cost.of(pilot).on_all_rows(1)
         affordable = self._share(EXPLORING_SHARE) * self.pace.workers / self.pace.folds / seconds
         if affordable < FEW_TRIALS and self._may_sample:
-            share = max(affordable / FEW_TRIALS, LEAST_ROWS / self._rows)
+            wanted = (affordable / FEW_TRIALS) ** (1 / SAMPLE_EXPONENT)
+            share = max(wanted, LEAST_ROWS / self._rows, LEAST_SHARE)
+            self._can_explore = affordable / share**SAMPLE_EXPONENT >= FEW_TRIALS / 2
             return self._at(PILOT_RATE, round(share, 4) if share < 0.6 else 1.0)
         rate = max(PILOT_RATE * (MANY_TRIALS / affordable) ** 0.7, LOWEST_EXPLORING_RATE)
         if rate > CLEARLY_LOWER * PILOT_RATE:
@@ -190,10 +207,11 @@ class BoostingPlan(Plan):
         ranks = rankdata(predict_losses(history.space, history, vectors)) + np.arange(len(leaders))
         return [leaders[index] for index in np.argsort(ranks, kind="stable")]
 
-    def _is_too_late(self) -> bool:
-        """Whether a new trial would be cut short, or could not be confirmed on all rows."""
-        leaders = self._leaders()
-        return bool(leaders) and Cost.of(leaders[0]).on_all_rows(0.3) > self.fold_allowance()
+    def _is_late(self) -> bool:
+        """Whether exploring would take time that one good trial on all rows needs."""
+        leaders = self._leaders() if self.pace.timed else []
+        is_short = bool(leaders) and Cost.of(leaders[0]).on_all_rows(0.5) > self.fold_allowance()
+        return is_short or not self._can_explore
 
     def _confirmation(self, history: History, trials: list[Trial]) -> Request | None:
         leaders = self._leaders()
@@ -211,9 +229,12 @@ class BoostingPlan(Plan):
             return None
         for leader in self._denoised(leaders, history)[: 1 if is_interim else None]:
             share = self.pace.seconds_a_fold(self._share(TRIAL_SHARE)) if is_interim else math.inf
-            slowdown = Cost.of(leader).slowdown_within(min(self.fold_allowance(), share))
+            # A run of the same configuration on all rows tells its cost best.
+            alike = [t for t in earlier if t.can_win and proposed(t) == proposed(leader)]
+            known = alike[-1] if alike else leader
+            slowdown = Cost.of(known).slowdown_within(min(self.fold_allowance(), share))
             lowest = INTERIM_RATE if is_interim else LOWEST_RATE
-            rate = min(max(self._rate(leader.settings) / slowdown, lowest), HIGHEST_RATE)
+            rate = min(max(self._rate(known.settings) / slowdown, lowest), HIGHEST_RATE)
             request = replace(self._at(rate), params=proposed(leader), comparable=False)
             if not any(self._covers(trial, request) for trial in [leader, *earlier]):
                 return request
@@ -225,12 +246,13 @@ class BoostingPlan(Plan):
             each = Cost.of(leader).on_all_rows(slowdown) / self.pace.seconds_a_fold(1)
             return min(count * each, self._share(share))
 
-        return self.pace.budget.seconds_left() <= max(reserved(*wish) for wish in CONFIRMATIONS)
+        left = self.pace.budget.seconds_left()
+        return self._is_late() or left <= max(reserved(*wish) for wish in CONFIRMATIONS)
 
     def _covers(self, trial: Trial, request: Request) -> bool:
         """Whether the request would add nothing to that trial."""
         if trial.fidelity < 1 or proposed(trial) != request.params:
             return False
-        if trial is self._pilot and (cost := Cost.of(trial)).was_cut:
-            return cost.on_all_rows(1.5) > self.fold_allowance()
+        if trial.state == State.COMPLETE and Cost.of(trial).was_cut:
+            return self.fold_allowance() < 1.5 * fold_seconds(trial)
         return self._rate(request.settings) >= CLEARLY_LOWER * self._rate(trial.settings)

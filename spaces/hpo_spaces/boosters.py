@@ -108,6 +108,8 @@ def _bins(name: str, shape: Shape, most: int) -> dict[str, Any]:
         return {}
     # On a small table more than 255 gain nothing, and make deep trees slow.
     most = most if shape.rows >= 6000 else min(most, 255)
+    # A round costs about columns times bins, and each column of a wide table matters less.
+    most = most if shape.columns <= 100 else 96
     # Few values, since each needs its own prepared copy of the folds.
     counts = [count for count in (FEWEST_BINS, 96, 255) if count < min(shape.distinct, most)]
     return {name: [*counts, min(shape.distinct, most)]}
