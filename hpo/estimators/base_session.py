@@ -17,7 +17,7 @@ from hpo.evaluation.scoring import Scoring
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
 from hpo.study.handles import unwrap
-from hpo.study.identity import digest
+from hpo.study.hashing import digest
 from hpo.study.study import Study, as_seed
 from hpo.workers import Resources, count_workers
 from hpo_spaces import Space

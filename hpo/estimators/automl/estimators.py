@@ -26,7 +26,7 @@ from hpo.evaluation.dataset import Rows
 from hpo.evaluation.scoring import SINGLE
 from hpo.study.handles import HoldsHandles
 from hpo.study.store import Location
-from hpo.study.study import Callback
+from hpo.study.study import Callback, attach
 from hpo_strategies import Strategy, Trial
 
 
@@ -107,12 +107,14 @@ class _AutoML(HoldsHandles, BaseEstimator):
             self.study_, self.splits_ = session.study, session.problem.data.splits
             try:
                 session.run()
-            except KeyboardInterrupt:
+                self._refit(session)
+            except KeyboardInterrupt as interrupt:
+                if not hasattr(interrupt, "study"):
+                    attach(self.study_, interrupt)
                 # The standings so far stay within reach, though without a model.
                 if any(trial.can_win for trial in session.trials()):
                     self._summarise(session, {})
                 raise
-            self._refit(session)
         session.budget.warn_of_overrun()
         return self
 

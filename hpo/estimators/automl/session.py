@@ -21,6 +21,7 @@ from hpo.estimators.automl.joint_space import FAMILY, JointSpace, unqualified
 from hpo.estimators.automl.judging import AutoScoring, Fold
 from hpo.estimators.base_session import BaseSession
 from hpo.study.budget import Budget
+from hpo.workers import interrupt_insists
 from hpo_strategies import Grid, Trial
 
 # The refits may run this far past the time budget, as a share of it, before members are dropped.
@@ -96,7 +97,8 @@ class AutoSession(BaseSession):
     def _fit(self, trial: Trial) -> Any:
         family = trial.params[FAMILY]
         problem = self.contest.context[family]
-        return problem.fit(unqualified(family, trial.params), problem.data.rows)
+        with interrupt_insists():
+            return problem.fit(unqualified(family, trial.params), problem.data.rows)
 
     def _enter(self, families: list[Family]) -> list[Entry]:
         entries = []
@@ -114,11 +116,12 @@ class AutoSession(BaseSession):
 
     def _describe(self) -> dict[str, str]:
         """A part for each family, so that one can be added or left out on resuming."""
+        metric = fingerprints.describe_metric(self.scoring.spec, None)
         parts = {
             f"family {entry.family.name}": fingerprints.describe_estimator(entry.model)
             for entry in self.entries
         }
-        return parts | {"metric": fingerprints.describe_metric(self.scoring.spec, None)}
+        return parts | {"estimator": "AutoML", "metric": metric}
 
     def _contest(self) -> Contest:
         problem, pace = self.problem, self._pace(self._search._refits)
