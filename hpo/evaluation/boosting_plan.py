@@ -143,9 +143,8 @@ class BoostingPlan(Plan):
         return super().refit_seconds() + SAFETY * self.pace.refit * self._preparing
 
     def fold_allowance(self) -> float:
-        return super().fold_allowance() - self.pace.seconds_a_fold(
-            self.pace.refit * self._preparing
-        )
+        preparing_refit = self.pace.refit * self._preparing
+        return super().fold_allowance() - self.pace.seconds_a_fold(preparing_refit)
 
     def _at(self, rate: float, fidelity: float = 1.0) -> Request:
         name = self._opening.rate_name
@@ -222,23 +221,25 @@ class BoostingPlan(Plan):
         if not leaders or not (is_interim or self._is_time_to_confirm(leaders[0])):
             return None
         earlier = [trial for trial in trials if trial.vector is None and proposed(trial)]
-        if (
-            sum(not trial.state.finished for trial in earlier)
-            > self.pace.workers // self.pace.folds
-        ):
+        running = sum(not trial.state.finished for trial in earlier)
+        if running > self.pace.workers // self.pace.folds:
             return None
         for leader in self._denoised(leaders, history)[: 1 if is_interim else None]:
-            share = self.pace.seconds_a_fold(self._share(TRIAL_SHARE)) if is_interim else math.inf
+            alike = [trial for trial in earlier if proposed(trial) == proposed(leader)]
             # A run of the same configuration on all rows tells its cost best.
-            alike = [t for t in earlier if t.can_win and proposed(t) == proposed(leader)]
-            known = alike[-1] if alike else leader
-            slowdown = Cost.of(known).slowdown_within(min(self.fold_allowance(), share))
-            lowest = INTERIM_RATE if is_interim else LOWEST_RATE
-            rate = min(max(self._rate(known.settings) / slowdown, lowest), HIGHEST_RATE)
-            request = replace(self._at(rate), params=proposed(leader), comparable=False)
-            if not any(self._covers(trial, request) for trial in [leader, *earlier]):
-                return request
+            known = next((trial for trial in reversed(alike) if trial.can_win), leader)
+            request = self._at(self._affordable_rate(known, is_interim))
+            if not any(self._covers(trial, request) for trial in [leader, *alike]):
+                return replace(request, params=proposed(leader), comparable=False)
         return None
+
+    def _affordable_rate(self, known: Trial, is_interim: bool) -> float:
+        seconds, lowest = self.fold_allowance(), LOWEST_RATE
+        if is_interim:
+            seconds = min(seconds, self.pace.seconds_a_fold(self._share(TRIAL_SHARE)))
+            lowest = INTERIM_RATE
+        rate = self._rate(known.settings) / Cost.of(known).slowdown_within(seconds)
+        return min(max(rate, lowest), HIGHEST_RATE)
 
     def _is_time_to_confirm(self, leader: Trial) -> bool:
         def reserved(count: int, rate: float, share: float) -> float:
@@ -250,9 +251,10 @@ class BoostingPlan(Plan):
         return self._is_late() or left <= max(reserved(*wish) for wish in CONFIRMATIONS)
 
     def _covers(self, trial: Trial, request: Request) -> bool:
-        """Whether the request would add nothing to that trial."""
-        if trial.fidelity < 1 or proposed(trial) != request.params:
+        """Whether the request would add nothing to this trial of the same configuration."""
+        if trial.fidelity < 1:
             return False
-        if trial.state == State.COMPLETE and Cost.of(trial).was_cut:
+        is_first_try = trial is self._pilot or trial.vector is not None
+        if is_first_try and Cost.of(trial).was_cut:
             return self.fold_allowance() < 1.5 * fold_seconds(trial)
         return self._rate(request.settings) >= CLEARLY_LOWER * self._rate(trial.settings)
