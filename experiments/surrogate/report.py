@@ -52,7 +52,10 @@ def means(problems: dict[str, np.ndarray], seed: int = 0) -> np.ndarray:
     total = np.zeros((1 + RESAMPLES, TRIALS))
     for rows in problems.values():
         draws = rng.integers(len(rows), size=(RESAMPLES, len(rows)))
-        total += np.vstack([rows.mean(axis=0), rows[draws].mean(axis=1)])
+        # Resampling n seeds understates their variance by (n - 1) / n.
+        widening = np.sqrt(len(rows) / max(len(rows) - 1, 1))
+        total += rows.mean(axis=0)
+        total[1:] += widening * (rows[draws].mean(axis=1) - rows.mean(axis=0))
     return total / len(problems)
 
 
@@ -107,14 +110,12 @@ def show_ablations(runs: Runs) -> None:
     def late(problems: dict[str, np.ndarray]) -> np.ndarray:
         return means(problems)[:, ABLATION_TRIALS // 2 : ABLATION_TRIALS].mean(axis=1)
 
+    def cell(curves: Curves, name: str) -> str:
+        ratios = np.exp(late(curves[name]) - late(curves["surrogate"]))
+        return f"{with_interval(ratios, '.2f')}, {min(map(len, curves[name].values()))} seeds"
+
     suites = [curves_of([r for r in runs if r["problem"] in s.NAMES]) for s in SUITES.values()]
-    rows = [
-        [
-            name,
-            *(with_interval(np.exp(late(c[name]) - late(c["surrogate"])), ".2f") for c in suites),
-        ]
-        for name in (*ABLATIONS, "random")
-    ]
+    rows = [[name, *(cell(curves, name) for curves in suites)] for name in (*ABLATIONS, "random")]
     show(["Regret relative to the whole", *SUITES], rows)
 
 
