@@ -3,11 +3,13 @@
 python -m experiments.utilisation
 """
 
+import os
 import random
 import time
 from functools import partial
 from typing import Any
 
+import dask
 import numpy as np
 from distributed import Client, LocalCluster
 
@@ -19,12 +21,25 @@ SLOTS = 64
 SPACE = {f"x{index}": hpo.Float(0, 1) for index in range(5)}
 RUNS = [
     {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "time_budget": 60},
-    {"strategy": "random", "seconds": 5, "spread": 0.2, "time_budget": 60},
-    {"strategy": "surrogate", "seconds": 0.01, "spread": 0.2, "time_budget": 10},
-    {"strategy": "random", "seconds": 0.01, "spread": 0.2, "time_budget": 10},
-    {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "n_trials": 500},
-    {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "n_trials": 500},
+    {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "n_trials": 400},
+    {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "n_trials": 400},
+    {"strategy": "surrogate", "seconds": 0.01, "spread": 0.2, "n_trials": 1000},
+    {"strategy": "random", "seconds": 0.01, "spread": 0.2, "n_trials": 1000},
 ]
+
+
+def warm_up(client: Client) -> None:
+    """All the slots' processes start on this one machine, where a cluster would spread them."""
+
+    def process_id(params: dict[str, float]) -> int:
+        time.sleep(3)
+        return os.getpid()
+
+    for _ in range(5):
+        options = {"strategy": "random", "n_trials": SLOTS, "executor": client, "verbose": 0}
+        trials = hpo.minimize(process_id, SPACE, **options).trials
+        if len({trial.value for trial in trials}) == SLOTS:
+            return
 
 
 def measure(client: Client, seconds: float, spread: float, **options: Any) -> dict[str, Any]:
@@ -37,6 +52,7 @@ def measure(client: Client, seconds: float, spread: float, **options: Any) -> di
         time.sleep(duration(params))
         return sum((x - 0.3) ** 2 for x in params.values())
 
+    warm_up(client)
     start, cpu = time.time(), time.thread_time()
     study = hpo.minimize(objective, SPACE, executor=client, random_state=0, verbose=0, **options)
     end, cpu = time.time(), time.thread_time() - cpu
@@ -46,6 +62,7 @@ def measure(client: Client, seconds: float, spread: float, **options: Any) -> di
     last_start = max(trial.started for trial in study.trials)
     until_then = (np.minimum(ends, last_start) - (ends - lengths)).clip(0).sum()
     return {
+        "load": round(os.getloadavg()[0], 1),
         "trials": len(lengths),
         "finished_work": round(lengths.sum() / (SLOTS * (end - start)), 3),
         "busy_until_last_start": round(until_then / (SLOTS * (last_start - start)), 3),
@@ -55,13 +72,13 @@ def measure(client: Client, seconds: float, spread: float, **options: Any) -> di
 
 
 if __name__ == "__main__":
+    # Dask's profiler samples every busy thread, and here they all share the coordinator's core.
+    dask.config.set({"distributed.worker.profile.enabled": False})
     options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
     with (
         LocalCluster(n_workers=4, threads_per_worker=SLOTS // 4, **options) as cluster,
         Client(cluster) as client,
     ):
-        # 64 processes start on this one machine, where a real cluster would spread them.
-        measure(client, 5, 0.01, strategy="random", n_trials=2 * SLOTS)
         for run in RUNS:
             records.once(PATH, run, partial(measure, client, **run))
     print(records.frame(PATH).to_string())

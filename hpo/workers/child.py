@@ -1,5 +1,6 @@
 """What runs inside a worker process."""
 
+import gc
 import os
 import pickle
 import signal
@@ -25,6 +26,8 @@ def start(lifeline: Connection) -> None:
     global _guard
     # loky would replace a worker that grows by 300 MB, and the data would go with it.
     process_executor._USE_PSUTIL = False
+    # It then collects garbage after tasks, which need not walk through the imports each time.
+    gc.freeze()
     # When memory runs out, Linux should end a worker and not the search.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

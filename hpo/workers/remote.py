@@ -14,7 +14,7 @@ from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 from hpo.workers.processes import ProcessPool, WorkerDied
 from hpo.workers.tasks import Result, Task
 
-LOOK_SECONDS = 0.2
+LOOK_SECONDS = 1.0
 
 
 class Delivery(WorkerPlugin):
