@@ -9,7 +9,7 @@ from hpo.cli.task import Task
 from hpo.estimators.fingerprints import describe_data
 from hpo.study.functions import load_study
 from hpo.study.handles import without_password
-from hpo.study.identity import digest
+from hpo.study.hashing import digest
 from hpo.study.store import StoreError
 from hpo.study.study import as_seed
 

@@ -120,7 +120,7 @@ class Comparison:
             colour = COLOURS[index % len(COLOURS)]
             lines += ax.step(x, middle, where="post", color=colour)
             ax.fill_between(x, low, high, step="post", color=colour, alpha=0.12, linewidth=0)
-            settled += [*middle[len(x) // 8 :], *low[-1:], *high[-1:]]
+            settled += [*middle[len(x) // 3 :], *low[-1:], *high[-1:]]
         # The first trials are far off, and would flatten the differences that matter.
         if settled and (span := np.ptp(settled)):
             ax.set_ylim(min(settled) - 0.1 * span, max(settled) + 0.1 * span)
