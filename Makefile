@@ -5,7 +5,9 @@ BIN = $(VENV)/bin
 .PHONY: demo test lint
 
 demo: $(VENV)/.installed
-	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/write_table.py demo-run/tumours.csv
+	$(BIN)/hpo tune demo-run/tumours.csv --target diagnosis --time-budget 20 --seed 0 --out demo-run
+	$(BIN)/hpo predict demo-run demo-run/tumours.csv --out demo-run/predictions.csv
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -q -n auto --dist loadfile
