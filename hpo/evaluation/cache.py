@@ -1,9 +1,25 @@
-"""Work on a fold that later trials can reuse."""
+"""What the threads of a search share: work on a fold that later trials can reuse."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+
+class LocalLock:
+    """A lock that can be sent to a worker process, which gets its own."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalLock, ()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
 
 
 class Shelf:

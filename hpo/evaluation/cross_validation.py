@@ -1,6 +1,5 @@
 """Cross-validation as the search loop sees it."""
 
-import json
 from collections import deque
 from collections.abc import Hashable
 from typing import Any
@@ -8,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from hpo.boosting.libraries import adapter_for, final_step
-from hpo.evaluation.fast_path import Recipe, recipe_for
+from hpo.evaluation.fast_path import Recipe, params_key, recipe_for
 from hpo.evaluation.outcome import fold_seconds, with_settings
 from hpo.evaluation.plan import Plan
 from hpo.evaluation.procedures import chosen_rounds, plain_fits, shared_fits
 from hpo.study.evaluator import Evaluation, Evaluator, Request
-from hpo_spaces import to_plain
 from hpo_strategies import History, Trial
 
 
@@ -56,7 +54,7 @@ class CrossValidation(Evaluator):
         if self._plan.round_search(trial, recipe) or not _is_count(count):
             return trial.number
         others = {name: value for name, value in trial.params.items() if name != self._rounds_name}
-        return json.dumps(to_plain(others))
+        return params_key(others)
 
     def evaluate(self, trials: list[Trial]) -> Evaluation:
         problem, race = self._problem, self._plan.race_for(trials[0])

@@ -1,6 +1,5 @@
 """The user's data and its folds."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,13 +7,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
+
+from hpo.evaluation.cache import LocalLock
 
 Split = tuple[np.ndarray, np.ndarray]
 # Fewer validation rows than this would add more noise than they save time.
 LEAST_VALIDATION_ROWS = 4000
-_global_random = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,18 @@ class Dataset:
     splits: list[Split]
     classifies: bool
     pairwise: bool = False
+    #: For NumPy's global generator. One lock for all searches would hang a search in a search.
+    random_lock: LocalLock = field(default_factory=LocalLock)
 
     @cached_property
     def classes(self) -> np.ndarray:
         return np.unique(self.rows.y)
+
+    @cached_property
+    def training_classes(self) -> list[np.ndarray]:
+        """For each fold. A rare class may be absent."""
+        labels = np.ravel(self.rows.y)
+        return [np.sort(pd.unique(labels[train])) for train, _ in self.splits]
 
     @cached_property
     def cells(self) -> int:
@@ -86,10 +95,9 @@ def count_rows(value: Any) -> int | None:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Make code with random_state=None repeatable, without changing any of its parameters."""
-    with _global_random:
-        state = np.random.get_state()
-        np.random.seed(seed)
-        try:
-            yield
-        finally:
-            np.random.set_state(state)
+    state = np.random.get_state()
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(state)

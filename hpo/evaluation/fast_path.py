@@ -1,6 +1,5 @@
 """Boost once on a prepared fold, and score at many round counts."""
 
-import json
 import math
 import time
 from collections.abc import Hashable, Sequence
@@ -18,12 +17,12 @@ from hpo.boosting.encoding import Encoding
 from hpo.boosting.libraries import adapter_for, final_step, own_fit_params
 from hpo.boosting.rounds import EarlyStopping
 from hpo.boosting.stages import Run, Stage, Training
-from hpo.evaluation.dataset import Rows, seeded
+from hpo.evaluation.dataset import Rows
 from hpo.evaluation.metrics import Metric
 from hpo.evaluation.problem import FoldScore, Problem
 from hpo.evaluation.scoring import Scoring
 from hpo.evaluation.stage_scoring import StageScorer
-from hpo_spaces import to_plain
+from hpo_spaces.plain import key_of
 
 Curve = dict[int, FoldScore]
 
@@ -87,8 +86,12 @@ def recipe_for(problem: Problem, params: dict[str, Any]) -> Recipe | None:
         return None
     steps = model[:-1] if prefix and len(model) > 1 else None
     earlier = {name: value for name, value in params.items() if not name.startswith(prefix)}
-    key = json.dumps(to_plain(earlier))
-    return Recipe(adapter, prefix, steps, key, encodes)
+    return Recipe(adapter, prefix, steps, params_key(earlier), encodes)
+
+
+def params_key(params: dict[str, Any]) -> str:
+    """Trials may share work only if this is equal."""
+    return repr({name: key_of(value) for name, value in params.items()})
 
 
 def boost_fold(
@@ -179,7 +182,7 @@ def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> 
 
 def _transform(problem: Problem, steps: Pipeline, fold: int, fidelity: float) -> list[Rows]:
     train, test = problem.data.fold(fold, fidelity)
-    with seeded(problem.seed):
+    with problem.seeded():
         steps = clone(steps)
         fitted = replace(train, X=steps.fit_transform(train.X, train.y))
         # Scoring on training rows goes through `transform`, which a target encoder tells apart.

@@ -1,7 +1,8 @@
 """All that a worker needs to evaluate configurations of one estimator on one data set."""
 
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -79,16 +80,22 @@ class Problem:
                 )
                 if self.needs_encoding(adapter):
                     model = with_final_step(model, EncodedBooster(booster))
-            stack.enter_context(seeded(self.seed))
+            stack.enter_context(self.seeded())
             model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
         return model
+
+    @contextmanager
+    def seeded(self) -> Iterator[None]:
+        with self.data.random_lock, seeded(self.seed):
+            yield
 
     def needs_encoding(self, adapter: Adapter) -> bool:
         own = own_fit_params(self.data.rows.fit_params, final_step(self.estimator)[0])
         adapter = adapter.absorb(own)[0]
-        has_labels = self.data.classifies and not self.has_several_targets
-        if has_labels and not adapter.accepts_labels(self.data.classes):
-            return True
+        if self.data.classifies and not self.has_several_targets:
+            everywhere = [self.data.classes, *self.data.training_classes]
+            if not all(map(adapter.accepts_labels, everywhere)):
+                return True
         return self.booster_input is not None and not adapter.accepts_columns(self.booster_input)
 
     @cached_property
@@ -101,15 +108,16 @@ class Problem:
         rows, model = self.data.rows, self.estimator
         if not isinstance(model, Pipeline) or len(model) == 1:
             return rows.X
-        adapter = adapter_for(model[-1])
-        if adapter is None or not isinstance(rows.X, pd.DataFrame):
+        if not isinstance(rows.X, pd.DataFrame):
             return None
-        if adapter.accepts_columns(rows.X) and rows.X.select_dtypes("category").empty:
+        # Without an adapter, the booster that asks is one that the space puts last.
+        adapter = adapter_for(model[-1])
+        if adapter and adapter.accepts_columns(rows.X) and rows.X.select_dtypes("category").empty:
             return None
         # Earlier steps may or may not encode the text. Only their output can tell.
         sample = self.data.fold(0, min(2000 / len(rows.X), 1))[0]
         try:
-            with seeded(self.seed):
+            with self.seeded():
                 return clone(model[:-1]).fit_transform(sample.X, sample.y)
         except Exception:
             # The trials will meet this error too, and report it.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hpo_spaces.dimensions import Dimension, Vector, is_number
-from hpo_spaces.plain import from_plain, label_of, to_plain
+from hpo_spaces.plain import from_plain, key_of, label_of, to_plain
 
 
 class Choice(Dimension):
@@ -41,12 +41,11 @@ class Choice(Dimension):
     @classmethod
     def of(cls, values: Iterable[Any]) -> "Choice":
         """Repeats become one option, and numbers are ordered by size."""
-        places: dict[Any, int] = {}
+        places: dict[str, int] = {}
         options: list[Any] = []
         listed = []
         for value in values:
-            # Two objects may share a label and still differ, as fitted models do.
-            identity = id(value) if "$label" in repr(to_plain(value)) else label_of(value)
+            identity = key_of(value)
             if identity not in places:
                 places[identity] = len(options)
                 options.append(value)

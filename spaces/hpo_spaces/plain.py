@@ -97,6 +97,15 @@ def label_of(value: Any, parents: tuple[int, ...] = ()) -> str:
     return _ADDRESS.sub("", repr(value))
 
 
+def key_of(value: Any) -> str:
+    """Equal only for values that are interchangeable, within one process and while they live.
+
+    Two objects may share a label and still differ, as fitted models and closures do.
+    """
+    label = label_of(value)
+    return f"{label} at {id(value)}" if "$label" in repr(to_plain(value)) else label
+
+
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
