@@ -26,6 +26,8 @@ class Adapter:
     releases_gil = True
     #: Whether the plain estimator refuses to predict for a level that it has not seen.
     refuses_new_levels = False
+    #: Whether it can train on a column of numbers that are all missing.
+    takes_empty_columns = True
 
     def __init__(self, booster: Any) -> None:
         self.booster = booster

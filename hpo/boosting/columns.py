@@ -50,6 +50,12 @@ def has_text(X: Any) -> bool:
     return values.dtype.kind in "US"
 
 
+def has_infinity(X: Any) -> bool:
+    if isinstance(X, pd.DataFrame):
+        return bool(np.isinf(X.select_dtypes("floating")).any(axis=None))
+    return isinstance(X, np.ndarray) and X.dtype.kind == "f" and bool(np.isinf(X).any())
+
+
 class ColumnEncoder:
     """Learns the levels of text columns from training rows. An unseen level becomes missing.
 

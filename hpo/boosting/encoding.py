@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags, get_tags
@@ -14,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import ColumnEncoder, as_frame
+from hpo.boosting.columns import ColumnEncoder, as_frame, has_infinity
 from hpo.boosting.copying import clonable, copy_model
 from hpo.boosting.libraries import require_adapter
 
@@ -29,14 +30,24 @@ class Encoding:
         self._columns: ColumnEncoder | None = None
         #: What the booster needs to take the encoded columns.
         self.settings: dict[str, Any] = {}
-        if isinstance(X, pd.DataFrame) or not adapter.accepts_columns(X):
+        self._blanks: dict[str, float] = {}
+        # Later rows may hold a gap that these lack, so an array is left alone only where the
+        # labels are reason enough for an encoding.
+        is_left_alone = sparse.issparse(X) or (self.codes_labels and adapter.accepts_columns(X))
+        if isinstance(X, pd.DataFrame) or not is_left_alone:
             names = as_frame(X[:1]).columns
             declared, is_plain = adapter.declared_categories(names), adapter.accepts_names(names)
             self._columns = ColumnEncoder(adapter.max_levels, declared, is_plain).fit(X)
             self.settings = adapter.settings_for(self._columns.transform(X[:1]))
+            if not adapter.takes_empty_columns:
+                is_empty = self._columns.transform(X).select_dtypes(float).isna().all()
+                self._blanks = dict.fromkeys(is_empty.index[is_empty], 0.0)
 
     def features(self, X: Any) -> Any:
-        return X if self._columns is None else self._adapter.convert(self._columns.transform(X))
+        if self._columns is None:
+            return np.where(np.isinf(X), np.nan, X) if has_infinity(X) else X
+        frame = self._columns.transform(X)
+        return self._adapter.convert(frame.fillna(self._blanks) if self._blanks else frame)
 
     def labels(self, y: Any) -> Any:
         """A class that the training rows lack becomes -1."""

@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.columns import (
     category_codes,
+    has_infinity,
     has_text,
     is_category,
     is_number,
@@ -95,7 +96,8 @@ class GradientBoostingAdapter(ScikitLearnAdapter):
             return True
         elif has_text(X):
             return False
-        return get_tags(self.booster).input_tags.allow_nan or not np.any(pd.isna(X))
+        accepts_gaps = get_tags(self.booster).input_tags.allow_nan or not np.any(pd.isna(X))
+        return accepts_gaps and not has_infinity(X)
 
     def convert(self, frame: pd.DataFrame) -> Any:
         return category_codes(frame).fillna(MISSING)
@@ -134,6 +136,7 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     usual_rounds_name = "max_iter"
     # Its trees are grown by a loop in Python.
     releases_gil = False
+    takes_empty_columns = False
 
     def settings_for_chosen_rounds(self) -> dict[str, Any]:
         return {"early_stopping": False} if self.params["early_stopping"] == "auto" else {}
@@ -161,7 +164,8 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
         dtype = column.dtype
         if is_declared or (is_category(dtype) and self._reads_dtypes):
             return column.nunique() <= self.max_levels
-        return is_number(dtype.categories.dtype if is_category(dtype) else dtype)
+        is_numeric = is_number(dtype.categories.dtype if is_category(dtype) else dtype)
+        return is_numeric and bool(column.notna().any())
 
     def settings_for(self, frame: pd.DataFrame) -> dict[str, Any]:
         found = [is_category(dtype) for dtype in frame.dtypes]

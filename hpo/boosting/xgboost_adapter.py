@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from xgboost.sklearn import _objective_decorator
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import category_codes, has_text, is_category, is_number
+from hpo.boosting.columns import category_codes, has_infinity, has_text, is_category, is_number
 from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes
 from hpo.workers import check_cancelled
 
@@ -89,6 +89,8 @@ class XGBoostAdapter(Adapter):
         return super().accepts_names(names) and not set("".join(map(str, names))) & set("[]<")
 
     def accepts_columns(self, X: Any) -> bool:
+        if self.params["missing"] != np.inf and has_infinity(X):
+            return False
         if not isinstance(X, pd.DataFrame):
             return not has_text(X)
         accepted = (is_number(dtype) or self._accepts_category(dtype) for dtype in X.dtypes)
@@ -137,11 +139,6 @@ class XGBoostAdapter(Adapter):
         return bool(self.params["monotone_constraints"] or self.params["interaction_constraints"])
 
     def prepare(self, training: Training, threads: int) -> Matrices:
-        if training.classes is not None and not self.accepts_labels(training.classes):
-            raise ValueError(
-                f"A training fold has only the classes {training.classes}. Use stratified folds, "
-                "or leave out classes with too few rows."
-            )
         common = {name: self.params[name] for name in ("missing", "enable_categorical")}
         common["nthread"] = threads
         lean = (lambda X: X) if self._needs_names else _lean
