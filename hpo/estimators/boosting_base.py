@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import Tags, check_array, check_scalar, column_or_1d
+from sklearn.utils import Tags, check_array, check_random_state, check_scalar, column_or_1d
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from hpo.boosting.adapter import Adapter
@@ -145,7 +145,9 @@ class BaseBoosting(BaseEstimator):
     def _describe(self, y: np.ndarray, weights: np.ndarray) -> Boosting:
         params, shares = self.get_params(deep=False), self._shares(y, weights)
         own = {field.name: params[field.name] for field in fields(Boosting) if field.name in params}
-        return Boosting(**own, seed=as_seed(self.random_state), weights=weights, shares=shares)
+        # As in scikit-learn, None draws on NumPy's global generator, which a search seeds.
+        seed = as_seed(check_random_state(None) if self.random_state is None else self.random_state)
+        return Boosting(**own, seed=seed, weights=weights, shares=shares)
 
     def _split(self, rows: Rows, groups: Any, seed: int) -> list[Split]:
         splitter = splits.splitter_for(self.cv, rows.y, is_classifier(self), groups)

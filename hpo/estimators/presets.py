@@ -41,7 +41,7 @@ def preset_for(problem: Problem, fixed: Collection[str], patience: int | None) -
     preset: Preset
     if adapter := adapter_for(model):
         preset = BoosterPreset(problem, adapter, fixed, patience)
-    elif name in BUILT_IN and type(model).__module__.startswith("sklearn."):
+    elif name in BUILT_IN and type(model).__module__.startswith(("sklearn.", "hpo.")):
         preset = FamilyPreset(problem, fixed)
     else:
         raise ValueError(
@@ -57,7 +57,7 @@ def preset_for(problem: Problem, fixed: Collection[str], patience: int | None) -
 
 
 class FamilyPreset:
-    """For scikit-learn's estimators other than its boosters."""
+    """For scikit-learn's estimators other than its boosters, and for hpo's own."""
 
     def __init__(self, problem: Problem, fixed: Collection[str]) -> None:
         self._prefix, model = final_step(problem.estimator)

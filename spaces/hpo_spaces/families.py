@@ -1,4 +1,4 @@
-"""Built-in spaces for scikit-learn's estimators other than its boosters."""
+"""Built-in spaces for scikit-learn's estimators other than its boosters, and for hpo's own."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -130,7 +130,22 @@ def neighbours(shape: Shape, units: Units, params: Params) -> BuiltIn:
     return BuiltIn(space, [{"n_neighbors": 15}, {"n_neighbors": 60}])
 
 
-# By the name of the scikit-learn class. Each is also given the estimator's own parameters.
+def plain_boosting(shape: Shape, units: Units, params: Params) -> BuiltIn:
+    """For hpo's own boosting estimators, which choose their rounds themselves."""
+    space: dict[str, Any] = {
+        "learning_rate": Float(0.02, 0.3, log=True),
+        "max_depth": Integer(1, 8, log=True),
+        "min_samples_leaf": _leaf_sizes(shape, 100),
+    }
+    if params["library"] != "hist_gradient_boosting":
+        space["subsample"] = Float(0.4, 1.0)
+    if params["library"] != "gradient_boosting":
+        space["l2_regularization"] = Float(0.03, 30.0, log=True)
+    start = {"learning_rate": 0.05, "max_depth": 4, "subsample": 0.7, "l2_regularization": 1.0}
+    return BuiltIn(space, [start])
+
+
+# By the name of the class. Each is also given the estimator's own parameters.
 BUILT_IN: dict[str, Callable[[Shape, Units, Params], BuiltIn]] = {
     "LogisticRegression": inverse_penalty,
     "LinearSVC": inverse_penalty,
@@ -148,4 +163,6 @@ BUILT_IN: dict[str, Callable[[Shape, Units, Params], BuiltIn]] = {
     "SVR": svm,
     "KNeighborsClassifier": neighbours,
     "KNeighborsRegressor": neighbours,
+    "BoostingClassifier": plain_boosting,
+    "BoostingRegressor": plain_boosting,
 }
