@@ -1,5 +1,6 @@
 """Refuse bad input before anything is fitted."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -11,7 +12,10 @@ from scipy import sparse
 from sklearn.utils import get_tags
 
 from hpo.boosting.libraries import adapter_for
+from hpo.boosting.stages import Prediction
 from hpo.evaluation.dataset import count_rows
+from hpo.evaluation.problem import Problem
+from hpo.evaluation.stage_scoring import PredictedClasses
 from hpo_spaces import Space
 
 
@@ -55,8 +59,14 @@ def check_data(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
                 f"Found inconsistent numbers of samples: X has {rows} rows, but {name} has "
                 f"{count_rows(value)}. They must match row for row."
             )
+        if name.endswith("sample_weight") and (missing := _count_not_finite(value)):
+            raise ValueError(f"{name} is NaN or infinite in {missing} rows. Use 0 to ignore a row.")
     if y is not None and not sparse.issparse(y):
         _check_target(np.asarray(y))
+
+
+def _count_not_finite(weights: Any) -> int:
+    return int(np.sum(~np.isfinite(np.asarray(weights, dtype=float)))) if count_rows(weights) else 0
 
 
 def _check_target(y: np.ndarray) -> None:
@@ -64,6 +74,39 @@ def _check_target(y: np.ndarray) -> None:
         raise ValueError(f"Input y contains NaN in {missing} places. Drop those rows from X and y.")
     if y.dtype.kind == "f" and np.isinf(y).any():
         raise ValueError("Input y contains infinity. Drop those rows from X and y.")
+
+
+def check_metric_fits_classes(problem: Problem) -> None:
+    """Score made-up predictions for each fold's classes. An error would end every trial."""
+    data, scoring = problem.data, problem.scoring
+    if not data.classifies:
+        return
+    if data.classes.dtype.kind == "f" and np.any(data.classes % 1):
+        raise ValueError(
+            "Unknown label type: y holds continuous numbers, but the estimator is a classifier. "
+            "Use a regressor, or turn y into classes."
+        )
+    name = scoring.followed(scoring.specs)
+    if not isinstance(spec := scoring.specs[name], str):
+        return
+    labels = np.ravel(data.rows.y)
+    for known, (_, test) in zip(data.training_classes, data.splits, strict=True):
+        present = np.sort(pd.unique(labels[test]))
+        guess = Prediction(np.full((len(present), len(known)), 1 / len(known)))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                scoring.scorers[name](PredictedClasses(known, guess), None, present)
+        except ValueError as error:
+            odd = np.setxor1d(known, present).tolist()
+            remedy = (
+                f"A fold has the classes {odd!r:.80} on one side only. Use fewer or stratified "
+                "folds, merge or drop rare classes, or choose another metric."
+                if odd
+                else "Choose a metric that suits them, or set its options with make_scorer."
+            )
+            raise ValueError(
+                f"scoring={spec!r} cannot score these classes. {remedy} It said: {error}"
+            ) from error
 
 
 def check_names(

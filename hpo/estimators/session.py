@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from hpo.boosting.libraries import adapter_for, copy_model, final_step
 from hpo.estimators import checks, fingerprints
 from hpo.estimators.base_session import BaseSession
@@ -27,6 +29,8 @@ class Session(BaseSession):
         checks.check_options(
             search.estimator, search.error_score, search.refit, search.early_stopping_rounds
         )
+        if not isinstance(search.racing, bool | np.bool_ | None):
+            raise ValueError(f"racing must be True, False or None; got {search.racing!r}.")
         estimator = self._estimator()
         scoring = Scoring(estimator, search.scoring, search.refit)
         self.problem = self._pose(estimator, scoring, search.cv, X, y, params)
@@ -37,6 +41,8 @@ class Session(BaseSession):
             patience = search.early_stopping_rounds
             self._preset = preset_for(self.problem, list(search.fixed or ()), patience)
         space = self._space()
+        if self._boosts() and final_step(estimator)[0].removesuffix("__") not in space.names:
+            checks.check_metric_fits_classes(self.problem)
         self.resources = self._choose_resources(space)
         title = type(final_step(estimator)[1]).__name__
         self.study = self._open_study(
@@ -101,7 +107,15 @@ class Session(BaseSession):
         return {
             "estimator": fingerprints.describe_estimator(problem.estimator)
             + (f", early stopping {n}" if (n := search.early_stopping_rounds) else ""),
+            # A built-in space sets more than it searches, such as the rounds and the rate.
+            "space": self._kind_of_space(),
             "metric": fingerprints.describe_metric(
                 search.scoring, followed if problem.scoring.several else search.refit
             ),
         }
+
+    def _kind_of_space(self) -> str:
+        if self._preset is None:
+            return "your own"
+        fixed = sorted(self._search.fixed or ())
+        return f"built-in without {fixed}" if fixed else "built-in"

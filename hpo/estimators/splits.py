@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from hpo.evaluation.dataset import Split, seeded
+from hpo.evaluation.dataset import Split, count_rows, seeded
 from hpo.study.store import StoreError
 
 
@@ -37,6 +37,13 @@ def make_splits(splitter: Any, X: Any, y: Any, params: dict[str, Any], seed: int
         ]
     if not splits:
         raise ValueError("cv gave no folds. A generator can be read only once: pass a list of it.")
+    count = count_rows(X)
+    for rows in (rows for split in splits for rows in split):
+        if count and len(rows) and not -count <= rows.min() <= rows.max() < count:
+            raise ValueError(
+                f"cv names rows from {rows.min()} to {rows.max()}, but X has {count}. Give "
+                "positions, not the labels of an index."
+            )
     return splits
 
 
