@@ -16,6 +16,8 @@ FALLBACK_TRIALS = 1000
 HOPELESS_FAILURES = 20
 LEAST_STALL_SECONDS = 2.0
 HOPELESS_STALLS = 3
+# To give up loses the one result that is promised, so no honest fit should take this long.
+LEAST_LAST_STALL_SECONDS = 3600.0
 
 
 @dataclass
@@ -90,7 +92,7 @@ class Standing:
 
 class Stalls:
     """A slow fit cannot be told from a hung one. While a time budget waits for its first result,
-    each silence of the workers may last three times as long as the one before.
+    each silence of the workers may last three times as long as the one before, and the last longer.
     """
 
     def __init__(self, time_budget: float) -> None:
@@ -111,6 +113,8 @@ class Stalls:
             "so this one was taken for hung. If fits take longer, say so with trial_timeout."
         )
         self.count, self.allowance = self.count + 1, 3 * self.allowance
+        if self.count == HOPELESS_STALLS - 1:
+            self.allowance = max(self.allowance, LEAST_LAST_STALL_SECONDS)
         self.restart()
         return error
 

@@ -143,9 +143,17 @@ def test_a_first_trial_that_hangs_on_every_worker_makes_way(regression):
 
 def test_a_search_in_which_all_hangs_ends(monkeypatch):
     monkeypatch.setattr("hpo.study.budget.LEAST_STALL_SECONDS", 0.05)
+    monkeypatch.setattr("hpo.study.budget.LEAST_LAST_STALL_SECONDS", 0.05)
     space = {"seconds": hpo.Float(600, 700)}
     with pytest.raises(hpo.AllTrialsFailed, match=r"hung.*trial_timeout"):
         hpo.minimize(by_value(sleep_for), space, strategy="random", isolate=True, time_budget=0.1)
+
+
+@pytest.mark.parametrize("workers", [{"isolate": True}, {"n_jobs": 2}])
+def test_one_trial_finishes_though_all_take_many_times_the_budget(monkeypatch, workers):
+    monkeypatch.setattr("hpo.study.budget.LEAST_STALL_SECONDS", 0.05)
+    space, options = {"seconds": hpo.Float(1.5, 1.6)}, {"strategy": "random", "time_budget": 0.1}
+    assert hpo.minimize(by_value(sleep_for), space, **options, **workers).best.value == 1
 
 
 def test_a_slow_only_trial_is_not_taken_for_hung(monkeypatch):
