@@ -76,6 +76,9 @@ class SharedEvaluations(Evaluator):
                     return Request(trial.params, self._settings)
         return None
 
+    def stop_reason(self) -> str:
+        return "n_trials"
+
     def observe(self, trial: Trial) -> None:
         if trial.vector is not None:
             key = self._space.key(trial.vector)

@@ -80,6 +80,7 @@ class Dispatcher:
         ledger.history.spent = None if seconds is None else min(self._budget.elapsed() / seconds, 1)
         request = self._evaluator.plan(ledger.history)
         if request is None:
+            self.reason = self._evaluator.stop_reason()
             return []
         trial = self._proposer.create(request, start, self.limit)
         if trial is None and start:

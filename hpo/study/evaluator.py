@@ -48,6 +48,10 @@ class Evaluator:
         """None means that nothing is worth starting until a running trial has ended."""
         return Request()
 
+    def stop_reason(self) -> str | None:
+        """Why `plan` has nothing more, if the time budget is not the cause."""
+        return None
+
     def observe(self, trial: Trial) -> None:
         """Called once for each ended trial, at the moment that the strategy may see it."""
 

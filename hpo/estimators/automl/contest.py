@@ -65,6 +65,11 @@ class Contest(Evaluator):
         # The loop then learns from the strategy that the whole space is used up.
         return Request() if all(e.exhausted for e in self.entrants.values()) else None
 
+    def stop_reason(self) -> str | None:
+        if any(not (e.exhausted or e.is_hopeless) for e in self.entrants.values()):
+            return None
+        return "exhausted" if self.candidates.ranked() else "failures"
+
     def evaluate(self, trials: list[Trial]) -> Evaluation:
         [trial] = trials
         name = trial.params[FAMILY]
