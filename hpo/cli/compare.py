@@ -75,7 +75,7 @@ def _own_space(path: Path, estimator: Any) -> Space:
 
 
 def _scoring(task: Task, plan: ValidationPlan, estimator: Any) -> Any:
-    """scikit-learn's log loss refuses a fold that lacks a class. AutoML's does not."""
+    """scikit-learn's scorers of probabilities refuse a fold that lacks a class. AutoML's do not."""
     sides = (rows for split in plan.splits for rows in split)
     if task.labels and any(len(np.unique(task.y[rows])) < len(task.labels) for rows in sides):
         return AutoScoring(estimator, task.metric.scorer, classifies=True).scorer

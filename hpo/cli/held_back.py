@@ -4,7 +4,7 @@ import math
 import time
 import warnings
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from hpo.estimators.automl.judging import OF_PROBABILITIES, score_probabilities
 from hpo.estimators.saved import all_probabilities
 from hpo.evaluation.dataset import Rows
 from hpo.reporting.metric import Metric
@@ -22,8 +23,6 @@ from hpo.tables import Table
 BLOCKS, BLOCKS_IN_TIME = 30, 10
 FEWEST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS, BATCH_CELLS = 100, 2000, 2_000_000
 _SHARES = ("accuracy", "average", "balanced", "f1", "jaccard", "precision", "recall", "roc")
-# These must be told of classes that the rows in hand lack.
-_NEED_LABELS = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
 
 Estimate = dict[str, float | None]
 
@@ -59,11 +58,10 @@ def predictions_of(model: Any, X: pd.DataFrame, n_classes: int) -> Predictions:
 
 
 @cache
-def _scorer(metric: Metric, n_classes: int) -> Any:
-    if metric.scorer not in _NEED_LABELS:
-        return metrics.get_scorer(metric.scorer)
-    options = {"response_method": "predict_proba", "labels": np.arange(n_classes)}
-    return metrics.make_scorer(_NEED_LABELS[metric.scorer], greater_is_better=False, **options)
+def _scorer(metric: Metric) -> Any:
+    if metric.scorer in OF_PROBABILITIES:
+        return partial(score_probabilities, metric.scorer)
+    return metrics.get_scorer(metric.scorer)
 
 
 def _score(
@@ -71,7 +69,7 @@ def _score(
 ) -> float:
     """NaN where the metric is undefined, as AUC is on one class."""
     params = {name: values[own] for name, values in rows.score_params.items()}
-    scorer = _scorer(metric, len(getattr(made, "classes_", ())))
+    scorer = _scorer(metric)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

@@ -1,10 +1,12 @@
 """Score out-of-fold predictions."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from hpo.boosting.stages import Prediction
 from hpo.evaluation import metrics
@@ -25,19 +27,41 @@ class AutoScoring(Scoring):
         default = "neg_log_loss" if classifies else "neg_root_mean_squared_error"
         self.spec = default if scoring is None else scoring
         super().__init__(estimator, self.spec)
-        if self.spec == "neg_log_loss":
-            self.scorer = _neg_log_loss
+        if isinstance(self.spec, str) and self.spec in OF_PROBABILITIES:
+            self.scorer = partial(score_probabilities, self.spec)
 
 
-def _neg_log_loss(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """scikit-learn's scorer refuses a fold that lacks a class, as one with a rare class will.
+def score_probabilities(name: str, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """scikit-learn's scorers refuse a fold that lacks a class, as one with a rare class will.
 
     Rows of a class that the model never saw are left out, since they would cost all models alike.
     """
     truth = pd.Index(model.classes_).get_indexer(np.ravel(y))
     seen = truth >= 0
     weights = None if sample_weight is None else np.asarray(sample_weight)[seen]
-    return metrics.neg_log_loss(truth[seen], Prediction(model.predict_proba(X)[seen]), weights)
+    return OF_PROBABILITIES[name](truth[seen], model.predict_proba(X)[seen], weights)
+
+
+def _neg_log_loss(truth: np.ndarray, chances: np.ndarray, weights: Any) -> float:
+    return metrics.neg_log_loss(truth, Prediction(chances), weights)
+
+
+def _neg_brier_score(truth: np.ndarray, chances: np.ndarray, weights: Any) -> float:
+    labels = np.arange(chances.shape[1])
+    return -brier_score_loss(truth, chances, sample_weight=weights, labels=labels)
+
+
+def _roc_auc_ovr(truth: np.ndarray, chances: np.ndarray, weights: Any) -> float:
+    """The mean over the classes that these rows have."""
+    present = np.unique(truth)
+    return roc_auc_score(truth[:, None] == present, chances[:, present], sample_weight=weights)
+
+
+OF_PROBABILITIES = {
+    "neg_log_loss": _neg_log_loss,
+    "neg_brier_score": _neg_brier_score,
+    "roc_auc_ovr": _roc_auc_ovr,
+}
 
 
 class Fold:

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.metrics import accuracy_score, log_loss
+from sklearn.metrics import accuracy_score, get_scorer, log_loss
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -221,6 +221,28 @@ def test_a_failing_family_is_dropped_and_explained(binary):
     with pytest.warns(FitFailedWarning, match="3 trials failed"):
         found = classifier([broken, "linear"]).fit(*binary)
     assert found.leaderboard_["note"].iloc[-1].startswith("Failed: InvalidParameterError")
+
+
+def test_failing_families_are_not_reported_as_a_lack_of_time(binary):
+    broken = (LogisticRegression(), {"C": hpo.Float(-2, -1)})
+    with pytest.warns(FitFailedWarning):
+        found = classifier([broken, (GaussianNB(), {})]).fit(*binary)
+    assert found.study_.stop_reason == "exhausted"
+    with pytest.raises(hpo.AllTrialsFailed) as caught:
+        classifier([broken]).fit(*binary)
+    assert caught.value.study.stop_reason == "failures"
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc_ovr", "neg_brier_score"])
+def test_metrics_of_probabilities_are_real_and_take_a_rare_class(scoring, multiclass):
+    X, y = multiclass
+    found = classifier(["linear"], n_trials=2, scoring=scoring).fit(X, y)
+    assert found.best_score_ == pytest.approx(rescored(found, X, y, scoring))
+    assert found.score(X, y) == pytest.approx(get_scorer(scoring)(found, X, y))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        rare = classifier(["linear", "xgboost"], n_trials=2, scoring=scoring)
+        rare.fit(X, np.r_[3, y[1:]])
+    assert rare.leaderboard_["score"].notna().all()
 
 
 def test_a_family_that_cannot_scale_is_passed_over():
