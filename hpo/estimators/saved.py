@@ -14,12 +14,13 @@ from typing import IO, Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from hpo.boosting.libraries import copy_model
-from hpo.tables import Schema
+from hpo.tables import Schema, levels
+from hpo.tables.cells import to_cell, to_text
 from hpo.tables.sources import Source
 
 MODEL_FILE = "model.zip"
@@ -66,8 +67,11 @@ class TableModel(BaseEstimator):
 
     def score(self, X: Source, y: Any, sample_weight: Any = None) -> float:
         """Accuracy or R², as for other estimators."""
-        metric = accuracy_score if self.labels else r2_score
-        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+        predicted = self.predict(X)
+        if not self.labels:
+            return float(r2_score(y, predicted, sample_weight=sample_weight))
+        is_right = _positions(y, self.labels) == _positions(predicted, self.labels)
+        return float(np.average(is_right, weights=sample_weight))
 
     def predict_features(self, features: pd.DataFrame) -> np.ndarray:
         """For rows that the schema has already read."""
@@ -103,10 +107,17 @@ def encode_labels(y: Any, labels: Sequence[Any]) -> np.ndarray:
     """Positions in `labels`; without any, the numbers themselves."""
     if not labels:
         return np.asarray(y, dtype=float)
-    codes = pd.Index(labels).get_indexer(pd.Index(y))
+    codes = _positions(y, labels)
     if (codes < 0).any():
         raise ValueError(f"y has {list(y)[codes.argmin()]!r}, but the classes are {list(labels)}.")
     return codes
+
+
+def _positions(y: Any, labels: Sequence[Any]) -> np.ndarray:
+    """Or -1. A raw label is read as in training: " yes" is "yes", and 1.5 is "1.5"."""
+    codes, found = pd.factorize(pd.Index(y), use_na_sentinel=False)
+    texts = [to_text(to_cell(label)) for label in labels]
+    return levels.match([to_text(to_cell(label)) for label in found], texts)[codes]
 
 
 def all_probabilities(estimator: Any, features: pd.DataFrame, n_classes: int) -> np.ndarray:

@@ -79,7 +79,7 @@ def _are_classes(values: np.ndarray, name: str, notes: list[str]) -> bool:
 def labels(column: Column, values: pd.Categorical, is_boolean: bool) -> pd.Series:
     """Return the labels as the source has them: integers, booleans or text."""
     texts = column.levels
-    if is_boolean:
+    if is_boolean or set(texts) == {"True", "False"}:
         classes = np.array([text == "True" for text in texts])
     elif all(re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0)?", text) for text in texts):
         classes = np.array([int(text.removesuffix(".0")) for text in texts])

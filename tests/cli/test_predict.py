@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import get_scorer
 
 import hpo
-from tests.cli.conftest import DOLLARS, FORMULA, MARKUP, TAGS, hpo_command
+from tests.cli.conftest import DOLLARS, FORMULA, MARKUP, QUICK, TAGS, hpo_command
 
 
 def test_a_fresh_process_keeps_order_and_labels_and_defuses_formulas(tuned, tmp_path):
@@ -74,3 +74,16 @@ def test_other_versions_and_damage_get_clear_messages(tuned, tmp_path):
     old.write_bytes(old.read_bytes()[:-40])
     with pytest.raises(ValueError, match="damaged"):
         hpo.load_model(old)
+
+
+@pytest.mark.parametrize(
+    "labels", [("True", "False"), ("TRUE", "FALSE"), ("1.5", "0.5"), (" a", "b ")]
+)
+def test_the_model_scores_the_labels_that_pandas_reads(labels, tmp_path):
+    rows = "".join(f"{n % 2 + n / 1000},{labels[n % 2]}\n" for n in np.arange(40) * 7 % 41)
+    (data := tmp_path / "rows.csv").write_text(f"x,y\n{rows}")
+    hpo_command("tune", data, "--target", "y", "--n-trials", 1, "--out", tmp_path, *QUICK)
+    model, raw = hpo.load_model(tmp_path), pd.read_csv(data)
+    assert model.score(raw, raw["y"]) == model.fit(raw, raw["y"]).score(raw, raw["y"]) == 1
+    if "True" in labels:
+        assert list(model.predict(raw)) == list(raw["y"])
