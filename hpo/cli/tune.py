@@ -56,7 +56,7 @@ def tune(options: Tune) -> None:
             store=store_of(folder, settings, options.store),
             name=settings["name"],
         )
-        with _recorded(folder, summary, search, is_new=earlier is None):
+        with _recorded(folder, summary, search, earlier):
             folder.write(SPLITS, lambda path: path.write_bytes(_packed(plan)))
             _search(search, task, plan, budget)
             say("Checking on the held-back rows, then refitting on all rows.")
@@ -106,7 +106,9 @@ def _describe(task: Task, options: Tune, plan: ValidationPlan) -> dict[str, Any]
 
 
 @contextmanager
-def _recorded(folder: Folder, summary: Summary, search: Any, is_new: bool) -> Iterator[None]:
+def _recorded(
+    folder: Folder, summary: Summary, search: Any, earlier: Summary | None
+) -> Iterator[None]:
     """Keep the summary's status true, however the run ends."""
 
     def record(status: str) -> None:
@@ -126,8 +128,12 @@ def _recorded(folder: Folder, summary: Summary, search: Any, is_new: bool) -> It
     except Exception:
         # The first error is the one to report, and it may be that the disk or the store is gone.
         with suppress(Exception):
-            record("failed")
-            if is_new and not scored():
+            if earlier is not None and not hasattr(search, "study_"):
+                # The command was refused before it changed the run.
+                folder.write_summary(earlier)
+            else:
+                record("failed")
+            if earlier is None and not scored():
                 folder.discard()
         raise
     record("finished")

@@ -278,3 +278,10 @@ def test_compare_prints_a_verdict_and_writes_a_page(tuned, tmp_path):
     assert "over 2 repeats" in outcome.out
     assert (tmp_path / "c.html").read_text(encoding="utf-8").count("<img") == 2
     assert "must be a new file" in hpo_command(*arguments).error
+
+
+def test_a_mistake_on_resuming_leaves_the_finished_run_as_it_was(tuned, tmp_path):
+    folder = shutil.copytree(tuned.folder, tmp_path / "run")
+    options = ("--target", "<b>y</b>", "--out", folder, "--strategy", "nope", *QUICK)
+    assert "no strategy" in hpo_command("tune", tuned.data, *options).error
+    assert summary_of(folder) == summary_of(tuned.folder)
