@@ -62,6 +62,14 @@ def test_a_raced_booster_search_equals_one_on_threads(client, regression):
     np.testing.assert_equal(copied.predict(regression[0]), local.predict(regression[0]))
 
 
+def test_automl_equals_one_on_threads(client, regression):
+    options = {"n_trials": 5, "cv": 3, "n_jobs": 2, "random_state": 0}
+    local = hpo.AutoMLRegressor(["linear", "xgboost", "tree"], **options)
+    remote = clone(local).set_params(executor=client).fit(*regression)
+    copied, X = pickle.loads(pickle.dumps(remote)), regression[0]
+    np.testing.assert_allclose(copied.predict(X), local.fit(*regression).predict(X))
+
+
 def test_a_hang_or_a_crash_costs_one_trial_and_no_worker(client):
     def objective(params):
         {0: lambda: time.sleep(600), 1: lambda: os._exit(1), 2: lambda: None}[params["n"]]()
