@@ -40,8 +40,8 @@ class _AutoML(HoldsHandles, BaseEstimator):
         space: Replaces the built-in space, where `families` names just one.
         time_budget: Seconds for the whole of `fit`: imports, search, ensembling and refits.
         scoring: One scikit-learn metric. By default, log loss or RMSE.
-        cv: A splitter, index pairs or a count of shuffled folds: by default 5, or 3 for a
-            large table.
+        cv: A splitter, index pairs or a count of shuffled folds: by default 5, 3 for a
+            large table, and fewer where rows, groups or a second class are scarce.
         ensemble: False gives the best single model.
 
     Attributes:

@@ -61,9 +61,19 @@ def checked_target(y: Any, classifies: bool) -> np.ndarray:
     return y
 
 
-def folds_for(cv: Any, rows: int, classifies: bool, groups: Any) -> Any:
+def folds_for(cv: Any, y: np.ndarray, classifies: bool, groups: Any) -> Any:
     """A count means shuffled folds, since tables often come sorted by their target."""
-    cv = (5 if rows < LARGE_TABLE else 3) if cv is None else cv
+    cv = _fold_count(y, classifies, groups) if cv is None else cv
     if not isinstance(cv, Integral) or groups is not None:
         return cv
     return (StratifiedKFold if classifies else KFold)(cv, shuffle=True)
+
+
+def _fold_count(y: np.ndarray, classifies: bool, groups: Any) -> int:
+    """Fewer than usual where a fold would otherwise lack a row, a group or a second class."""
+    limits = [5 if len(y) < LARGE_TABLE else 3, len(y)]
+    if classifies:
+        limits += pd.Series(y).value_counts().head(2).tolist()
+    if groups is not None:
+        limits.append(len(pd.unique(np.ravel(groups))))
+    return max(min(limits), 2)

@@ -38,7 +38,7 @@ class AutoSession(BaseSession):
         stand_in = BY_NAME["linear"].model(classifies)
         self.scoring = AutoScoring(stand_in, search.scoring, classifies)
         X, y = checked_table(X), checked_target(y, classifies)
-        cv = folds_for(search.cv, len(y), classifies, params.get("groups"))
+        cv = folds_for(search.cv, y, classifies, params.get("groups"))
         self.problem = self._pose(stand_in, self.scoring, cv, X, y, params)
 
         #: Why a family has no entry.

@@ -245,6 +245,13 @@ def test_metrics_of_probabilities_are_real_and_take_a_rare_class(scoring, multic
     assert rare.leaderboard_["score"].notna().all()
 
 
+def test_the_default_folds_suit_a_tiny_table():
+    X, options = np.arange(12.0).reshape(6, 2), {"cv": None, "n_trials": 1}
+    assert len(classifier(["linear"], **options).fit(X, list("aaabbb")).splits_) == 3
+    assert len(regressor(["linear"], **options).fit(X[:4], X[:4, 0]).splits_) == 4
+    assert len(regressor(["linear"], **options).fit(X, X[:, 0], groups=[0, 1] * 3).splits_) == 2
+
+
 def test_a_family_that_cannot_scale_is_passed_over():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40_000, 20)), rng.normal(size=40_000)
