@@ -254,7 +254,9 @@ class BoostingPlan(Plan):
         """Whether the request would add nothing to this trial of the same configuration."""
         if trial.fidelity < 1:
             return False
-        is_first_try = trial is self._pilot or trial.vector is not None
+        # The history holds copies, so the pilot is known by its number.
+        is_pilot = self._pilot is not None and trial.number == self._pilot.number
+        is_first_try = is_pilot or trial.vector is not None
         if is_first_try and Cost.of(trial).was_cut:
             return self.fold_allowance() < 1.5 * fold_seconds(trial)
         return self._rate(request.settings) >= CLEARLY_LOWER * self._rate(trial.settings)
