@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import Any
 
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
@@ -60,9 +59,6 @@ def own_fit_params(fit_params: dict[str, Any], prefix: str) -> dict[str, Any]:
     return {k.removeprefix(prefix): v for k, v in fit_params.items() if k.startswith(prefix)}
 
 
-def known_levels(model: Any, X: Any) -> dict[Any, pd.CategoricalDtype]:
-    """The category columns of `X`, if `model` is a bare booster that refuses other levels."""
-    adapter = adapter_for(model)
-    if adapter is None or not adapter.refuses_new_levels or not isinstance(X, pd.DataFrame):
-        return {}
-    return dict(X.select_dtypes("category").dtypes)
+def refuses_new_levels(model: Any) -> bool:
+    adapter = adapter_for(final_step(model)[1])
+    return adapter is not None and adapter.refuses_new_levels

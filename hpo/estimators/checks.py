@@ -86,6 +86,12 @@ def check_metric_fits_classes(problem: Problem) -> None:
             "Unknown label type: y holds continuous numbers, but the estimator is a classifier. "
             "Use a regressor, or turn y into classes."
         )
+    is_opaque = data.classes.dtype == object and not isinstance(data.classes[0], str)
+    if is_opaque and scoring.uses_only_predictions:
+        raise ValueError(
+            "Unknown label type: y has the dtype object but holds no text, which scikit-learn's "
+            "metrics refuse. Convert it, for example with y.astype(int)."
+        )
     name = scoring.followed(scoring.specs)
     if not isinstance(spec := scoring.specs[name], str):
         return

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.columns import align_categories
 from hpo.boosting.copying import clonable
+from hpo.boosting.libraries import adapter_for
 
 
 def _best_has(name: str) -> Callable[["Delegating"], bool]:
@@ -77,7 +78,8 @@ class Delegating(MetaEstimatorMixin, BaseEstimator):
         tags.regressor_tags = deepcopy(inner.regressor_tags)
         tags.input_tags.pairwise = inner.input_tags.pairwise
         tags.input_tags.sparse = inner.input_tags.sparse
-        tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        # A booster that takes no gaps gets an encoder that fills them.
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan or bool(adapter_for(self.estimator))
         return tags
 
     def _require_refit(self, name: str) -> None:

@@ -123,6 +123,15 @@ class Problem:
             # The trials will meet this error too, and report it.
             return None
 
+    def categories_passed_on(self) -> dict[Any, pd.CategoricalDtype]:
+        """The category columns whose levels reach the last step as they are."""
+        X, reaching = self.data.rows.X, self.booster_input
+        if not (isinstance(X, pd.DataFrame) and isinstance(reaching, pd.DataFrame)):
+            return {}
+        kept = list(reaching.select_dtypes("category").dtypes)
+        dtypes = X.select_dtypes("category").dtypes
+        return {name: dtype for name, dtype in dtypes.items() if dtype in kept}
+
     def threads_for(self, adapter: Adapter, available: int | None = None) -> int:
         is_large = self.data.cells > CELLS_FOR_THREADS
         return adapter.threads or ((available or self.threads) if is_large else 1)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hpo_spaces.dimensions import Dimension
+from hpo_spaces.dimensions import Range
 
 FILE = Path(__file__).with_suffix(".json")
 
@@ -29,11 +29,12 @@ def nearest(start: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:
 
 
 def _nearest(value: Any, values: Any) -> Any:
-    if not isinstance(values, Dimension):
+    if not isinstance(values, Range):
         if value is None and len(values) > 2:
             return values[len(values) // 2]
         if type(value) is int and all(type(option) is int for option in values):
             return min(values, key=lambda option: abs(np.log((option + 1) / (value + 1))))
         return value if value in values else values[0]
-    low, middle, high = map(values.decode, values.from_unit(np.array([0, 0.5, 1 - 1e-12])))
-    return middle if value is None else min(max(value, low), high)
+    if value is None:
+        return values.decode(values.from_unit(np.array([0.5]))[0])
+    return min(max(value, values.low), values.high)

@@ -9,6 +9,7 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
 
 import hpo
 from tests.boosting.helpers import (
@@ -59,6 +60,10 @@ def test_one_cell_that_the_library_refuses(binary, form, library, cell, first_la
     assert_score_is_real(found, form(X), y)
 
 
+def test_a_search_says_that_it_takes_the_gaps_that_it_encodes():
+    assert get_tags(search(CLASSIC.classifier())).input_tags.allow_nan
+
+
 def test_columns_that_are_empty_in_a_training_fold(messy):
     X, y = messy
     X = X.assign(number=np.nan, text=None, once=np.r_[1, np.full(len(X) - 1, np.nan)])
@@ -80,6 +85,7 @@ def test_boosters_that_the_space_puts_last_take_text(messy):
         (np.arange(300) % 3, "roc_auc", 1, "'roc_auc' cannot score these classes"),
         (["no", "yes"] * 150, "f1", 1, "make_scorer"),
         (np.arange(300) / 7, None, 1, "Use a regressor"),
+        ((np.arange(300) % 2).astype(object), None, 1, "Unknown label type: y has the dtype"),
         (np.arange(300) % 2, None, np.nan, "sample_weight is NaN or infinite in 300 rows"),
     ],
 )
@@ -137,3 +143,18 @@ def test_a_search_on_threads_inside_another_does_not_hang():
 def test_folds_that_name_rows_beyond_the_table_are_refused(regression):
     with pytest.raises(ValueError, match="cv names rows from 0 to 300, but X has 300"):
         search(Ridge(), {"alpha": [1]}, cv=[([0, 300], [1, 2])]).fit(*regression)
+
+
+def test_a_new_level_that_a_pipeline_passes_on_counts_as_missing():
+    X, y = pd.DataFrame({"size": pd.Categorical([1, 2, 3] * 20)}), [1.0, 2.0, 3.0] * 20
+    booster = XGBOOST.regressor(n_estimators=3, enable_categorical=True)
+    model = Pipeline([("first", FunctionTransformer()), ("last", booster)])
+    found = search(model, {"last__max_depth": [2]}).fit(X, y)
+    new, missing = found.predict(pd.DataFrame({"size": pd.Categorical([4, None])}))
+    assert new == missing
+
+
+def test_a_start_at_the_end_of_its_range_is_that_end(binary):
+    found = search(XGBOOST.kinds[0](), n_trials=5).fit(*binary)
+    shares = [params.get("colsample_bytree", 0) for params in found.cv_results_["params"]]
+    assert max(shares) == 1
