@@ -13,7 +13,7 @@ from hpo.estimators.automl import FAMILY_NAMES
 from hpo.estimators.automl.judging import AutoScoring
 from hpo.reporting.report import comparison_page
 from hpo.study.study import as_seed
-from hpo.tables import ValidationPlan, plan_validation
+from hpo.tables import ValidationPlan
 from hpo_spaces import Space, as_space
 
 
@@ -24,7 +24,7 @@ def compare(options: Compare) -> None:
     if options.model == "auto":
         raise ValueError(f"--model must name one family here: {', '.join(FAMILY_NAMES)}.")
     task, seed = read_task(options), as_seed(options.seed)
-    plan = plan_validation(task.table, test_size=0, random_state=seed)
+    plan = task.plan(seed, test_size=0)
     estimator, space = automl_for(task, options).search_for(options.model, task.table.X, task.y)
     task.show()
     setting = (

@@ -13,7 +13,7 @@ from hpo.estimators.automl import FAMILY_NAMES, AutoMLClassifier, AutoMLRegresso
 from hpo.estimators.saved import encode_labels
 from hpo.evaluation.dataset import Rows
 from hpo.reporting.metric import SHORT_NAMES, Metric
-from hpo.tables import Table, read_table
+from hpo.tables import Table, ValidationPlan, plan_validation, read_table
 from hpo.tables.cells import count, find_name, words
 
 _YES = {"1", "yes", "y", "true", "t", "positive", "pos"}
@@ -37,6 +37,10 @@ class Task:
         weights = self.table.weights
         params = {} if weights is None else {"sample_weight": weights}
         return Rows(self.table.X, self.y, params, params).take(positions)
+
+    def plan(self, seed: int, **options: Any) -> ValidationPlan:
+        ranks = self.metric.scorer.startswith(("roc_auc", "average_precision"))
+        return plan_validation(self.table, random_state=seed, ranks=ranks, **options)
 
     def describe(self) -> str:
         schema = self.table.schema

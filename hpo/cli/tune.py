@@ -23,7 +23,7 @@ from hpo.estimators.saved import MODEL_FILE, TableModel, save_model
 from hpo.reporting import answer
 from hpo.reporting.metric import format_value
 from hpo.study.budget import Budget
-from hpo.tables import ValidationPlan, plan_validation
+from hpo.tables import ValidationPlan
 from hpo.tables.cells import count
 
 DEFAULT_SECONDS = 60.0
@@ -77,7 +77,7 @@ def tune(options: Tune) -> None:
 
 
 def _plan(task: Task, folder: Folder, seed: int, resumes: bool) -> ValidationPlan:
-    plan = plan_validation(task.table, random_state=seed)
+    plan = task.plan(seed)
     if not (resumes and (folder / SPLITS).exists()):
         return plan
     # The seed alone might give other rows after an upgrade, and the search has seen the old ones.

@@ -25,34 +25,42 @@ class ValidationPlan:
 
 
 def plan_validation(
-    table: Table, *, test_size: float = 0.2, n_splits: int = 5, random_state: int = 0
+    table: Table,
+    *,
+    test_size: float = 0.2,
+    n_splits: int = 5,
+    random_state: int = 0,
+    ranks: bool = False,
 ) -> ValidationPlan:
     """Hold back about `test_size` of the rows, and split the rest at most `n_splits` times.
 
     No timestamp and no group is on both sides of any split, and no row is tested with training
-    rows from its future.
+    rows from its future. A fold that cannot be scored is left out: one without weight, or, for
+    a metric that `ranks` the rows as AUC does, one that tests a single class.
     """
     if not 0 <= test_size < 1 or n_splits < 2:
         raise ValueError(
             f"test_size must be at least 0 and below 1, and n_splits at least 2; got {test_size} "
             f"and {n_splits}."
         )
-    splitter = _Splitter(table, np.random.default_rng(random_state))
+    splitter = _Splitter(table, np.random.default_rng(random_state), ranks)
     rows = np.arange(len(table.X))
     train, test = splitter.hold_back(rows, test_size) if test_size else (rows, rows[:0])
     splits = splitter.folds(train, n_splits)
     if len(splits) < 2 or (test_size and not len(test)):
         raise TableError(
             f"The table has too few {splitter.units()} to hold some back and cross-validate the "
-            "rest. Add rows, or check --time-column, --group-column and --type."
+            f"rest.{_scarcest(table)} Add rows, or check --time-column, --group-column and --type"
+            f"{', or choose a --metric such as log_loss' if ranks else ''}."
         )
     within = [(np.searchsorted(train, fit), np.searchsorted(train, check)) for fit, check in splits]
     return ValidationPlan(train, test, within, _describe(table, train, test, len(splits)))
 
 
 class _Splitter:
-    def __init__(self, table: Table, rng: np.random.Generator) -> None:
-        self.rng, self.groups = rng, table.groups
+    def __init__(self, table: Table, rng: np.random.Generator, ranks: bool) -> None:
+        self.rng, self.groups, self.ranks = rng, table.groups, ranks
+        self.counts = np.ones(len(table.X), bool) if table.weights is None else table.weights > 0
         # Undated rows count as the oldest, so no score rests on them.
         self.times = None if table.times is None else np.nan_to_num(table.times, nan=-np.inf)
         self.classes = pd.factorize(table.y)[0] if table.schema.classes else None
@@ -84,9 +92,11 @@ class _Splitter:
         return [split for split in splits if self._is_usable(*split)]
 
     def _is_usable(self, fit: np.ndarray, check: np.ndarray) -> bool:
+        fit, check = fit[self.counts[fit]], check[self.counts[check]]
         if not len(fit) or not len(check):
             return False
-        return self.classes is None or bool(np.ptp(self.classes[fit]) > 0)
+        sides = (fit, check) if self.ranks else (fit,)
+        return self.classes is None or all(np.ptp(self.classes[side]) > 0 for side in sides)
 
     def _affordable(self, rows: np.ndarray, n_splits: int) -> int:
         """Lower the fold count until each fold can test two classes."""
@@ -144,6 +154,13 @@ class _Splitter:
         both = self.rng.permutation(np.intersect1d(self.groups[fit], self.groups[check]))
         tested, trained = np.split(both, [int(np.ceil(_TESTED_GROUPS * len(both)))])
         return fit[~np.isin(self.groups[fit], tested)], check[~np.isin(self.groups[check], trained)]
+
+
+def _scarcest(table: Table) -> str:
+    if table.y is None or len(table.schema.classes) != 2:
+        return ""
+    [(label, size)] = table.y.value_counts().tail(1).items()
+    return f" The class {label!r} has {count(size, 'row')}."
 
 
 def _strata(y: pd.Series | None, n_rows: int) -> np.ndarray:

@@ -285,3 +285,13 @@ def test_a_mistake_on_resuming_leaves_the_finished_run_as_it_was(tuned, tmp_path
     options = ("--target", "<b>y</b>", "--out", folder, "--strategy", "nope", *QUICK)
     assert "no strategy" in hpo_command("tune", tuned.data, *options).error
     assert summary_of(folder) == summary_of(tuned.folder)
+
+
+def test_auc_on_dated_rows_passes_over_periods_without_a_positive(tmp_path):
+    rows = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=100), "y": 0})
+    rows.loc[[3, 10, 20, 30, 45, 70, 95], "y"] = 1
+    rows.to_csv(data := tmp_path / "rows.csv", index=False)
+    options = ("--target", "y", "--metric", "auc", "--n-trials", 1, "--out", tmp_path, *QUICK)
+    outcome = hpo_command("tune", data, *options)
+    assert (outcome.status, outcome.err) == (0, "")
+    assert "2 folds" in outcome.out

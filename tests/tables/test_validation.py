@@ -92,6 +92,18 @@ def test_a_class_of_one_row_stays_in_training():
     assert all(119 in plan_validation(table, random_state=seed).train for seed in range(20))
 
 
+def test_no_fold_is_without_weight():
+    table = read_table(frame(w=[1] * 8 + [0] * 112), "y", weight_column="w")
+    for seed in range(5):
+        plan = plan_validation(table, n_splits=10, random_state=seed)
+        assert all(table.weights[plan.train[check]].any() for _, check in plan.splits)
+
+
+def test_a_class_that_is_too_small_is_named():
+    with pytest.raises(TableError, match="class 'b' has 1 row"):
+        plan_validation(read_table(frame(y=["a"] * 119 + ["b"]), "y"))
+
+
 def test_too_few_groups_is_an_error():
     with pytest.raises(TableError, match="too few groups"):
         plan_validation(read_table(frame(site=["a", "b"] * 60), "y", group_column="site"))
