@@ -41,9 +41,13 @@ class Profile:
 
     @cached_property
     def valued(self) -> tuple[list[Cell], np.ndarray]:
-        """As `counted`, without the markers that a number or date column reads as missing."""
+        """As `counted`, without the cells that do not speak against numbers or dates."""
         found, counts = self.counted
-        keep = [i for i, cell in enumerate(found) if not numbers.is_marker(cell)]
+        keep = [
+            i
+            for i, cell in enumerate(found)
+            if not (numbers.is_marker(cell) or numbers.is_failed_sum(cell))
+        ]
         return [found[i] for i in keep], counts[keep]
 
     @cached_property

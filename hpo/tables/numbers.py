@@ -16,6 +16,7 @@ MARKERS = frozenset(
     | {"null", "none", "nil", "missing", "\\n"}
 )
 
+_FAILED_SUM = re.compile(r"#(div/0|value|num|ref|null)!|#name\?|[+-]?inf(inity)?", re.IGNORECASE)
 _EXPONENT = r"(?:[eE][+-]?[0-9]{1,3})?"
 _PLAIN = {
     mark: re.compile(rf"[+-]?(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}")
@@ -38,6 +39,11 @@ _CODE = re.compile(r"0\d{2,}|\d{16,}")
 def is_marker(cell: Cell) -> bool:
     """Whether a cell of a number or date column says that it has no value."""
     return isinstance(cell, str) and cell.lower() in MARKERS
+
+
+def is_failed_sum(cell: Cell) -> bool:
+    """Whether a program wrote this where it had no number to give."""
+    return isinstance(cell, str) and _FAILED_SUM.fullmatch(cell) is not None
 
 
 def is_plain(text: str, mark: str) -> bool:
