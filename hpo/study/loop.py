@@ -133,11 +133,12 @@ class Loop:
     def _break_stall(self, pool: Pool) -> None:
         """Make room for another trial at the cost of the newest. In the end, give them all up."""
         error, jobs, ledger = self._stalls.note(), len(self._jobs), self._ledger
-        self._fill(pool)
-        has_next = ledger.waiting or ledger.begun < min(self.limit, ledger.space.size)
-        doomed = self._jobs[-1:] if has_next and len(self._jobs) == jobs else []
         if self._stalls.count == HOPELESS_STALLS:
             doomed, self._halt = self._jobs, "failures"
+        else:
+            self._fill(pool)
+            has_next = ledger.waiting or ledger.begun < min(self.limit, ledger.space.size)
+            doomed = self._jobs[-1:] if has_next and len(self._jobs) == jobs else []
         for job in doomed:
             tasks = [task for task, its_job in self._out.items() if its_job is job]
             for task in tasks:
