@@ -135,7 +135,7 @@ class BoostingPlan(Plan):
             return replace(
                 search, at_least=int(Cost.of(parent).rounds * slowdown), seconds=allowance
             )
-        usual = self.pace.seconds_a_fold(self._share(TRIAL_SHARE))
+        usual = self._seconds_a_fit(self._share(TRIAL_SHARE))
         return replace(search, seconds=usual if self._pilot is None else min(usual, allowance))
 
     def refit_seconds(self) -> float:

@@ -92,9 +92,12 @@ class Plan:
         return RoundSearch(recipe.adapter.rounds, patience, seconds=self.fold_allowance())
 
     def fold_allowance(self) -> float:
+        return self._seconds_a_fit(self.pace.budget.seconds_left())
+
+    def _seconds_a_fit(self, seconds: float) -> float:
         # A scorer that needs a real model has each fold fitted again at the chosen round.
         fits = 1 if self.problem.scoring.uses_only_predictions else 2
-        return self.pace.seconds_a_fold(self.pace.budget.seconds_left()) / fits
+        return self.pace.seconds_a_fold(seconds) / fits
 
     def refit_seconds(self) -> float:
         return 0.0 if self.best is None else SAFETY * self.pace.refit * fold_seconds(self.best)

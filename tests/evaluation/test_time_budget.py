@@ -53,13 +53,14 @@ def test_time_is_left_for_the_refit(regression):
     assert 2 * len(search.fit(*regression).study_.trials) + 1 <= 9
 
 
-def test_a_pilot_that_was_cut_short_is_run_again_in_the_time_left():
+@pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])
+def test_a_pilot_that_was_cut_short_is_run_again_in_the_time_left(scoring):
     def slow_squared_error(y, output):
         time.sleep(0.05)
         return output - y, np.ones_like(y)
 
     X = np.random.default_rng(0).normal(size=(20_000, 1))
     model = XGBRegressor(objective=slow_squared_error, max_depth=2)
-    search = hpo.SearchCV(model, time_budget=6, cv=2, n_jobs=1).fit(X, X[:, 0])
+    search = hpo.SearchCV(model, time_budget=6, cv=2, n_jobs=1, scoring=scoring).fit(X, X[:, 0])
     pilot = search.study_.trials[0]
     assert search.best_params_["n_estimators"] > pilot.params["n_estimators"]
