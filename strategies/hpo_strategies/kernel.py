@@ -13,11 +13,14 @@ from hpo_spaces import Vector
 # The variance of the unknown mean. Taking the average target for the mean would flatter
 # unexplored regions, since trials gather where the loss is low.
 CONSTANT = 1.0
+# The prior deviation of a log length scale. A wider one lets a few dozen trials write off a
+# parameter that matters somewhere they have not looked.
+LENGTH_SPREAD = 0.45
 
 
 def usual_theta(d: int) -> Vector:
     """The centre of the prior. Distances grow as sqrt(d), so the length scales do too."""
-    return np.log([0.3 * np.sqrt(d)] * d + [1.0, 0.02])
+    return np.log([0.24 * np.sqrt(d)] * d + [1.0, 0.02])
 
 
 def fit_theta(x: Vector, y: Vector) -> Vector:
@@ -44,7 +47,7 @@ def _penalty(theta: Vector, x: Vector, y: Vector) -> tuple[float, Vector]:
     slopes = weights * (signal / 3 * (1 + r) * decay)
     lengths = slopes.sum(axis=1) @ (z * z) - (z * (slopes @ z)).sum(axis=0)
     variances = [signal * (weights * correlation).sum() / 2, noise * np.trace(weights) / 2]
-    spread = np.append(np.ones(len(theta) - 1), 2.0)
+    spread = np.array([LENGTH_SPREAD] * x.shape[1] + [1.0, 2.0])
     offset = (theta - usual_theta(x.shape[1])) / spread
     value = y @ alpha / 2 - np.log(root.diagonal()).sum() + offset @ offset / 2
     return value, np.append(lengths, variances) + offset / spread

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -33,6 +34,8 @@ def space_of_c(folder, choices):
 
 
 def contents(folder):
+    # SQLite keeps side files until the studies that earlier tests opened are collected.
+    gc.collect()
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 

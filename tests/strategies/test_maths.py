@@ -25,7 +25,7 @@ def test_the_fit_finds_the_noise_and_the_input_that_matters():
     rng = np.random.default_rng(0)
     x = rng.random((100, 3))
     *lengths, _, noise = np.exp(fit_theta(x, np.sin(8 * x[:, 1]) + rng.normal(0, 0.3, 100)))
-    assert 5 * lengths[1] < min(lengths[0], lengths[2])
+    assert 4 * lengths[1] < min(lengths[0], lengths[2])
     assert 0.06 < noise < 0.13
 
 
