@@ -17,18 +17,20 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import hpo
-from experiments import records
+from experiments import datasets, records
 from experiments.boosting_peers import Job
 from experiments.datasets import Table
 
 OUT = records.RESULTS / "grid_speed.jsonl"
 ROUNDS = [30, 60, 90, 120, 150]
 SMALL = {"max_depth": [3, 6], "learning_rate": [0.05, 0.1, 0.3], "n_estimators": [50, 100]}
-LONG = {"max_depth": [3, 6], "n_estimators": [50, 100, 200, 300, 400]}
+LONG = {"max_depth": [3, 6], "learning_rate": [0.05, 0.1], "n_estimators": ROUNDS}
 # name: (a boosting library or an estimator, grid, rows)
 CASES: dict[str, tuple[Any, dict[str, Any], int]] = {
     "xgboost, two round counts": ("xgboost", SMALL, 3000),
-    "xgboost, five round counts": ("xgboost", LONG | {"learning_rate": [0.05, 0.1]}, 10_000),
+    "xgboost, two round counts, credit_data": ("xgboost", SMALL, 4454),
+    "xgboost, five round counts": ("xgboost", LONG, 10_000),
+    "xgboost, five round counts, diamonds": ("xgboost", LONG, 10_000),
     "lightgbm": ("lightgbm", {"num_leaves": [7, 15, 31], "n_estimators": ROUNDS}, 3000),
     "catboost": ("catboost", {"learning_rate": [0.05, 0.1, 0.3], "iterations": ROUNDS}, 3000),
     "GradientBoosting": (
@@ -55,12 +57,23 @@ CASES: dict[str, tuple[Any, dict[str, Any], int]] = {
 }
 
 
+def table_for(case: str, rows: int) -> Table:
+    """The public table that the case names, or else 20 synthetic columns."""
+    name = case.rpartition(" ")[2]
+    if name in datasets.PUBLIC:
+        table = datasets.load(None, name)
+        return table.take(np.random.default_rng(0).permutation(len(table.y))[:rows])
+    X, y = make_classification(rows, 20, n_informative=10, flip_y=0.05, random_state=0)
+    return Table("synthetic", "binary", pd.DataFrame(X), y)
+
+
 def measure(case: str, n_jobs: int, repeats: int) -> dict[str, Any]:
     """The best of some runs each, in turn. Both include the refit, and reuse started workers."""
     estimator, grid, rows = CASES[case]
-    X, y = make_classification(rows, 20, n_informative=10, flip_y=0.05, random_state=0)
+    table = table_for(case, rows)
+    X, y = table.X if table.name in datasets.PUBLIC else table.X.to_numpy(), table.y
     if isinstance(estimator, str):
-        estimator = Job(estimator, Table(case, "binary", pd.DataFrame(), y), 0, 1, 0).model()
+        estimator = Job(estimator, table, seed=0, cores=1, budget=0).model()
     options = {"cv": 3, "n_jobs": n_jobs}
     searches = {
         "GridSearchCV": partial(GridSearchCV, estimator, **options),

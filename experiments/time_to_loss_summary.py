@@ -18,7 +18,7 @@ LABELS = {
 
 
 def log_ratios(runs: pd.DataFrame) -> pd.DataFrame:
-    """Test loss over that of the untuned model: a row a (table, seed), a column a (method, time)."""
+    """Test loss over the untuned model's, by (table, seed) and (method, seconds)."""
     losses = {
         (run.table, run.seed, run.method, int(seconds)): loss
         for run in runs.itertuples()
