@@ -22,6 +22,8 @@ class Adapter:
     usual_rounds_name = "n_estimators"
     #: Whether random_state=None stands for a fixed seed.
     repeats_unseeded = True
+    #: How many times slower a round gets with the default treatment of categories.
+    category_slowdown = 1
     #: Whether fits on several threads of one process really run side by side.
     releases_gil = True
     #: Whether the plain estimator refuses to predict for a level that it has not seen.

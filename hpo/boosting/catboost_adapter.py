@@ -64,6 +64,8 @@ class CatBoostAdapter(Adapter):
     library = "catboost"
     aliases = ALIASES
     usual_rounds_name = "iterations"
+    # Target statistics, and their combinations, in place of one-hot columns.
+    category_slowdown = 15
 
     def parameter_names(self) -> set[str]:
         return {*default_settings(self.booster), *ALIASES} - {"self", "params", "args", "kwargs"}

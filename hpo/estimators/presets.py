@@ -123,8 +123,13 @@ class BoosterPreset:
             openings = [given, *(replace(usual, params=start) for start in starts)]
             return Plan(problem, pace, racing, self._patience, openings, usual)
         rate_name = None if adapter.rate_name in self._fixed else self._prefix + adapter.rate_name
+        slowdown = adapter.category_slowdown if self._shape.levels > 2 else 1
         opening = Opening(
-            starts, settings, given if self._scores_given else None, adapter.rounds, rate_name
+            starts,
+            settings,
+            given if self._scores_given else None,
+            adapter.rounds * slowdown,
+            rate_name,
         )
         return BoostingPlan(problem, pace, racing, self._patience, opening)
 

@@ -55,8 +55,8 @@ INTERIM_CONFIRMATIONS = (40, 160, 640, 2560)
 class Opening:
     """What a built-in space brings along.
 
-    `settings` go into every trial but `given`, the estimator as given. `rate_name` is None if
-    the user fixed the learning rate.
+    `settings` go into every trial but `given`, the estimator as given, whose work is
+    about `given_rounds` ordinary rounds. `rate_name` is None if the user fixed the learning rate.
     """
 
     portfolio: Sequence[dict[str, Any]]
