@@ -1,4 +1,5 @@
 import os
+import signal
 
 # Tests run side by side on small data, where native threads only wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -7,6 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import make_classification, make_regression
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_is_heard():
+    """A shell's background job ignores SIGINT, and so would every process that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
