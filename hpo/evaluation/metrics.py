@@ -5,8 +5,10 @@ weights. Precision follows scikit-learn's, so that the scores agree to rounding.
 """
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
+from sklearn.metrics import mean_absolute_error
 
 from hpo.boosting.stages import Prediction
 
@@ -89,8 +91,14 @@ def average_precision(truth: np.ndarray, predicted: Prediction, weights: Weights
     return float(positive[found] @ precision / positive.sum())
 
 
+@cache
+def _widens() -> bool:
+    """scikit-learn 1.9 works in the widest precision given, and 1.10 in that of the predictions."""
+    return bool(mean_absolute_error(np.array([1 + 1e-12]), np.ones(1, np.float32)))
+
+
 def _errors(truth: np.ndarray, predicted: Prediction, weights: Weights) -> np.ndarray:
-    arrays = (truth, predicted.values, weights)
+    arrays = (truth, predicted.values, weights) if _widens() else (predicted.values,)
     precision = np.result_type(*(a for a in arrays if a is not None and a.dtype.kind == "f"))
     return truth.astype(precision, copy=False) - predicted.values
 

@@ -148,7 +148,8 @@ def _is_data(value: Any, depth: int = 5) -> bool:
 def _code_text(code: CodeType) -> str:
     """Changes with the code, but not with its comments, layout or place."""
     # Source survives an upgrade of Python. A lambda's is the whole line around it, though.
-    if code.co_name != "<lambda>":
+    # For code from exec, Python 3.13 gives the text of `python -c` instead.
+    if code.co_name != "<lambda>" and code.co_filename != "<string>":
         with suppress(OSError, SyntaxError):
             return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(code))))
     return repr([(step.opname, _argument_text(step.argval)) for step in _instructions(code)])

@@ -25,7 +25,7 @@ def assert_score_is_real(search, X, y, **fit):
     again = GridSearchCV(
         clone(search.best_estimator_), {}, cv=search.splits_, scoring=search.scoring
     )
-    assert again.fit(X, y, **fit).best_score_ == pytest.approx(search.best_score_, abs=1e-6)
+    assert again.fit(X, y, **fit).best_score_ == pytest.approx(search.best_score_, rel=1e-6)
 
 
 def outline(search):
