@@ -64,6 +64,9 @@ def tuned(tmp_path_factory):
     root = tmp_path_factory.mktemp("tuned")
     rows.to_csv(data := root / "customers.csv", index=False)
     arguments = ("--target", "<b>y</b>", "--n-trials", 10, "--out", root / "run", *QUICK)
-    outcome = hpo_command("tune", data, *arguments)
+    # No --seed is given, but the draw is fixed: on 80 held-back rows, the verdict depends on it.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("secrets.randbits", lambda bits: 7)
+        outcome = hpo_command("tune", data, *arguments)
     assert outcome.status == 0, outcome.err
     return Tuned(rows, data, root / "run", outcome)
