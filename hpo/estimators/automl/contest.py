@@ -16,7 +16,7 @@ from hpo.evaluation.outcome import fold_seconds
 from hpo.evaluation.plan import SAFETY, Pace
 from hpo.evaluation.problem import Problem
 from hpo.study.evaluator import Evaluation, Evaluator, Request
-from hpo.workers import Task
+from hpo.workers import Task, uninterrupted
 from hpo_strategies import History, Strategy, Trial
 
 # Of the time budget, the most that is kept back to refit the ensemble.
@@ -92,10 +92,12 @@ class Contest(Evaluator):
         entrant = self._entrant_of(trial)
         if entrant is None or trial.number in self._observed:
             return
-        self._observed.add(trial.number)
-        entrant.record(self._space.within_family(trial))
-        if self.candidates.observe(trial):
-            self._mixture = None
+        # The standings are read after Ctrl-C, so a trial is either in all of them or in none.
+        with uninterrupted():
+            self._observed.add(trial.number)
+            entrant.record(self._space.within_family(trial))
+            if self.candidates.observe(trial):
+                self._mixture = None
 
     def reserve(self) -> float:
         return sum(map(self.refit_seconds, self._members()))
