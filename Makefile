@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint wheel
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/write_table.py demo-run/tumours.csv
@@ -17,6 +17,16 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Build the wheel and try it with no optional library, away from the checkout.
+# SOURCE=git+file://$PWD tries an install from git instead.
+SOURCE ?= $(CURDIR)/dist/*.whl
+wheel: | $(BIN)/python
+	rm -rf dist && $(BIN)/python -m pip wheel -q --no-deps --wheel-dir dist .
+	set -e; cd "$$(mktemp -d)"; trap 'rm -rf "$$PWD"' EXIT; \
+	$(PYTHON) -m venv env; \
+	env/bin/python -m pip install -q $(SOURCE); \
+	env/bin/python "$(CURDIR)/tests/install/check.py"
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -28,8 +28,6 @@ def read_configspace(path: str | os.PathLike[str]) -> Any:
             # Files from older versions load correctly, with a warning for each renamed field.
             warnings.simplefilter("ignore")
             return ConfigurationSpace.from_serialized_dict(data)
-    except ImportError:
-        raise
     except Exception as error:
         # The parsers and ConfigSpace answer a malformed file with errors of many kinds.
         raise ValueError(
@@ -39,10 +37,7 @@ def read_configspace(path: str | os.PathLike[str]) -> Any:
 
 
 def _read_yaml(content: bytes) -> Any:
-    try:
-        import yaml
-    except ImportError as error:
-        raise ImportError("A YAML space file needs PyYAML: pip install pyyaml") from error
+    import yaml
 
     _check_expansion(yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     # The copy gives each alias its own data, since ConfigSpace consumes what it reads.
