@@ -25,12 +25,12 @@ if TYPE_CHECKING:
     from hpo.reporting.study_plots import plot_history as plot_history
     from hpo.reporting.study_plots import plot_rounds as plot_rounds
     from hpo.reporting.study_plots import plot_timeline as plot_timeline
+    from hpo.study.errors import AllTrialsFailed as AllTrialsFailed
+    from hpo.study.errors import SpaceExhausted as SpaceExhausted
     from hpo.study.functions import load_study as load_study
     from hpo.study.functions import maximize as maximize
     from hpo.study.functions import minimize as minimize
     from hpo.study.store import StoreError as StoreError
-    from hpo.study.study import AllTrialsFailed as AllTrialsFailed
-    from hpo.study.study import SpaceExhausted as SpaceExhausted
     from hpo.study.study import Study as Study
     from hpo.tables import Schema as Schema
     from hpo.tables import read_table as read_table
@@ -62,9 +62,10 @@ _EXPORTS = {
     "hpo.reporting.parameter_plots": "plot_effect plot_importance plot_parallel",
     "hpo.reporting.report": "write_report",
     "hpo.reporting.study_plots": "plot_history plot_rounds plot_timeline",
+    "hpo.study.errors": "AllTrialsFailed SpaceExhausted",
     "hpo.study.functions": "load_study maximize minimize",
     "hpo.study.store": "StoreError",
-    "hpo.study.study": "AllTrialsFailed SpaceExhausted Study",
+    "hpo.study.study": "Study",
     "hpo.tables": "Schema read_table",
     "hpo_spaces": "Float Integer Space",
     "hpo_strategies": "TPE Greedy Grid History Random Strategy Surrogate Trial",

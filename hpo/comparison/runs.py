@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from hpo.study.errors import SpaceExhausted
 from hpo.study.evaluator import Evaluation, Evaluator, Request
-from hpo.study.study import SpaceExhausted, Study
+from hpo.study.study import Study
 from hpo_spaces import Space
 from hpo_strategies import History, Trial
 

@@ -18,7 +18,8 @@ from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
 from hpo.study.handles import unwrap
 from hpo.study.hashing import digest
-from hpo.study.study import Study, as_seed
+from hpo.study.seeds import as_seed
+from hpo.study.study import Study
 from hpo.workers import Resources, count_workers
 from hpo_spaces import Space
 from hpo_strategies import as_strategy

@@ -3,10 +3,14 @@
 import math
 import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
+from hpo.study.front import Front
 from hpo_strategies import State, Trial
 
 DEFAULT_TRIALS = 50
@@ -28,7 +32,7 @@ class Budget:
     time_budget: float | None = None
     trial_timeout: float | None = None
     patience: int | None = None
-    target: float | None = None
+    target: float | Sequence[float] | None = None
     started: float = field(default_factory=time.monotonic, init=False)
 
     def __post_init__(self) -> None:
@@ -36,8 +40,15 @@ class Budget:
             _check_positive(name, getattr(self, name), Integral, "a whole number of trials")
         for name in ("time_budget", "trial_timeout"):
             _check_positive(name, getattr(self, name), Real, "a number of seconds")
-        if self.target is not None and not isinstance(self.target, Real):
+        if not all(isinstance(each, Real) for each in self.targets):
             raise ValueError(f"target must be a number, or None; got {self.target!r}.")
+
+    @property
+    def targets(self) -> Sequence[Any]:
+        """One for each objective, or none."""
+        if self.target is None:
+            return ()
+        return self.target if isinstance(self.target, list | tuple) else [self.target]
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started
@@ -71,21 +82,29 @@ def _check_positive(name: str, value: Any, kind: Any, meaning: str) -> None:
 class Standing:
     """Follows the results in order, and says when they call for a stop."""
 
-    def __init__(self, budget: Budget, sign: float) -> None:
-        self._budget, self._sign = budget, sign
-        self._best = math.inf
-        self._since_best = 0
+    def __init__(self, budget: Budget, directions: Sequence[str]) -> None:
+        if budget.target is not None and len(budget.targets) != len(directions):
+            raise ValueError(
+                f"target needs a number for each of the study's {len(directions)} objectives, in "
+                f"a list if there are several; got {budget.target!r}."
+            )
+        self._budget, self._front = budget, Front(directions)
+        self._since_gain = 0
+        self._met_target = False
 
     def observe(self, trial: Trial) -> None:
-        self._since_best += 1
-        if trial.can_win and self._sign * trial.values[0] < self._best:
-            self._best, self._since_best = self._sign * trial.values[0], 0
+        self._since_gain += 1
+        if self._front.add(trial):
+            self._since_gain = 0
+            if targets := self._budget.targets:
+                gaps = self._front.signs * np.subtract(trial.values, targets)
+                self._met_target |= bool((gaps <= 0).all())
 
     def reason(self) -> str | None:
-        target, patience = self._budget.target, self._budget.patience
-        if target is not None and self._best <= self._sign * target:
+        patience = self._budget.patience
+        if self._met_target:
             return "target"
-        if patience is not None and self._best < math.inf and self._since_best >= patience:
+        if patience is not None and len(self._front) and self._since_gain >= patience:
             return "patience"
         return None
 

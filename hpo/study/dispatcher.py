@@ -23,7 +23,7 @@ class Dispatcher:
     ) -> None:
         self._proposer, self._evaluator, self._budget = proposer, evaluator, budget
         self._ledger = proposer.ledger
-        self._standing = Standing(budget, self._ledger.sign)
+        self._standing = Standing(budget, self._ledger.history.directions)
         self._observed = 0
         self._groups: dict[int, list[int]] = {}
         self.runs_whole = isinstance(proposer.strategy, Grid)

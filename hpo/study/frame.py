@@ -2,16 +2,28 @@
 
 import pandas as pd
 
-from hpo_strategies import Trial
+from hpo_strategies import State, Trial
 
-COLUMNS = ["number", "state", "value", "fidelity", "cost", "started", "ended", "error"]
+FACTS = ["fidelity", "cost", "started", "ended", "error"]
 
 
-def trials_frame(trials: list[Trial]) -> pd.DataFrame:
-    frame = pd.DataFrame({name: [getattr(trial, name) for trial in trials] for name in COLUMNS})
+def trials_frame(trials: list[Trial], objectives: int) -> pd.DataFrame:
+    frame = pd.DataFrame({"number": [trial.number for trial in trials]})
     frame["state"] = [trial.state.value for trial in trials]
-    frame["value"] = frame["value"].astype(float)
+    names = ["value"] if objectives == 1 else [f"value_{index}" for index in range(objectives)]
+    frame[names] = _numbers([trial.values for trial in trials], objectives)
+    if count := max((len(trial.constraints) for trial in trials), default=0):
+        names = [f"constraint_{index}" for index in range(count)]
+        frame[names] = _numbers([trial.constraints for trial in trials], count)
+        frame["feasible"] = [trial.state == State.COMPLETE and trial.feasible for trial in trials]
+    if any(trial.steps for trial in trials):
+        frame["last_step"] = [trial.steps[-1][0] if trial.steps else None for trial in trials]
+    frame = frame.assign(**{name: [getattr(trial, name) for trial in trials] for name in FACTS})
     for name in ("started", "ended"):
         frame[name] = pd.to_datetime(frame[name].astype(float), unit="s", utc=True)
     params = pd.DataFrame([trial.params for trial in trials], index=frame.index)
     return frame.join(params.add_prefix("param_"))
+
+
+def _numbers(rows: list[tuple[float, ...]], width: int) -> pd.DataFrame:
+    return pd.DataFrame(rows, dtype=float).reindex(columns=range(width))

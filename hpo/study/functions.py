@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+from hpo.study.front import as_directions
 from hpo.study.identity import describe_objective
 from hpo.study.objective import Objective
 from hpo.study.store import Location
@@ -16,7 +17,8 @@ def minimize(objective: Objective, space: Any, **options: Any) -> Study:
 
     Takes the options of `Study` (strategy, random_state, store, name, warm_start and so on) and
     of `Study.optimize` (n_trials, time_budget, n_jobs, executor, patience, callbacks and so on),
-    and `enqueue`, a list of configurations to try first.
+    and `enqueue`, a list of configurations to try first. For several objectives, `directions`
+    lists one for each, and begins with "minimize".
     """
     return _search(objective, space, "minimize", options)
 
@@ -36,7 +38,14 @@ def _search(objective: Objective, space: Any, direction: str, options: dict[str,
     # Stated at once, so that a study which refuses the objective keeps its space as well.
     source = describe_objective(objective, in_full=options.get("store") is not None)
     options["identity"] = {**(options.get("identity") or {}), **source}
-    study = Study(space, direction=direction, **{k: options[k] for k in options.keys() & of_study})
+    given = options.get("directions")
+    options["directions"] = as_directions(direction if given is None else None, given)
+    if (first_direction := options["directions"][0]) != direction:
+        raise ValueError(
+            f"{direction}() was given directions that begin with {first_direction!r}. Call "
+            f"hpo.{first_direction}, which goes with the first objective."
+        )
+    study = Study(space, **{k: options[k] for k in options.keys() & of_study})
     for params in first:
         study.enqueue(params)
     return study.optimize(objective, **{k: options[k] for k in options.keys() & of_run})
@@ -65,7 +74,6 @@ def load_study(
     stored = SqlStore(database, name)
     stored.read_header()
     header = stored.header
-    space, [direction] = Space.from_description(header["space"]), header["directions"]
-    return Study(
-        space, strategy=strategy, direction=direction, store=store, name=name, noisy=header["noisy"]
-    )
+    kept = {"directions": header["directions"], "noisy": header["noisy"]}
+    space = Space.from_description(header["space"])
+    return Study(space, strategy=strategy, store=store, name=name, **kept)

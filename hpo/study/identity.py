@@ -22,6 +22,15 @@ DOUBTFUL = "?"
 _CHANGING_METHODS = {"append", "extend", "insert", "add", "update", "setdefault", "pop", "clear"}
 
 
+def check_directions(name: str, stored: list[str], given: list[str]) -> None:
+    """No `allow_changes` lifts this, since the stored values could not be ranked."""
+    if stored != given:
+        had = f"direction {stored[0]!r}" if len(stored) == 1 else f"directions {stored}"
+        raise ValueError(
+            f"The study {name!r} in this store has {had}. Use that, or pass another name=."
+        )
+
+
 def check_identity(name: str, stored: Mapping[str, str], given: Mapping[str, str]) -> None:
     """A part that only one side states is no change: ask and tell states none."""
     differing = [part for part in stored if part in given and stored[part] != given[part]]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
+from hpo.study.front import Front
 from hpo.study.owners import Owner
 from hpo.study.store import Entry, MemoryStore, Store, StoreError
 from hpo.workers import uninterrupted
@@ -30,10 +31,11 @@ class Ledger:
         outside: Trials that do not fit the present space.
         crashes: How often the search has died with a trial running, for those where it has.
         isolated: Whether trials that start now run outside this process.
+        nearest_infeasible: Of the trials that only a constraint keeps from winning, the nearest.
     """
 
-    def __init__(self, space: Space, history: History, store: Store, sign: float) -> None:
-        self.space, self.history, self.store, self.sign = space, history, store, sign
+    def __init__(self, space: Space, history: History, store: Store) -> None:
+        self.space, self.history, self.store = space, history, store
         self.trials: dict[int, Trial] = {}
         self.waiting: set[int] = set()
         self.running: dict[int, str] = {}
@@ -43,7 +45,8 @@ class Ledger:
         self.isolated = False
         self.lock = threading.RLock()
         self.finished = 0
-        self.best: Trial | None = None
+        self.front = Front(history.directions)
+        self.nearest_infeasible: Trial | None = None
         self._space_id = hashlib.sha256(json.dumps(space.describe()).encode()).hexdigest()[:12]
         self._hidden: list[int] = []
         self._running_isolated: set[int] = set()
@@ -75,6 +78,15 @@ class Ledger:
         return {number for number, owner in self.running.items() if owner == name}
 
     @property
+    def best(self) -> Trial | None:
+        return self.front.best
+
+    @property
+    def has_result(self) -> bool:
+        """Whether a trial has run in full. A feasible one may never come, so none waits for it."""
+        return self.best is not None or self.nearest_infeasible is not None
+
+    @property
     def begun(self) -> int:
         return self.finished + len(self.running)
 
@@ -99,7 +111,7 @@ class Ledger:
     def start(self, trial: Trial) -> Trial:
         """The trial as it will be once committed as ours to run."""
         self.store.announce(self._owner.name)
-        return replace(trial, state=State.RUNNING, started=time.time())
+        return replace(trial, state=State.RUNNING, started=time.time(), steps=[])
 
     def finish(self, endings: list[Trial]) -> list[Trial]:
         """If a trial was taken over and so ran twice, its first result stands."""
@@ -208,7 +220,8 @@ class Ledger:
             self.crashes[number] = entry.crashes
         # Until it is revealed, nothing of an ending may show, since its timing is chance.
         if is_new or not trial.state.finished:
-            self.history.record(replace(trial, state=State.RUNNING, values=(), cost=0.0))
+            unknown: dict[str, Any] = {"values": (), "constraints": (), "steps": [], "cost": 0.0}
+            self.history.record(replace(trial, state=State.RUNNING, **unknown))
         if trial.state.finished:
             self._count(trial)
         elif number in self.outside:
@@ -225,6 +238,7 @@ class Ledger:
         if trial.number in self.outside:
             return
         heapq.heappush(self._hidden, trial.number)
-        if trial.can_win:
-            rivals = [trial] if self.best is None else [trial, self.best]
-            self.best = min(rivals, key=lambda rival: (self.sign * rival.values[0], rival.number))
+        self.front.add(trial)
+        if trial.state == State.COMPLETE and trial.fidelity == 1 and not trial.can_win:
+            rivals = [self.nearest_infeasible or trial, trial]
+            self.nearest_infeasible = min(rivals, key=lambda rival: max(rival.constraints))

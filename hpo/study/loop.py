@@ -64,7 +64,7 @@ class Loop:
                     return
                 self._fill(pool)
                 self._take(pool.collect(self._seconds_to_wait()))
-                if self._out and self._ledger.best is None and self._stalls.seconds_left() <= 0:
+                if self._out and not self._ledger.has_result and self._stalls.seconds_left() <= 0:
                     self._break_stall(pool)
                 self._commit_ended(on_end)
         except KeyboardInterrupt:
@@ -76,13 +76,13 @@ class Loop:
 
     def _seconds_left(self) -> float:
         """The time budget yields until there is one result to return."""
-        if self._budget.time_budget is None or self._ledger.best is None:
+        if self._budget.time_budget is None or not self._ledger.has_result:
             return math.inf
         self._dispatcher.observe()
         return self._budget.seconds_left() - self._evaluator.reserve()
 
     def _seconds_to_wait(self) -> float | None:
-        has_stall_ahead = self._out and self._ledger.best is None
+        has_stall_ahead = self._out and not self._ledger.has_result
         seconds = self._stalls.seconds_left() if has_stall_ahead else self._seconds_left()
         return None if seconds == math.inf else max(seconds, 0)
 
@@ -162,7 +162,7 @@ class Loop:
             self._halt = self._halt or "callback"
         # The start of a grid is one corner of it, and says little about the rest.
         whole = self._dispatcher.runs_whole and self._budget.seconds_left() > 0
-        if self._ledger.best is None and not whole and len(self._first_ended) < HOPELESS_FAILURES:
+        if not self._ledger.has_result and not whole and len(self._first_ended) < HOPELESS_FAILURES:
             self._first_ended.append(trial)
             if is_hopeless(self._first_ended, self._budget):
                 self._halt = "failures"

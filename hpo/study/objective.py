@@ -1,40 +1,70 @@
-"""A plain function as the thing being tuned: each trial is a single task."""
+"""A function as the thing being tuned: each trial is a single task, however many steps it has."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
 from hpo.study.evaluator import Evaluation, Evaluator
-from hpo.workers import Task
-from hpo_strategies import State, Trial
+from hpo.study.halving import Cutoffs, Halving
+from hpo.study.values import Measurement, conclude, read_value
+from hpo.workers import Task, check_cancelled, task_notes
+from hpo_strategies import Trial
 
 Objective = Callable[[dict[str, Any]], Any]
 
 
 class FunctionEvaluator(Evaluator):
-    def __init__(self, objective: Objective) -> None:
-        self.context = objective
+    """Without `halving`, a generator runs to its end."""
+
+    def __init__(
+        self, objective: Objective, objectives: int = 1, halving: Halving | None = None
+    ) -> None:
+        self.context, self._objectives, self._halving = objective, objectives, halving
+        self.adaptive = halving is not None
+
+    def observe(self, trial: Trial) -> None:
+        if self._halving is not None:
+            self._halving.observe(trial)
 
     def evaluate(self, trials: list[Trial]) -> Evaluation:
         [trial] = trials
-        [result] = yield [Task(call_objective, (dict(trial.params),))]
+        # Fixed at the start, so that neither timing nor the kind of worker changes a verdict.
+        cutoffs = Cutoffs() if self._halving is None else self._halving.cutoffs()
+        [result] = yield [Task(call_objective, (dict(trial.params), self._objectives, cutoffs))]
+        trial = replace(trial, steps=result.notes)
+        if result.value is None and result.error is None:
+            return [cutoffs.stop(trial)]
         return [conclude(trial, result.value, result.error)]
 
 
-def call_objective(objective: Objective, params: dict[str, Any]) -> float:
-    return as_number(objective(params))
+def call_objective(
+    objective: Objective, params: dict[str, Any], objectives: int, cutoffs: Cutoffs
+) -> Measurement | None:
+    """None if the trial was stopped. Its steps go into the task's notes."""
+    given = objective(params)
+    if not isinstance(given, Generator):
+        return read_value(given, objectives)
+    with closing(given):
+        return _follow(given, objectives, cutoffs)
 
 
-def as_number(value: Any) -> float:
-    is_one_number = getattr(value, "ndim", 0) == 0 and hasattr(value, "__float__")
-    if not is_one_number or isinstance(value, str):
-        raise TypeError(f"A trial's value must be one number, but it is {value!r:.80}.")
-    return float(value)
-
-
-def conclude(trial: Trial, value: float | None, error: str | None = None) -> Trial:
-    if error is None and value is not None and math.isfinite(value):
-        return replace(trial, state=State.COMPLETE, values=(value,))
-    error = error or f"ValueError: The trial's value is {value}, not a finite number."
-    return replace(trial, state=State.FAILED, error=error)
+def _follow(
+    generator: Generator[Any, None, Any], objectives: int, cutoffs: Cutoffs
+) -> Measurement | None:
+    steps, latest = task_notes(), None
+    while True:
+        try:
+            latest = read_value(next(generator), objectives)
+        except StopIteration as end:
+            if end.value is None and latest is None:
+                raise ValueError("The objective ended without yielding a value.") from None
+            return latest if end.value is None else read_value(end.value, objectives)
+        if latest.fault:
+            return latest
+        steps.append((len(steps) + 1, latest.values[0]))
+        if cutoffs.is_behind(steps):
+            return None
+        # The last step that the time budget allows may have been the trial's last anyway, but
+        # only running another would tell.
+        check_cancelled()

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from hpo.study.budget import Budget
 from hpo.study.ledger import Ledger
-from hpo_strategies import Trial
+from hpo_strategies import State, Trial
 
 
 @contextmanager
@@ -33,13 +33,23 @@ def _is_watched() -> bool:
     return in_front and ("ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty()))
 
 
-def _best(ledger: Ledger) -> str:
-    return "no result yet" if ledger.best is None else f"best {ledger.best.value:.6g}"
+def describe_best(ledger: Ledger) -> str:
+    if ledger.best is None:
+        return "none feasible yet" if ledger.has_result else "no result yet"
+    if len(ledger.best.values) > 1:
+        return f"{len(ledger.front)} on the front"
+    return f"best {ledger.best.value:.6g}"
 
 
 def _line(trial: Trial, ledger: Ledger) -> str:
-    outcome = trial.error.splitlines()[0] if trial.error else f"{trial.value:.6g}"
-    return f"trial {trial.number} {trial.state}: {outcome} ({_best(ledger)}) {trial.params}"
+    outcome = ", ".join(f"{value:.6g}" for value in trial.values)
+    if trial.error:
+        outcome = trial.error.splitlines()[0]
+    elif trial.state == State.STOPPED:
+        outcome = f"estimated {outcome}"
+    elif not trial.feasible:
+        outcome += ", infeasible"
+    return f"trial {trial.number} {trial.state}: {outcome} ({describe_best(ledger)}) {trial.params}"
 
 
 @contextmanager
@@ -53,7 +63,7 @@ def _bar(ledger: Ledger, budget: Budget, total: float) -> Iterator[None]:
         share = max(ledger.finished / total, budget.elapsed() / (budget.time_budget or math.inf))
         count = f"{ledger.finished}" if total == math.inf else f"{ledger.finished}/{total:.0f}"
         row = Table.grid(padding=(0, 1))
-        text = f"{count} trials, {budget.elapsed():.0f} s, {_best(ledger)}"
+        text = f"{count} trials, {budget.elapsed():.0f} s, {describe_best(ledger)}"
         row.add_row(ProgressBar(total=1, completed=share, width=30), text)
         return row
 

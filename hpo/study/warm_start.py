@@ -4,8 +4,11 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
+from hpo.study.front import SIGNS
 from hpo_spaces import Space, Vector
-from hpo_strategies import State
+from hpo_strategies import State, Trial
 
 WARM_STARTS = 5
 
@@ -17,10 +20,11 @@ def best_that_fit(old: Any, space: Space) -> list[Vector]:
             "warm_start takes an older study, such as search.study_ or hpo.load_study(path); "
             f"got a {type(old).__name__}."
         )
-    sign = 1 if old.direction == "minimize" else -1
+    sign = SIGNS[old.direction]
     complete = [trial for trial in old.trials if trial.state == State.COMPLETE]
     found: dict[Any, Vector] = {}
-    for trial in sorted(complete, key=lambda trial: (not trial.can_win, sign * trial.values[0])):
+    ranked = sorted(complete, key=lambda trial: (not trial.can_win, sign * trial.values[0]))
+    for trial in [*_spread(old.pareto_front), *ranked]:
         with suppress(ValueError):
             vector = space.encode({k: v for k, v in trial.params.items() if k in space.names})
             found.setdefault(space.key(vector), vector)
@@ -33,3 +37,9 @@ def best_that_fit(old: Any, space: Space) -> list[Vector]:
             stacklevel=3,
         )
     return list(found.values())
+
+
+def _spread(front: list[Trial]) -> list[Trial]:
+    """A few from one end of the front to the other, then all, in case those do not fit."""
+    places = np.linspace(0, len(front) - 1, min(WARM_STARTS, len(front))).round()
+    return [front[int(place)] for place in places] + front

@@ -2,7 +2,15 @@
 
 from hpo.workers.interrupts import interrupt_insists, uninterrupted
 from hpo.workers.pools import Resources, count_workers, open_pool, usable_cores
-from hpo.workers.tasks import Cancelled, Pool, Result, Task, check_cancelled, describe_error
+from hpo.workers.tasks import (
+    Cancelled,
+    Pool,
+    Result,
+    Task,
+    check_cancelled,
+    describe_error,
+    task_notes,
+)
 
 __all__ = [
     "Cancelled",
@@ -15,6 +23,7 @@ __all__ = [
     "describe_error",
     "interrupt_insists",
     "open_pool",
+    "task_notes",
     "uninterrupted",
     "usable_cores",
 ]

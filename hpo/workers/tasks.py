@@ -4,12 +4,13 @@ import time
 import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from hpo.workers.interrupts import came_from_signal
 
 _should_stop: ContextVar[Callable[[], bool]] = ContextVar("should_stop", default=lambda: False)
+_notes: ContextVar[list[Any]] = ContextVar("notes")
 
 
 class Cancelled(BaseException):
@@ -32,6 +33,7 @@ class Result:
     error: str | None = None
     exception: BaseException | None = None
     cancelled: bool = False
+    notes: list[Any] = field(default_factory=list)
 
     @classmethod
     def of_error(cls, exception: BaseException, seconds: float = 0.0) -> "Result":
@@ -64,6 +66,11 @@ def check_cancelled() -> None:
         raise Cancelled
 
 
+def task_notes() -> list[Any]:
+    """What the running task appends here is in its result, even if it goes on to raise."""
+    return _notes.get()
+
+
 def describe_error(exception: BaseException) -> str:
     """The cause on the first line, then the traceback."""
     text = str(exception)
@@ -77,7 +84,19 @@ def describe_error(exception: BaseException) -> str:
 
 
 def run_task(task: Task, context: Any, should_stop: Callable[[], bool] = lambda: False) -> Result:
-    token, start = _should_stop.set(should_stop), time.perf_counter()
+    notes: list[Any] = []
+    stop_token, notes_token = _should_stop.set(should_stop), _notes.set(notes)
+    try:
+        result = _call(task, context)
+    finally:
+        _should_stop.reset(stop_token)
+        _notes.reset(notes_token)
+    result.notes = notes
+    return result
+
+
+def _call(task: Task, context: Any) -> Result:
+    start = time.perf_counter()
     try:
         return Result(task.function(context, *task.args), time.perf_counter() - start)
     except Cancelled:
@@ -89,5 +108,3 @@ def run_task(task: Task, context: Any, should_stop: Callable[[], bool] = lambda:
             # The traceback would keep what filled the memory.
             traceback.clear_frames(exception.__traceback__)
         return Result.of_error(exception, time.perf_counter() - start)
-    finally:
-        _should_stop.reset(token)

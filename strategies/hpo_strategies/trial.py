@@ -58,6 +58,9 @@ class Trial:
         return self.values[0] if self.values else None
 
     @property
+    def feasible(self) -> bool:
+        return all(constraint <= 0 for constraint in self.constraints)
+
+    @property
     def can_win(self) -> bool:
-        feasible = all(constraint <= 0 for constraint in self.constraints)
-        return self.state == State.COMPLETE and self.fidelity == 1 and feasible
+        return self.state == State.COMPLETE and self.fidelity == 1 and self.feasible

@@ -1,0 +1,150 @@
+"""A study's trials in the hands of the caller's own loop."""
+
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hpo.study.errors import SpaceExhausted
+from hpo.study.evaluator import Request
+from hpo.study.halving import Cutoffs, Halving, enters_rung
+from hpo.study.proposer import Proposer
+from hpo.study.values import Measurement, conclude, is_number, read_value
+from hpo.workers import describe_error
+from hpo_spaces import Vector
+from hpo_strategies import State, Trial
+
+
+class AskAndTell:
+    """`Study` documents these methods. Without `halving`, no report stops a trial."""
+
+    def __init__(self, proposer: Proposer, halving: Halving | None) -> None:
+        self._proposer, self._ledger, self._halving = proposer, proposer.ledger, halving
+        self._objectives = len(self._ledger.history.directions)
+        self._observed = 0
+        self._reported: dict[int, Measurement] = {}
+
+    def ask(self) -> Trial:
+        ledger = self._ledger
+        with ledger.lock:
+            ledger.sync()
+            ledger.recover()
+            while ledger.waiting:
+                if claimed := self._proposer.claim([min(ledger.waiting)]):
+                    return claimed[0]
+            ledger.reveal()
+            ledger.history.spent = None
+            trial = self._proposer.create(Request(), start=True)
+        if trial is None:
+            raise SpaceExhausted("Every configuration has been tried. Widen the space to go on.")
+        return trial
+
+    def report(self, trial: Trial | int, step: float, value: Any) -> bool:
+        result = read_value(value, self._objectives)
+        with self._ledger.lock:
+            known = self._find(trial)
+            if _was_ended_by_report(known):
+                return False
+            _check_step(known, step)
+            if result.fault:
+                self._finish(replace(conclude(known, result), details={"at_step": float(step)}))
+                return False
+            known.steps.append((np.asarray(step).item(), result.values[0]))
+            self._reported[known.number] = result
+            if enters_rung(known.steps) and (cutoffs := self._cutoffs(known)).is_behind(
+                known.steps
+            ):
+                self._finish(cutoffs.stop(known))
+                return False
+            if _is_worth_storing(len(known.steps)):
+                self._ledger.commit(lambda: [known] if known.number in self._ledger.ours else [])
+        return True
+
+    def tell(self, trial: Trial | int, value: Any, error: str | BaseException | None) -> Trial:
+        with self._ledger.lock:
+            known = self._find(trial)
+            if _was_ended_by_report(known):
+                return known
+            result = self._reported.get(known.number)
+            if value is not None:
+                result = read_value(value, self._objectives)
+            if result is None and error is None:
+                raise ValueError("Give the trial's value, or error= if it failed.")
+            text = describe_error(error) if isinstance(error, BaseException) else error
+            self._finish(conclude(known, result, text))
+        return known
+
+    def add(self, vector: Vector, value: Any) -> Trial:
+        ledger = self._ledger
+        trial = Trial(-1, ledger.space.decode(vector), vector=vector, ended=time.time())
+        ending = conclude(trial, read_value(value, self._objectives))
+        with ledger.lock:
+            ledger.sync()
+            for known in ledger.trials.values() if vector in ledger.history else ():
+                if _has_same_result(known, ending):
+                    return known
+            return ledger.commit(lambda: [replace(ending, number=len(ledger.trials))])[0]
+
+    def _find(self, trial: Trial | int) -> Trial:
+        number = trial.number if isinstance(trial, Trial) else trial
+        self._ledger.sync()
+        known = self._ledger.trials.get(number)
+        foreign = isinstance(trial, Trial) and known and trial.started != known.started
+        if known is None or (foreign and trial.params != known.params):  # type: ignore[union-attr]
+            raise ValueError(f"Trial {number} is not of this study. Tell what ask() returned.")
+        return known
+
+    def _finish(self, ending: Trial) -> None:
+        ledger, number = self._ledger, ending.number
+        if ending.vector is not None:
+            # The caller may have changed the dict that it was given.
+            ending = replace(ending, params=ledger.space.decode(ending.vector) | ending.settings)
+        if not ledger.finish([replace(ending, cost=time.time() - (ending.started or 0))]):
+            raise _already_ended(ledger.trials[number])
+        self._reported.pop(number, None)
+
+    def _cutoffs(self, trial: Trial) -> Cutoffs:
+        """The caller sets the order of events, so trials that are still running can be rivals."""
+        ledger = self._ledger
+        if self._halving is None:
+            return Cutoffs()
+        ledger.reveal()
+        for ended in ledger.revealed[self._observed :]:
+            self._halving.observe(ended)
+        self._observed = len(ledger.revealed)
+        return self._halving.cutoffs(ledger.trials[n] for n in ledger.running if n != trial.number)
+
+
+def _was_ended_by_report(trial: Trial) -> bool:
+    """Callers' loops may go on to `tell` after a `break`, and that must not be an error."""
+    return trial.state == State.STOPPED or "at_step" in trial.details
+
+
+def _already_ended(trial: Trial) -> ValueError:
+    return ValueError(f"Trial {trial.number} has already ended, as {trial.state}.")
+
+
+def _check_step(trial: Trial, step: Any) -> None:
+    if trial.state.finished:
+        raise _already_ended(trial)
+    if not (is_number(step) and 0 <= step < math.inf):
+        raise ValueError(f"step must be a number from 0 up, such as the epoch; got {step!r:.80}.")
+    if trial.steps and step <= trial.steps[-1][0]:
+        raise ValueError(
+            f"Trial {trial.number} has reported step {trial.steps[-1][0]}, so step {step} is out "
+            "of order. The call is report(trial, step, value), and steps must rise."
+        )
+
+
+def _is_worth_storing(count: int) -> bool:
+    """Each entry repeats all steps so far, so beyond 16 they are written eight times a doubling."""
+    return count % 2 ** max(count.bit_length() - 4, 0) == 0
+
+
+def _has_same_result(known: Trial, new: Trial) -> bool:
+    if known.vector is None or new.vector is None:
+        return False
+    is_alike = (known.values, known.constraints) == (new.values, new.constraints)
+    return is_alike and np.array_equal(known.vector, new.vector, equal_nan=True)

@@ -1,0 +1,75 @@
+"""Read what an objective gives for a trial, and end the trial with it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hpo_strategies import State, Trial
+
+
+@dataclass(frozen=True)
+class Measurement:
+    values: tuple[float, ...]
+    constraints: tuple[float, ...] = ()
+
+    @property
+    def fault(self) -> str | None:
+        """Why a trial with this result has failed."""
+        if not all(map(math.isfinite, self.values)):
+            shown = ", ".join(map(str, self.values))
+            return f"ValueError: The trial's value is {shown}, not a finite number."
+        if any(map(math.isnan, self.constraints)):
+            return f"ValueError: The trial's constraints {list(self.constraints)} hold a NaN."
+        return None
+
+
+def read_value(given: Any, objectives: int) -> Measurement:
+    """From a number for each objective, bare or in {"value": ..., "constraints": [...]}."""
+    if not isinstance(given, Mapping):
+        return Measurement(_values(given, objectives))
+    if "value" not in given or given.keys() - {"value", "constraints"}:
+        raise TypeError(
+            "A trial's result, if it is a dict, has the keys 'value' and 'constraints', but this "
+            f"one has {list(given)!r:.80}."
+        )
+    return Measurement(_values(given["value"], objectives), _constraints(given))
+
+
+def _values(given: Any, objectives: int) -> tuple[float, ...]:
+    numbers = _listed(given)
+    if len(numbers) == objectives and all(map(is_number, numbers)):
+        return tuple(map(float, numbers))
+    wanted = "one number" if objectives == 1 else f"{objectives} numbers, one for each direction"
+    hint = " For several objectives, pass directions=." if objectives == 1 < len(numbers) else ""
+    raise TypeError(f"A trial's value must be {wanted}, but it is {given!r:.80}.{hint}")
+
+
+def _constraints(given: Mapping[str, Any]) -> tuple[float, ...]:
+    numbers = _listed(given.get("constraints", ()))
+    # True would be read as a breach, where most people mean that the constraint is met.
+    if any(isinstance(each, bool | np.bool_) or not is_number(each) for each in numbers):
+        raise TypeError(
+            "Constraints are numbers that must be at most zero, such as [size - limit], but these "
+            f"are {given['constraints']!r:.80}."
+        )
+    return tuple(map(float, numbers))
+
+
+def _listed(given: Any) -> list[Any]:
+    is_row = isinstance(given, list | tuple) or getattr(given, "ndim", 0) == 1
+    return list(given) if is_row else [given]
+
+
+def is_number(value: Any) -> bool:
+    is_scalar = getattr(value, "ndim", 0) == 0 and hasattr(value, "__float__")
+    return is_scalar and not isinstance(value, str)
+
+
+def conclude(trial: Trial, result: Measurement | None, error: str | None = None) -> Trial:
+    if error is None and result is not None and not (error := result.fault):
+        values, constraints = result.values, result.constraints
+        return replace(trial, state=State.COMPLETE, values=values, constraints=constraints)
+    return replace(trial, state=State.FAILED, error=error)
