@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,18 @@ _INPUTS = {
 _FULL_FIDELITY = {"trainsize": 1, "repl": 10, "epoch": 52}
 
 
+Outputs = Callable[[dict[str, Any]], np.ndarray]
+
+
 def load(folder: Path, name: str) -> Problem:
+    space, outputs = network(folder, name)
+    if name.startswith("lcbench"):
+        return Problem(space, lambda params: 1 - outputs(params)[1] / 100)
+    return Problem(space, lambda params: outputs(params)[5])
+
+
+def network(folder: Path, name: str) -> tuple[ConfigurationSpace, Outputs]:
+    """A task's space, and all that is predicted of a run: at full fidelity unless params say."""
     import onnxruntime
 
     scenario, task = name.split("/")
@@ -41,18 +53,17 @@ def load(folder: Path, name: str) -> Problem:
     codes = json.loads((folder / scenario / "encoding.json").read_text())
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    network = onnxruntime.InferenceSession(folder / scenario / "model.onnx", options)
+    session = onnxruntime.InferenceSession(folder / scenario / "model.onnx", options)
 
-    def objective(params: dict[str, Any]) -> float:
-        params = params | fixed
+    def outputs(params: dict[str, Any]) -> np.ndarray:
+        params = fixed | params
         inputs = {
             "x_cat": np.array([[codes[n][params.get(n, "#na#")] for n in categorical]], np.int32),
             "x_cont": np.array([[params.get(n, 0) for n in numeric]], np.float32),
         }
-        outputs = network.run(None, inputs)[0][0]
-        return 1 - outputs[1] / 100 if scenario == "lcbench" else outputs[5]
+        return session.run(None, inputs)[0][0]
 
-    return Problem(_space(folder / scenario / "config_space.json", fixed), objective)
+    return _space(folder / scenario / "config_space.json", fixed), outputs
 
 
 def _space(path: Path, fixed: dict[str, Any]) -> ConfigurationSpace:
