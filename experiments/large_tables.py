@@ -80,11 +80,11 @@ def untuned(train: Table, case: Case, cores: int) -> Any:
 
 
 def flaml(learners: Any, train: Table, case: Case, cores: int) -> Any:
-    """With its own choice of validation. Its refit comes after the budget."""
+    """With its own choice of validation. By default its refit would have no time limit."""
     from flaml import AutoML
 
     model = AutoML(metric="log_loss", estimator_list=learners, n_jobs=cores, seed=0, verbose=0)
-    model.fit(train.X, train.y, task="classification", time_budget=case.budget)
+    model.fit(train.X, train.y, time_budget=case.budget, retrain_full="budget")
     return model
 
 
