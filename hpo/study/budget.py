@@ -18,10 +18,6 @@ DEFAULT_TRIALS = 50
 FALLBACK_TRIALS = 1000
 # Fewer would end too many searches in which only a part of the space fails.
 HOPELESS_FAILURES = 20
-LEAST_STALL_SECONDS = 2.0
-HOPELESS_STALLS = 3
-# To give up loses the one result that is promised, so no honest fit should take this long.
-LEAST_LAST_STALL_SECONDS = 3600.0
 
 
 @dataclass
@@ -107,35 +103,6 @@ class Standing:
         if patience is not None and len(self._front) and self._since_gain >= patience:
             return "patience"
         return None
-
-
-class Stalls:
-    """A slow fit cannot be told from a hung one. While a time budget waits for its first result,
-    each silence of the workers may last three times as long as the one before, and the last longer.
-    """
-
-    def __init__(self, time_budget: float) -> None:
-        self.count = 0
-        self.allowance = max(time_budget / 2, LEAST_STALL_SECONDS)
-        self.restart()
-
-    def restart(self) -> None:
-        self._since = time.monotonic()
-
-    def seconds_left(self) -> float:
-        return self._since + self.allowance - time.monotonic()
-
-    def note(self) -> TimeoutError:
-        """Count a stall, and return the error for the fits that are given up."""
-        error = TimeoutError(
-            f"No fit had ended for {self.allowance:.0f} s, and time_budget still had no result, "
-            "so this one was taken for hung. If fits take longer, say so with trial_timeout."
-        )
-        self.count, self.allowance = self.count + 1, 3 * self.allowance
-        if self.count == HOPELESS_STALLS - 1:
-            self.allowance = max(self.allowance, LEAST_LAST_STALL_SECONDS)
-        self.restart()
-        return error
 
 
 def is_hopeless(ended: list[Trial], budget: Budget) -> bool:

@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from hpo.study.budget import HOPELESS_FAILURES, HOPELESS_STALLS, Budget, Stalls, is_hopeless
+from hpo.study.budget import HOPELESS_FAILURES, Budget, is_hopeless
 from hpo.study.dispatcher import Dispatcher
 from hpo.study.evaluator import Evaluator
 from hpo.study.job import Job
 from hpo.study.proposer import Proposer
+from hpo.study.stalls import Stalls
 from hpo.study.store import StoreError
 from hpo.workers import Pool, Resources, Result, Task, open_pool, uninterrupted
 from hpo_strategies import Trial
@@ -113,6 +114,9 @@ class Loop:
             if job is not None:
                 task = job.next_task()
                 self._out[task] = job
+                if self._stalls.at_last and not self._ledger.has_result:
+                    # A new worker's imports are no sign that a fit is computing.
+                    self._stalls.read_meter(pool)
                 pool.submit(task)
                 self._stalls.restart()
             elif not self._start_job():
@@ -132,8 +136,10 @@ class Loop:
 
     def _break_stall(self, pool: Pool) -> None:
         """Make room for another trial at the cost of the newest. In the end, give them all up."""
-        error, jobs, ledger = self._stalls.note(), len(self._jobs), self._ledger
-        if self._stalls.count == HOPELESS_STALLS:
+        error, jobs, ledger = self._stalls.note(pool), len(self._jobs), self._ledger
+        if error is None:
+            return
+        if self._stalls.are_hopeless:
             doomed, self._halt = self._jobs, "failures"
         else:
             self._fill(pool)

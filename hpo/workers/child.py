@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -42,12 +43,12 @@ def start(lifeline: Connection) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
 
-def load(pickled: bytes, path: list[str], directory: str) -> int:
+def load(opener: Callable[[], Any], path: list[str], directory: str) -> int:
     """Take a search's context. The caller's path may have changed since this worker started."""
     global _context
     sys.path[:] = path
     os.chdir(directory)
-    _context = pickle.loads(pickled)
+    _context = opener()
     return os.getpid()
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from joblib.externals.loky.backend.reduction import dumps
 
+from hpo.workers.parcel import Parcel
 from hpo.workers.tasks import Result, Task
 
 try:
@@ -62,7 +63,7 @@ def count_slots(executor: Any) -> int:
 class ClusterPool:
     """Dask itself reruns the tasks of a worker that dies."""
 
-    def __init__(self, pickled: bytes, executor: Any) -> None:
+    def __init__(self, parcel: Parcel, executor: Any) -> None:
         self._name = f"hpo-{uuid.uuid4().hex}"
         self._running: dict[Future, Task] = {}
         self._done: queue.SimpleQueue[Future] = queue.SimpleQueue()
@@ -72,7 +73,7 @@ class ClusterPool:
             cleanup.callback(self._withdraw)
             try:
                 client.register_plugin(remote.Tidier(self._name, client.id))
-                client.register_plugin(remote.Delivery(pickled), name=self._name)
+                client.register_plugin(remote.Delivery(parcel), name=self._name)
             except Exception as error:
                 raise RuntimeError(
                     f"The Dask cluster could not take the search ({error!r}). Install this "
@@ -106,6 +107,14 @@ class ClusterPool:
         for future in [future for future, its in self._running.items() if its is task]:
             del self._running[future]
             future.release()
+
+    def cpu_seconds(self) -> dict[str, float]:
+        answers = self._client.run(remote.cpu_seconds_of_children, on_error="ignore")
+        return {
+            f"{worker} {name}": seconds
+            for worker, own in answers.items()
+            for name, seconds in own.items()
+        }
 
     def close(self) -> None:
         for task in list(self._running.values()):

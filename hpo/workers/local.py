@@ -34,6 +34,9 @@ class InlinePool:
     def abandon(self, task: Task) -> None:
         self._task = None
 
+    def cpu_seconds(self) -> dict[str, float]:
+        return {}
+
     def close(self) -> None:
         self._task = None
 
@@ -61,6 +64,9 @@ class ThreadPool:
 
     def abandon(self, task: Task) -> None:
         self._running = {future: its for future, its in self._running.items() if its is not task}
+
+    def cpu_seconds(self) -> dict[str, float]:
+        return {}
 
     def close(self) -> None:
         self._closed.set()

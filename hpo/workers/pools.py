@@ -63,10 +63,11 @@ def open_pool(context: Any, resources: Resources) -> Pool:
         return InlinePool(context)
     if not resources.uses_processes:
         return ThreadPool(context, resources.workers)
-    from hpo.workers.processes import ProcessPool, pickle_context
+    from hpo.workers.parcel import Parcel
+    from hpo.workers.processes import ProcessPool
 
     if resources.executor is None:
-        return ProcessPool(pickle_context(context), resources.workers, resources.threads)
+        return ProcessPool(Parcel.of(context), resources.workers, resources.threads)
     from hpo.workers.cluster import ClusterPool
 
-    return ClusterPool(pickle_context(context), resources.executor)
+    return ClusterPool(Parcel.of(context), resources.executor)

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -29,6 +30,7 @@ THREAD_VARIABLES = (
     "LOKY_MAX_CPU_COUNT",
 )
 KEEP_SPARE_SECONDS = 300
+HANDOVER_SECONDS = 1.0
 
 
 class Process:
@@ -49,11 +51,11 @@ class Process:
 
     def call(self, *call: Any) -> Future[Any]:
         try:
-            return self._executor.submit(*call)
+            self._latest: Future[Any] = self._executor.submit(*call)
         except BrokenProcessPool as error:
-            failed: Future[Any] = Future()
-            failed.set_exception(error)
-            return failed
+            self._latest = Future()
+            self._latest.set_exception(error)
+        return self._latest
 
     def has_died(self) -> bool:
         try:
@@ -65,12 +67,27 @@ class Process:
         self._lifeline.close()
 
     def kill(self) -> None:
+        # loky's thread dies of a KeyError if it is shut down with a call that it has yet to take.
+        deadline = time.monotonic() + HANDOVER_SECONDS
+        while not (self._latest.running() or self._latest.done()) and time.monotonic() < deadline:
+            time.sleep(0.001)
         self._executor.shutdown(kill_workers=True)
         self.cut_lifeline()
         # loky kills descendants, the guard among them, but misses those whose parent has ended.
         if self.pid is not None and sys.platform != "win32":
             with suppress(OSError):
                 os.killpg(self.pid, signal.SIGKILL)
+
+
+def cpu_seconds_from(pid: int) -> dict[str, float]:
+    """For a process and each descendant, by id. Each one's includes that of its ended children."""
+    used = {}
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for process in [root, *root.children(recursive=True)]:
+            with suppress(psutil.Error):
+                used[str(process.pid)] = sum(process.cpu_times()[:4])
+    return used
 
 
 @contextmanager

@@ -9,11 +9,11 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any
 
 from joblib.externals.loky import BrokenProcessPool
-from joblib.externals.loky.backend.reduction import dumps
 
 from hpo.workers import child
 from hpo.workers.interrupts import uninterrupted
-from hpo.workers.process import Process, spares
+from hpo.workers.parcel import Parcel
+from hpo.workers.process import Process, cpu_seconds_from, spares
 from hpo.workers.tasks import Result, Task
 
 PULSE_SECONDS = 1.0
@@ -23,26 +23,18 @@ class WorkerDied(RuntimeError):
     """The process that ran a task ended without an answer."""
 
 
-def pickle_context(context: Any) -> bytes:
-    try:
-        return bytes(dumps(context))
-    except Exception as error:
-        raise ValueError(
-            f"The objective, estimator or data cannot be sent to a worker process ({error}). "
-            "Create such objects inside the function, or use n_jobs=1 without trial_timeout."
-        ) from error
-
-
 class Worker:
     """Loading (a future but no task), busy (both) or idle (neither)."""
 
-    def __init__(self, pickled: bytes, threads: int, last_try: bool = False) -> None:
+    def __init__(self, parcel: Parcel, threads: int, last_try: bool = False) -> None:
         self.process = (None if last_try else spares.take(threads)) or Process(threads)
         self.last_try = last_try
         self.task: Task | None = None
         self.started = 0.0
         self.future: Future[Any] | None
-        self.future = self.process.call(child.load, pickled, sys.path, os.getcwd())
+        # The first try may have failed for want of access to the shared arrays.
+        opener = parcel.opener(shared=not last_try)
+        self.future = self.process.call(child.load, opener, sys.path, os.getcwd())
 
     def seconds_left(self) -> float:
         if self.task is None or self.task.timeout is None:
@@ -51,8 +43,8 @@ class Worker:
 
 
 class ProcessPool:
-    def __init__(self, pickled: bytes, size: int, threads: int) -> None:
-        self._pickled, self._threads = pickled, threads
+    def __init__(self, parcel: Parcel, size: int, threads: int) -> None:
+        self._parcel, self._threads = parcel, threads
         self._workers: list[Worker] = []
         self._unstarted: list[Task] = []
         try:
@@ -101,6 +93,10 @@ class ProcessPool:
         for worker in [worker for worker in self._workers if worker.task is task]:
             self._replace(worker)
 
+    def cpu_seconds(self) -> dict[str, float]:
+        pids = [worker.process.pid for worker in self._workers if worker.process.pid]
+        return {name: used for pid in pids for name, used in cpu_seconds_from(pid).items()}
+
     def close(self) -> None:
         with uninterrupted():
             for worker in self._workers:
@@ -140,7 +136,7 @@ class ProcessPool:
 
     def _add_worker(self, last_try: bool = False) -> None:
         with uninterrupted():
-            self._workers.append(Worker(self._pickled, self._threads, last_try))
+            self._workers.append(Worker(self._parcel, self._threads, last_try))
 
     def _replace(self, worker: Worker, last_try: bool = False) -> None:
         with uninterrupted():

@@ -5,12 +5,15 @@ each thread of a Dask worker hands its tasks to a process of ours.
 """
 
 import asyncio
+import os
 import pickle
 import threading
 from typing import Any
 
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
+from hpo.workers.parcel import Parcel
+from hpo.workers.process import cpu_seconds_from
 from hpo.workers.processes import ProcessPool, WorkerDied
 from hpo.workers.tasks import Result, Task
 
@@ -20,8 +23,8 @@ LOOK_SECONDS = 1.0
 class Delivery(WorkerPlugin):
     """A search's context, which the scheduler sends to every worker, present or future."""
 
-    def __init__(self, pickled: bytes) -> None:
-        self._pickled = pickled
+    def __init__(self, parcel: Parcel) -> None:
+        self._parcel = parcel
 
     def setup(self, worker: Any) -> None:
         self._lock = threading.Lock()
@@ -36,7 +39,7 @@ class Delivery(WorkerPlugin):
 
     def run(self, task: Task) -> Result:
         with self._lock:
-            pool = self._idle.pop() if self._idle else ProcessPool(self._pickled, 1, 1)
+            pool = self._idle.pop() if self._idle else ProcessPool(self._parcel, 1, 1)
         try:
             result = self._attempt(pool, task)
             # On a shared machine, a death is as likely to be a neighbour's doing.
@@ -73,6 +76,12 @@ class Tidier(SchedulerPlugin):
         if client == self._client:
             scheduler.remove_plugin(self.name)
             self._removal = asyncio.create_task(scheduler.unregister_worker_plugin(None, self.name))
+
+
+def cpu_seconds_of_children() -> dict[str, float]:
+    """Without Dask's worker itself, which is never quite idle."""
+    used = cpu_seconds_from(os.getpid())
+    return {name: seconds for name, seconds in used.items() if name != str(os.getpid())}
 
 
 def run(delivery: str, pickled_task: bytes) -> Result:

@@ -56,6 +56,9 @@ class Pool(Protocol):
     def abandon(self, task: Task) -> None:
         """Give up a task. Only a process is stopped, and so freed for another."""
 
+    def cpu_seconds(self) -> dict[str, float]:
+        """What each worker process, and each process that one has started, has used so far."""
+
     def close(self) -> None:
         """Abandon whatever still runs."""
 

@@ -51,6 +51,24 @@ def test_each_thread_is_a_slot_that_gets_the_data_once(client, tmp_path):
     assert not leftovers(client)
 
 
+def test_large_arrays_reach_the_slots_whole(client):
+    rows = np.random.default_rng(0).random((2, 200_001))
+    first, second = rows
+
+    def objective(params):
+        return first[params["n"]] + second[-1]
+
+    study = hpo.minimize(objective, {"n": [0, -1]}, strategy="grid", executor=client)
+    assert [trial.value for trial in study.trials] == list(first[[0, -1]] + second[-1])
+
+
+def test_a_search_in_which_all_hangs_ends(client, monkeypatch):
+    monkeypatch.setattr("hpo.study.stalls.LEAST_STALL_SECONDS", 0.1)
+    monkeypatch.setattr("hpo.study.stalls.LEAST_LAST_STALL_SECONDS", 0.1)
+    with pytest.raises(hpo.AllTrialsFailed, match="hung"):
+        hpo.minimize(lambda _: time.sleep(600), {"n": [0]}, executor=client, time_budget=0.1)
+
+
 def test_a_raced_booster_search_equals_one_on_threads(client, regression):
     space = {"max_depth": [1, 2, 3, 5], "learning_rate": [0.01, 0.1, 0.4]}
     local = hpo.SearchCV(XGBRegressor(n_estimators=10), space, n_jobs=2, cv=3, random_state=0)

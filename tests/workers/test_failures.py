@@ -7,6 +7,7 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -14,6 +15,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import FitFailedWarning
 
 import hpo
+from hpo.workers.process import Process
 from tests.study.support import is_gone, notes, wait_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:The search took")
@@ -142,22 +144,52 @@ def test_a_first_trial_that_hangs_on_every_worker_makes_way(regression):
 
 
 def test_a_search_in_which_all_hangs_ends(monkeypatch):
-    monkeypatch.setattr("hpo.study.budget.LEAST_STALL_SECONDS", 0.05)
-    monkeypatch.setattr("hpo.study.budget.LEAST_LAST_STALL_SECONDS", 0.05)
+    monkeypatch.setattr("hpo.study.stalls.LEAST_STALL_SECONDS", 0.05)
+    monkeypatch.setattr("hpo.study.stalls.LEAST_LAST_STALL_SECONDS", 0.05)
     space = {"seconds": hpo.Float(600, 700)}
     with pytest.raises(hpo.AllTrialsFailed, match=r"hung.*trial_timeout"):
         hpo.minimize(by_value(sleep_for), space, strategy="random", isolate=True, time_budget=0.1)
 
 
+def test_a_fit_that_computes_is_waited_for_past_the_last_stall(monkeypatch, caplog, tmp_path):
+    marker = tmp_path / "warned"
+
+    def spin(params):
+        while not marker.exists():
+            pass
+        return 1
+
+    monkeypatch.setattr("hpo.study.stalls.LEAST_STALL_SECONDS", 0.1)
+    monkeypatch.setattr("hpo.study.stalls.LEAST_LAST_STALL_SECONDS", 0.1)
+    monkeypatch.setattr(caplog.handler, "filters", [lambda record: marker.touch() or True])
+    study = hpo.minimize(spin, {"n": [0]}, isolate=True, time_budget=0.1)
+    assert study.best.value == 1
+    assert "workers are computing" in caplog.text
+
+
+def test_killing_a_worker_just_after_a_submit_is_silent(monkeypatch):
+    errors, submitted = [], threading.Event()
+    monkeypatch.setattr(threading, "excepthook", errors.append)
+    process = Process(threads=1)
+    first = process.call(time.sleep, 0.05)
+    # This holds up loky's thread, so that the next call is still in its queue at the kill.
+    first.add_done_callback(lambda _: submitted.wait(5) and time.sleep(0.1))
+    first.result()
+    process.call(time.sleep, 600)
+    submitted.set()
+    process.kill()
+    assert not errors
+
+
 @pytest.mark.parametrize("workers", [{"isolate": True}, {"n_jobs": 2}])
 def test_one_trial_finishes_though_all_take_many_times_the_budget(monkeypatch, workers):
-    monkeypatch.setattr("hpo.study.budget.LEAST_STALL_SECONDS", 0.05)
+    monkeypatch.setattr("hpo.study.stalls.LEAST_STALL_SECONDS", 0.05)
     space, options = {"seconds": hpo.Float(1.5, 1.6)}, {"strategy": "random", "time_budget": 0.1}
     assert hpo.minimize(by_value(sleep_for), space, **options, **workers).best.value == 1
 
 
 def test_a_slow_only_trial_is_not_taken_for_hung(monkeypatch):
-    monkeypatch.setattr("hpo.study.budget.LEAST_STALL_SECONDS", 0.5)
+    monkeypatch.setattr("hpo.study.stalls.LEAST_STALL_SECONDS", 0.5)
     study = hpo.minimize(by_value(sleep_for), {"seconds": [1]}, isolate=True, time_budget=0.1)
     assert study.best.value == 1
 

@@ -1,8 +1,12 @@
+import gc
 import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
+import numpy as np
+import psutil
 import pytest
 
 import hpo
@@ -44,6 +48,27 @@ def test_a_script_needs_no_main_guard(tmp_path):
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert (done.stdout, done.stderr) == ("started\n{'n': 3}\n", "")
+
+
+def test_workers_share_large_arrays_and_may_still_write_to_them():
+    table = np.asfortranarray(np.arange(8e6).reshape(-1, 4))
+
+    def objective(params):
+        total, before = table.sum(), table[0, 0]
+        table[0, 0] = 0.5
+        mappings = psutil.Process().memory_maps()
+        own = sum(mapping.anonymous for mapping in mappings if "memfd" in mapping.path)
+        shared = sum(mapping.rss for mapping in mappings if "memfd" in mapping.path)
+        return total - before, own, shared
+
+    options = {"strategy": "grid", "n_jobs": 2, "directions": ["minimize"] * 3}
+    for trial in hpo.minimize(objective, {"n": range(4)}, **options).trials:
+        total, own, shared = trial.values
+        assert total == table.sum()
+        assert own < table.nbytes / 10 < table.nbytes <= shared
+    assert table[0, 0] == 0
+    gc.collect()
+    assert not any("memfd" in os.path.realpath(file) for file in Path("/proc/self/fd").iterdir())
 
 
 def test_what_cannot_be_sent_is_named():
