@@ -34,6 +34,7 @@ class BaseSession:
     problem: Problem
     resources: Resources
     study: Study
+    _directions: tuple[str, ...] = ("maximize",)
 
     def __init__(self, search: Any, budget: Budget) -> None:
         self._search, self.budget = search, budget
@@ -104,7 +105,7 @@ class BaseSession:
         study = Study(
             space,
             strategy=self._strategy,
-            direction="maximize",
+            directions=self._directions,
             random_state=problem.seed,
             store=search.store,
             name=name,

@@ -92,7 +92,9 @@ class BoosterPreset:
         self._fixed = adapter.changed() | named
         self._shape = shape_of(problem)
         has_cap = adapter.rounds_name in self._fixed
-        self._chooses_rounds = not has_cap and recipe_for(problem, self._enablers()) is not None
+        # Where prediction time counts, the best-scoring round count is not the one to choose.
+        may_choose = not (has_cap or problem.times_predictions)
+        self._chooses_rounds = may_choose and recipe_for(problem, self._enablers()) is not None
         self._free = self._free_parameters(adapter)
         self.space = self._named(self._free)
 

@@ -26,7 +26,8 @@ def cv_results(
     results |= _parameter_columns(trials)
     results["params"] = [trial.params for trial in trials]
     can_win = np.array([trial.can_win for trial in trials])
-    has_mean = can_win | [trial.state == State.FAILED for trial in trials]
+    too_slow = np.array([not trial.feasible for trial in trials])
+    has_mean = can_win | too_slow | [trial.state == State.FAILED for trial in trials]
     for metric in metric_names(trials):
         for side in sides:
             key = f"{side}_{metric}"
@@ -35,7 +36,9 @@ def cv_results(
             results[f"mean_{key}"] = np.where(has_mean, scores.mean(axis=1), np.nan)
             results[f"std_{key}"] = np.where(has_mean, scores.std(axis=1), np.nan)
             if side == "test":
-                results[f"rank_{key}"] = _ranks(results[f"mean_{key}"], can_win)
+                results[f"rank_{key}"] = _ranks(results[f"mean_{key}"], can_win, too_slow)
+    if any("predict_time" in trial.details for trial in trials):
+        results["predict_time"] = np.array([t.details.get("predict_time", np.nan) for t in trials])
     results["state"] = [trial.state.value for trial in trials]
     results["fidelity"] = np.array([trial.fidelity for trial in trials])
     return results
@@ -48,8 +51,8 @@ def _scores(trial: Trial, side: str, metric: str, folds: int, error_score: float
     return [*scores, *[absent] * folds][:folds]
 
 
-def _ranks(means: np.ndarray, can_win: np.ndarray) -> np.ndarray:
-    means = np.where(np.isnan(means), -np.inf, means)
+def _ranks(means: np.ndarray, can_win: np.ndarray, too_slow: np.ndarray) -> np.ndarray:
+    means = np.where(np.isnan(means) | too_slow, -np.inf, means)
     # A generous error_score must not put a failure first.
     means[~can_win & (means >= means[can_win].max())] = -np.inf
     return rankdata(-means, method="min").astype(np.int32)

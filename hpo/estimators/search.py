@@ -12,6 +12,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from hpo.boosting.libraries import refuses_new_levels
+from hpo.estimators import trade_off
 from hpo.estimators.delegation import Delegating
 from hpo.estimators.results import cv_results, metric_names
 from hpo.estimators.session import Session
@@ -38,6 +39,9 @@ class SearchCV(HoldsHandles, Delegating):
         strategy: "surrogate", "greedy", "tpe", "random", "grid" or an object with `propose`.
         time_budget: Seconds for the whole of `fit`, the refit included.
         racing: Stop trials that are clearly behind. By default all but "grid" and "random" do.
+        minimize_predict_time: Search for the front of score and seconds a predicted row, which
+            `pareto_front_` then holds. The fastest within a standard error of the best is refitted.
+        max_predict_time: Seconds a predicted row. A slower trial cannot win.
         early_stopping_rounds: With your own space, choose a booster's rounds inside
             cross-validation, with this patience and `n_estimators` as the cap.
         fixed: Names that the built-in space must leave alone, or a dict that also sets them.
@@ -54,13 +58,15 @@ class SearchCV(HoldsHandles, Delegating):
         time_budget: float | None = None,
         trial_timeout: float | None = None,
         patience: int | None = None,
-        target: float | None = None,
+        target: float | Sequence[float] | None = None,
         scoring: Any = None,
         cv: Any = None,
         refit: bool | str | Callable[[dict[str, Any]], int] = True,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
         racing: bool | None = None,
+        minimize_predict_time: bool = False,
+        max_predict_time: float | None = None,
         early_stopping_rounds: int | None = None,
         fixed: Collection[str] | None = None,
         n_jobs: int | None = -1,
@@ -89,6 +95,8 @@ class SearchCV(HoldsHandles, Delegating):
         self.error_score = error_score
         self.return_train_score = return_train_score
         self.racing = racing
+        self.minimize_predict_time = minimize_predict_time
+        self.max_predict_time = max_predict_time
         self.early_stopping_rounds = early_stopping_rounds
         self.fixed = fixed
         self.n_jobs = n_jobs
@@ -157,8 +165,11 @@ class SearchCV(HoldsHandles, Delegating):
         )
 
     def _summarise(self, scoring: Scoring) -> None:
-        best = self.study_.best
+        # Read first, since in a shared study more trials may end meanwhile.
+        front = self.study_.pareto_front
         trials = [trial for trial in self.study_.trials_in_space if trial.state.finished]
+        trade_off.check_one_is_fast_enough(trials, self.max_predict_time)
+        best = front[0] if front else self.study_.best
         error_score = np.nan if isinstance(self.error_score, str) else self.error_score
         sides = ["test", "train"] if self.return_train_score else ["test"]
         self.cv_results_ = cv_results(trials, self.n_splits_, error_score, sides)
@@ -168,6 +179,9 @@ class SearchCV(HoldsHandles, Delegating):
         _warn_of_failures(trials)
         if self.multimetric_:
             scoring.check_refit(metrics)
+        if self.minimize_predict_time:
+            self.pareto_front_ = trade_off.front_frame(front, trials)
+            best = trade_off.fastest_near_best(front, scoring.followed(metrics))
         if callable(self.refit):
             self.best_index_ = _checked_choice(self.refit(self.cv_results_), trials)
         elif self.refit or not self.multimetric_:
@@ -192,6 +206,11 @@ def _checked_choice(index: Any, trials: list[Trial]) -> int:
         raise TypeError(f"best_index_ returned is not an integer: refit gave {index!r}.")
     if not 0 <= int(index) < len(trials):
         raise IndexError(f"best_index_ index out of range: refit gave {index}.")
+    if not trials[index].feasible:
+        raise ValueError(
+            f"refit chose row {index} of cv_results_, which is slower than max_predict_time. "
+            "Choose among rows whose predict_time is within it."
+        )
     if not trials[index].can_win:
         raise ValueError(
             f"refit chose row {index} of cv_results_, which has no full score. Choose among rows "

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from hpo.boosting.libraries import adapter_for, copy_model, final_step
-from hpo.estimators import checks, fingerprints
+from hpo.estimators import checks, fingerprints, trade_off
 from hpo.estimators.base_session import BaseSession
 from hpo.estimators.presets import preset_for
 from hpo.evaluation.cross_validation import CrossValidation
 from hpo.evaluation.fast_path import recipe_for
 from hpo.evaluation.plan import Plan
+from hpo.evaluation.predict_time import TimedCrossValidation
 from hpo.evaluation.scoring import Scoring
 from hpo.study.budget import Budget
+from hpo.study.halving import should_race
 from hpo.workers import Resources
 from hpo_spaces import Space, as_space
 from hpo_strategies import Grid
@@ -29,12 +29,17 @@ class Session(BaseSession):
         checks.check_options(
             search.estimator, search.error_score, search.refit, search.early_stopping_rounds
         )
-        if not isinstance(search.racing, bool | np.bool_ | None):
-            raise ValueError(f"racing must be True, False or None; got {search.racing!r}.")
+        trade_off.check_time_options(search.minimize_predict_time, search.max_predict_time)
+        if search.minimize_predict_time:
+            self._directions = ("maximize", "minimize")
+        self._racing = should_race(search.racing, self._strategy, len(self._directions))
         estimator = self._estimator()
         scoring = Scoring(estimator, search.scoring, search.refit)
         self.problem = self._pose(estimator, scoring, search.cv, X, y, params)
         self.problem.scores_training = search.return_train_score
+        self.problem.times_predictions = bool(
+            search.minimize_predict_time or search.max_predict_time
+        )
 
         self._preset = None
         if search.space is None:
@@ -51,12 +56,14 @@ class Session(BaseSession):
 
     def evaluator(self) -> CrossValidation:
         search, problem = self._search, self.problem
-        racing = self._adaptive if search.racing is None else search.racing
         pace = self._pace(refits=1 if search.refit else 0)
-        plan = Plan(problem, pace, racing, search.early_stopping_rounds)
+        plan = Plan(problem, pace, self._racing, search.early_stopping_rounds)
         if self._preset is not None:
-            plan = self._preset.plan(problem, pace, racing)
-        return CrossValidation(plan, self.study.space.names, search.error_score == "raise")
+            plan = self._preset.plan(problem, pace, self._racing)
+        basics = (plan, self.study.space.names, search.error_score == "raise")
+        if not problem.times_predictions:
+            return CrossValidation(*basics)
+        return TimedCrossValidation(*basics, search.minimize_predict_time, search.max_predict_time)
 
     def _estimator(self) -> Any:
         estimator, fixed = copy_model(self._search.estimator), self._search.fixed or ()
@@ -85,6 +92,12 @@ class Session(BaseSession):
                 "early_stopping_rounds needs a booster that hpo knows, with one target, no "
                 "callbacks and no fit parameter but sample_weight. Leave it out here."
             )
+        predicts = replaces_step or hasattr(self.problem.estimator, "predict")
+        if self.problem.times_predictions and not predicts:
+            raise ValueError(
+                f"{type(self.problem.estimator).__name__} has no predict method to time. Leave "
+                "out minimize_predict_time and max_predict_time."
+            )
         return space
 
     def _boosts(self) -> bool:
@@ -97,7 +110,8 @@ class Session(BaseSession):
             return self._resources_for(releases_gil=False)
         # Scorers and earlier steps that run for every trial would queue for the GIL.
         is_native = self.problem.scoring.uses_only_predictions and self._boosts()
-        is_native = is_native and adapter.releases_gil
+        # A prediction's wait for it would count as the model's own time.
+        is_native = is_native and adapter.releases_gil and not self.problem.times_predictions
         is_native = is_native and all(name.startswith(prefix) for name in space.names)
         return self._resources_for(is_native, adapter.threads or 1, adapter.uses_gpu)
 
@@ -111,7 +125,8 @@ class Session(BaseSession):
             "space": self._kind_of_space(),
             "metric": fingerprints.describe_metric(
                 search.scoring, followed if problem.scoring.several else search.refit
-            ),
+            )
+            + (f", within {float(t)!r} s a row" if (t := search.max_predict_time) else ""),
         }
 
     def _kind_of_space(self) -> str:

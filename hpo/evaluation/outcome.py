@@ -40,7 +40,8 @@ def conclude(
 
 
 def _plain(fold: FoldScore) -> dict[str, Any]:
-    return {name: value for name, value in vars(fold).items() if name != "predicted"}
+    left_out = ("predicted", "predict_time") if fold.predict_time is None else ("predicted",)
+    return {name: value for name, value in vars(fold).items() if name not in left_out}
 
 
 def with_settings(trial: Trial, settings: dict[str, Any]) -> Trial:

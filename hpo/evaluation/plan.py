@@ -67,6 +67,7 @@ class Plan:
     def observe(self, trial: Trial) -> None:
         if (
             trial.state != State.COMPLETE
+            or not trial.feasible
             or len(trial.details.get("running", ())) != self.pace.folds
         ):
             return

@@ -23,7 +23,7 @@ from hpo.boosting.libraries import (
     with_final_step,
 )
 from hpo.evaluation.cache import Shelf
-from hpo.evaluation.dataset import Dataset, Rows, seeded
+from hpo.evaluation.dataset import Dataset, Rows, count_rows, seeded
 from hpo.evaluation.scoring import Scores, Scoring
 from hpo.workers.pools import usable_cores
 
@@ -31,6 +31,8 @@ from hpo.workers.pools import usable_cores
 CACHED_CELLS = 100_000_000
 # Below this, a booster's threads spend longer waiting for each other than they save.
 CELLS_FOR_THREADS = 100_000
+# Predictions are timed this often, or until they have taken this long.
+TIMINGS, TIMING_SECONDS = 5, 0.1
 
 
 @dataclass
@@ -43,6 +45,8 @@ class FoldScore:
     predicted: np.ndarray | None = None
     #: The part of `fit_time` that went on preparing the fold.
     prepare_time: float = 0.0
+    #: Seconds a row for the model's `predict`, if the problem times predictions.
+    predict_time: float | None = None
 
 
 @dataclass
@@ -54,6 +58,7 @@ class Problem:
     scores_training: bool = False
     threads: int = 1
     keeps_predictions: bool = False
+    times_predictions: bool = False
     # scikit-learn's settings belong to a thread, so each task must enter them again.
     config: dict[str, Any] = field(default_factory=get_config)
 
@@ -149,4 +154,15 @@ def fit_fold(problem: Problem, params: dict[str, Any], fold: int, fidelity: floa
         on_train = problem.scoring.score(model, train) if problem.scores_training else None
         predict = getattr(model, "predict_proba" if problem.data.classifies else "predict", None)
         predicted = predict(test.X) if predict and problem.keeps_predictions else None
-    return FoldScore(scores, on_train, fitted - start, scored - fitted, predicted)
+        seconds = _predict_time(model, test.X) if problem.times_predictions else None
+    return FoldScore(scores, on_train, fitted - start, scored - fitted, predicted, 0.0, seconds)
+
+
+def _predict_time(model: Any, X: Any) -> float:
+    """The least of a few timings, since other work on the machine can only add to one."""
+    times: list[float] = []
+    while len(times) < TIMINGS and sum(times) < TIMING_SECONDS:
+        start = time.perf_counter()
+        model.predict(X)
+        times.append(time.perf_counter() - start)
+    return min(times) / (count_rows(X) or 1)

@@ -32,7 +32,7 @@ def should_race(racing: bool | None, strategy: Strategy, objectives: int) -> boo
     if racing and objectives > 1:
         raise ValueError(
             "racing=True needs a single objective: a trial that lags on one may yet be the best "
-            "on another. Leave it out, or turn the other objectives into constraints."
+            "on another. Leave it out, or put limits on the others instead."
         )
     if racing is None:
         return objectives == 1 and getattr(strategy, "adaptive", True)
