@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from hpo.estimators.boosting import BoostingRegressor as BoostingRegressor
     from hpo.estimators.saved import load_model as load_model
     from hpo.estimators.search import SearchCV as SearchCV
+    from hpo.reporting.front_plot import plot_pareto_front as plot_pareto_front
     from hpo.reporting.model_plots import plot_confusion as plot_confusion
     from hpo.reporting.model_plots import plot_influence as plot_influence
     from hpo.reporting.model_plots import plot_residuals as plot_residuals
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from hpo.reporting.report import write_report as write_report
     from hpo.reporting.study_plots import plot_history as plot_history
     from hpo.reporting.study_plots import plot_rounds as plot_rounds
+    from hpo.reporting.study_plots import plot_steps as plot_steps
     from hpo.reporting.study_plots import plot_timeline as plot_timeline
     from hpo.study.errors import AllTrialsFailed as AllTrialsFailed
     from hpo.study.errors import SpaceExhausted as SpaceExhausted
@@ -56,12 +58,13 @@ _EXPORTS = {
     "hpo.estimators.boosting": "BoostingClassifier BoostingRegressor",
     "hpo.estimators.saved": "load_model",
     "hpo.estimators.search": "SearchCV",
+    "hpo.reporting.front_plot": "plot_pareto_front",
     "hpo.reporting.model_plots": (
         "plot_confusion plot_influence plot_residuals plot_roc threshold_table"
     ),
     "hpo.reporting.parameter_plots": "plot_effect plot_importance plot_parallel",
     "hpo.reporting.report": "write_report",
-    "hpo.reporting.study_plots": "plot_history plot_rounds plot_timeline",
+    "hpo.reporting.study_plots": "plot_history plot_rounds plot_steps plot_timeline",
     "hpo.study.errors": "AllTrialsFailed SpaceExhausted",
     "hpo.study.functions": "load_study maximize minimize",
     "hpo.study.store": "StoreError",

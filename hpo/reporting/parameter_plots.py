@@ -1,4 +1,7 @@
-"""Plots of what the hyperparameters do. Each takes a study or a fitted search."""
+"""Plots of what the hyperparameters do. Each takes a study or a fitted search.
+
+With several objectives, `objective` says which, from 0.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,9 +30,9 @@ MOST_AXES, MOST_TICKS = 6, 12
 INACTIVE = -0.12
 
 
-def plot_importance(study: Any, *, ax: Axes | None = None) -> Axes:
+def plot_importance(study: Any, *, objective: int = 0, ax: Axes | None = None) -> Axes:
     """How much of the variation in the result each hyperparameter causes, by the surrogate."""
-    trials = Trials.of(study).focused()
+    trials = Trials.of(study).on(objective).focused()
     importance = trials.importance
     ax = prepare(
         ax, trials.titled("Hyperparameter importance"), "share of the variation in the result"
@@ -38,12 +41,14 @@ def plot_importance(study: Any, *, ax: Axes | None = None) -> Axes:
     return bars(ax, list(map(trials.short, importance)), list(importance.values()))
 
 
-def plot_effect(study: Any, name: str | None = None, *, ax: Axes | None = None) -> Axes:
+def plot_effect(
+    study: Any, name: str | None = None, *, objective: int = 0, ax: Axes | None = None
+) -> Axes:
     """Results against one hyperparameter, by default the most important, and its modelled effect.
 
     The effect is what the surrogate expects of the better trials if only this one is changed.
     """
-    trials = Trials.of(study).focused(name)
+    trials = Trials.of(study).on(objective).focused(name)
     name = next(iter(trials.importance)) if name is None else name
     column = trials.column_of(name)
     dimension, tried = trials.space.dimensions[column], trials.vectors[:, column]
@@ -92,10 +97,10 @@ def _label_options(ax: Axes, choice: Choice, options: np.ndarray) -> None:
 
 
 def plot_parallel(
-    study: Any, names: Sequence[str] | None = None, *, ax: Axes | None = None
+    study: Any, names: Sequence[str] | None = None, *, objective: int = 0, ax: Axes | None = None
 ) -> Axes:
     """A line for each trial across the `names`, by default the six most important."""
-    trials = Trials.of(study).focused(names[0] if names else None)
+    trials = Trials.of(study).on(objective).focused(names[0] if names else None)
     names = list(trials.importance)[:MOST_AXES] if names is None else names
     columns = [trials.column_of(name) for name in names]
     ax = prepare(ax, trials.titled("Parallel coordinates"))

@@ -22,12 +22,14 @@ from hpo.estimators.automl.joint_space import FAMILY, unqualified
 from hpo.reporting import answer, model_plots, parameter_plots, study_plots
 from hpo.reporting.answer import Facts, Rows
 from hpo.reporting.canvas import SIZE
+from hpo.reporting.front_plot import plot_pareto_front
 from hpo.reporting.metric import format_score, format_value
 from hpo.reporting.trials import WELL_TRIED, Trials
+from hpo.study.front import spread
 from hpo.tables.cells import count
 from hpo_strategies import Trial
 
-BEST_TRIALS, EFFECTS = 5, 4
+BEST_TRIALS, FRONT_TRIALS, EFFECTS = 5, 20, 4
 
 
 @dataclass(frozen=True)
@@ -114,13 +116,35 @@ def _tiles(summary: Facts) -> list[dict[str, str]]:
 
 def _standing(trials: Trials) -> list[str]:
     if not trials.ranked:
-        return ["No trial has completed yet."]
+        return [
+            "No trial meets the constraints." if trials.complete else "No trial has completed yet."
+        ]
     best = trials.ranked[0]
     value = format_value(trials.metric.shown(best.value))
+    if len(trials.directions) > 1:
+        return _standing_of_front(trials)
     return [
         f"The best {trials.metric.label} is {value}, from trial {best.number}.",
         _settings(trials, best),
     ]
+
+
+def _standing_of_front(trials: Trials) -> list[str]:
+    lead = f"The Pareto front has {count(len(trials.front), 'trial')}."
+    chosen = next((trial for trial in trials.all if trial.number == trials.chosen), None)
+    if chosen is None:
+        return [lead]
+    labels = [metric.label for metric in trials.metrics]
+    values = " and ".join(map(" ".join, zip(labels, _values(trials, chosen), strict=True)))
+    return [
+        f"{lead} The search chose trial {chosen.number}, with {values}.",
+        _settings(trials, chosen),
+    ]
+
+
+def _values(trials: Trials, trial: Trial) -> list[str]:
+    pairs = zip(trials.metrics, trial.values, strict=True)
+    return [format_value(metric.shown(value)) for metric, value in pairs]
 
 
 def _settings(trials: Trials, trial: Trial) -> str:
@@ -176,28 +200,41 @@ def _search_sections(trials: Trials) -> list[Section]:
     items += [
         _picture(plot, trials) for plot in (study_plots.plot_history, study_plots.plot_timeline)
     ]
-    if any(trial.steps for trial in trials.ranked):
+    if any(map(study_plots.chose_rounds, trials.ranked)):
         items.append(_picture(study_plots.plot_rounds, trials))
-    sections = [Section("The search", items), *_parameter_sections(trials.focused())]
-    if trials.ranked:
-        rows = [
-            [
-                str(t.number),
-                format_value(trials.metric.shown(t.value)),
-                _settings(trials, t),
-            ]
-            for t in trials.ranked[:BEST_TRIALS]
-        ]
-        sections.append(
-            Section("Best trials", [[["trial", trials.metric.label, "settings"], *rows]])
-        )
+    if any(map(study_plots.reported_steps, trials.all)):
+        items.append(_picture(study_plots.plot_steps, trials))
+    sections = [Section("The search", items)]
+    if len(trials.directions) == 1:
+        sections += _parameter_sections(trials.focused())
+        if trials.ranked:
+            sections.append(Section("Best trials", [_rows(trials, trials.ranked[:BEST_TRIALS])]))
+    else:
+        sections = [*_front_sections(trials), *sections]
+        for view in map(trials.on, range(len(trials.directions))):
+            sections += _parameter_sections(view, f"Hyperparameters and {view.metric.label}")
     if errors := Counter(t.error.splitlines()[0][:300] for t in trials.all if t.error):
         rows = [[str(number), error] for error, number in errors.most_common(BEST_TRIALS)]
         sections.append(Section("Failed trials", [[["trials", "error"], *rows]]))
     return sections
 
 
-def _parameter_sections(trials: Trials) -> list[Section]:
+def _front_sections(trials: Trials) -> list[Section]:
+    if not (front := trials.front):
+        return []
+    pairs = [(0, other) for other in range(1, len(trials.directions))]
+    items: list[Any] = [_picture(plot_pareto_front, trials, pair) for pair in pairs]
+    if len(front) > FRONT_TRIALS:
+        items.append(f"{FRONT_TRIALS} of its trials, from one end to the other:")
+    return [Section("The Pareto front", [*items, _rows(trials, spread(front, FRONT_TRIALS))])]
+
+
+def _rows(trials: Trials, listed: list[Trial]) -> Rows:
+    header = ["trial", *(metric.label for metric in trials.metrics), "settings"]
+    return [header, *([str(t.number), *_values(trials, t), _settings(trials, t)] for t in listed)]
+
+
+def _parameter_sections(trials: Trials, title: str = "Hyperparameters") -> list[Section]:
     if len(trials.placed) < WELL_TRIED or not trials.varied:
         return []
     items: list[Any] = [f"As the surrogate sees them after {count(len(trials.placed), 'trial')}."]
@@ -205,7 +242,7 @@ def _parameter_sections(trials: Trials) -> list[Section]:
     items += [_picture(plot, trials) for plot in plots]
     names = list(trials.importance)[:EFFECTS]
     items += [_picture(parameter_plots.plot_effect, trials, name) for name in names]
-    return [Section(trials.titled("Hyperparameters"), items)]
+    return [Section(trials.titled(title), items)]
 
 
 def _data_section(summary: Facts) -> Section:

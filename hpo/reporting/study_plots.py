@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
 
 from hpo.reporting.canvas import (
@@ -14,6 +14,7 @@ from hpo.reporting.canvas import (
     MANY_MARKS,
     RED,
     legend,
+    legend_below,
     prepare,
     scatter,
     without_stragglers,
@@ -32,19 +33,21 @@ PAUSE = 10.0
 ROUNDS_NAMES = ("n_estimators", "iterations", "max_iter", "num_boost_round", "num_trees")
 
 
-def plot_history(study: Any, *, ax: Axes | None = None) -> Axes:
-    """Every trial's value, and the best so far."""
-    trials = Trials.of(study)
+def plot_history(study: Any, *, objective: int = 0, ax: Axes | None = None) -> Axes:
+    """Every trial's value, and the best so far. With several objectives, `objective` says which."""
+    trials = Trials.of(study).on(objective)
     ax = prepare(ax, "Search history", "trial", trials.metric.label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     valued = [trial for trial in trials.all if trial.value is not None]
     numbers, values = np.array([trial.number for trial in valued]), trials.values(valued)
     able = np.array([trial.can_win for trial in valued], dtype=bool)
+    feasible = np.array([trial.feasible for trial in valued], dtype=bool)
     shown = without_stragglers(values, trials.sign)
     within = shown == values
     kinds: dict[str, tuple[np.ndarray, dict[str, Any]]] = {
         "complete": (able & within, {}),
-        "stopped early or on fewer rows": (~able & within, {"color": GREY}),
+        "stopped early or on fewer rows": (~able & feasible & within, {"color": GREY}),
+        "infeasible": (~feasible & within, {"color": GREY, "marker": "x", "linewidths": 1}),
         "off the scale": (~within, {"color": GREY, "marker": "^" if trials.sign > 0 else "v"}),
     }
     for label, (rows, style) in kinds.items():
@@ -58,7 +61,7 @@ def plot_history(study: Any, *, ax: Axes | None = None) -> Axes:
         place = ax.get_xaxis_transform()
         ax.plot(failed, [0.02] * len(failed), "x", color="black", transform=place, label="failed")
     if valued or failed:
-        _legend_below(ax)
+        legend_below(ax)
     return ax
 
 
@@ -77,7 +80,7 @@ def plot_timeline(study: Any, *, ax: Axes | None = None) -> Axes:
     ax.autoscale_view()
     ax.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if trials:
-        _legend_below(ax)
+        legend_below(ax)
     return ax
 
 
@@ -95,6 +98,44 @@ def _boxes(trials: list[Trial]) -> list[list[tuple[float, float]]]:
     return boxes
 
 
+def plot_steps(study: Any, *, ax: Axes | None = None) -> Axes:
+    """The value of each trial after each step that it yielded or reported, and where it ended."""
+    trials = Trials.of(study)
+    stepped = [trial for trial in trials.all if reported_steps(trial)]
+    if not stepped:
+        raise ValueError(
+            "No trial has steps. Let the objective yield its value after each, or call "
+            "study.report. For a booster's rounds, use plot_rounds."
+        )
+    ax = prepare(ax, "Steps", "step", trials.metric.label)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    for state, colour in STATE_COLOURS.items():
+        if curves := [np.array(trial.steps) for trial in stepped if trial.state == state]:
+            lines = LineCollection(
+                curves, color=colour, linewidth=0.7, alpha=0.6, label=state.value
+            )
+            lines.set_rasterized(sum(map(len, curves)) > 10 * MANY_MARKS)
+            ax.add_collection(lines)
+            scatter(ax, *np.array([curve[-1] for curve in curves]).T, color=colour, s=8)
+    if best := next(filter(reported_steps, trials.ranked), None):
+        ax.plot(*np.array(best.steps).T, color="black", label=f"best: trial {best.number}")
+    values = np.array([value for trial in stepped for _, value in trial.steps])
+    shown = without_stragglers(values, trials.sign)
+    if (shown != values).any():
+        ax.set_ylim(shown.min() - 0.05 * np.ptp(shown), shown.max() + 0.05 * np.ptp(shown))
+    legend_below(ax)
+    return ax
+
+
+def chose_rounds(trial: Trial) -> bool:
+    """A cross-validated trial's steps are boosting rounds."""
+    return bool(trial.steps) and "folds" in trial.details
+
+
+def reported_steps(trial: Trial) -> bool:
+    return bool(trial.steps) and not chose_rounds(trial)
+
+
 def plot_rounds(study: Any, *, ax: Axes | None = None) -> Axes:
     """Cross-validated loss against boosting rounds, for the best trials that chose their rounds.
 
@@ -107,7 +148,7 @@ def plot_rounds(study: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(curve.index, curve, color=BLUE)
         return _mark_rounds(ax, study.best_iteration_)
     trials = Trials.of(study)
-    curves = [trial for trial in trials.ranked if trial.steps]
+    curves = [trial for trial in trials.ranked if chose_rounds(trial)]
     if not curves:
         raise ValueError(
             "No trial chose its boosting rounds. Search a booster with its built-in space, or "
@@ -133,9 +174,3 @@ def _mark_rounds(ax: Axes, chosen: float) -> Axes:
     ax.axvline(chosen, color=RED, linestyle="--", label=f"chosen: {chosen:,.0f} rounds")
     legend(ax, loc="best")
     return ax
-
-
-def _legend_below(ax: Axes) -> None:
-    """Trials may lie anywhere in the plot, so no corner is sure to be free."""
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17)}
-    legend(ax, ncols=5, columnspacing=0.8, handletextpad=0.3, handlelength=1.2, **place)

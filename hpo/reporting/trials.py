@@ -10,6 +10,7 @@ import numpy as np
 from hpo.estimators.automl.joint_space import FAMILY
 from hpo.reporting.canvas import without_stragglers
 from hpo.reporting.metric import Metric, metric_of, scoring_of
+from hpo.study.front import SIGNS, Front
 from hpo.study.study import Study
 from hpo_spaces import Choice, Space
 from hpo_strategies import History, State, Trial, predict_losses
@@ -18,6 +19,7 @@ from hpo_strategies import History, State, Trial, predict_losses
 BASES, STEPS = 128, 15
 # With fewer trials, the surrogate's view is mostly its prior.
 WELL_TRIED = 8
+PREDICT_TIME = Metric("seconds a predicted row")
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,13 @@ class Trials:
     """A snapshot, so that all plots of a running study show the same trials."""
 
     space: Space
-    direction: str
-    metric: Metric
+    directions: tuple[str, ...]
+    metrics: tuple[Metric, ...]
     all: list[Trial]
     #: Set if these are the trials of one of AutoML's families.
     family: str | None = None
+    #: The number of the trial that a search took from its front.
+    chosen: int | None = None
 
     @classmethod
     def of(cls, source: Any, scoring: Any = None) -> "Trials":
@@ -42,8 +46,29 @@ class Trials:
                 f"Pass a study, or a search that has been fitted; got {type(source).__name__}."
             )
         scoring = scoring or scoring_of(source)
-        metric = Metric("value") if study is source and not scoring else metric_of(scoring)
-        return cls(study.space, study.direction, metric, study.trials_in_space)
+        trials, count = study.trials_in_space, len(study.directions)
+        names = ["value"] if count == 1 else [f"value {index}" for index in range(count)]
+        metrics = tuple(map(Metric, names))
+        if scoring or study is not source:
+            metrics = (metric_of(scoring), PREDICT_TIME)[:count]
+        params = getattr(source, "best_params_", None)
+        chosen = next((trial.number for trial in trials if trial.params is params), None)
+        return cls(study.space, study.directions, metrics, trials, chosen=chosen)
+
+    def on(self, objective: int) -> "Trials":
+        """As if this were the only objective."""
+        if objective not in (places := range(len(self.directions))):
+            raise ValueError(f"The study's objectives are {list(places)}; got {objective!r}.")
+        if len(places) == 1:
+            return self
+        own = slice(objective, objective + 1)
+        trials = [replace(trial, values=trial.values[own]) for trial in self.all]
+        return replace(self, directions=self.directions[own], metrics=self.metrics[own], all=trials)
+
+    @property
+    def metric(self) -> Metric:
+        """That of the first objective, which is the one meant wherever none is named."""
+        return self.metrics[0]
 
     @property
     def has_families(self) -> bool:
@@ -74,7 +99,7 @@ class Trials:
     @property
     def sign(self) -> float:
         """Turns a shown value into one where lower is better."""
-        return self.metric.shown(1.0 if self.direction == "minimize" else -1.0)
+        return self.metric.shown(SIGNS[self.directions[0]])
 
     def values(self, trials: list[Trial]) -> np.ndarray:
         return self.metric.shown(np.array([trial.value for trial in trials], dtype=float))
@@ -86,10 +111,19 @@ class Trials:
         return [able[index] for index in np.argsort(self.sign * self.values(able), kind="stable")]
 
     @cached_property
+    def front(self) -> list[Trial]:
+        return Front(self.directions, self.all).trials
+
+    @cached_property
+    def complete(self) -> list[Trial]:
+        """Those that ran in full, feasible or not."""
+        return [t for t in self.all if t.state == State.COMPLETE and t.fidelity == 1]
+
+    @cached_property
     def placed(self) -> list[Trial]:
-        """Those with a value and a place in the space, best first."""
+        """The feasible ones with a value and a place in the space, best first."""
         scored = (State.COMPLETE, State.STOPPED)
-        found = [t for t in self.all if t.vector is not None and t.state in scored]
+        found = [t for t in self.all if t.vector is not None and t.state in scored and t.feasible]
         return [found[index] for index in np.argsort(self.sign * self.values(found), kind="stable")]
 
     @cached_property
@@ -174,7 +208,7 @@ class Trials:
 
     @cached_property
     def _history(self) -> History:
-        history = History(self.space, (self.direction,))
+        history = History(self.space, self.directions)
         for trial in self.all:
             if trial.state.finished:
                 history.record(trial)

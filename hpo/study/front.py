@@ -29,6 +29,12 @@ def as_directions(direction: Any, directions: Any) -> tuple[str, ...]:
     return tuple(directions)
 
 
+def spread(front: Sequence[Trial], count: int) -> list[Trial]:
+    """At most `count` trials, at even steps from one end to the other."""
+    places = np.linspace(0, len(front) - 1, min(count, len(front))).round()
+    return [front[int(place)] for place in places]
+
+
 class Front:
     """The trials that can win and that no other matches on every objective, unless it came later.
 

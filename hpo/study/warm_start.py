@@ -4,17 +4,15 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from hpo.study.front import SIGNS
+from hpo.study.front import SIGNS, spread
 from hpo_spaces import Space, Vector
-from hpo_strategies import State, Trial
+from hpo_strategies import State
 
 WARM_STARTS = 5
 
 
 def best_that_fit(old: Any, space: Space) -> list[Vector]:
-    """Best first. Parameters that the new space does not have are dropped."""
+    """Best first, or from all along a front. Parameters that the new space lacks are dropped."""
     if not hasattr(old, "trials"):
         raise TypeError(
             "warm_start takes an older study, such as search.study_ or hpo.load_study(path); "
@@ -24,7 +22,7 @@ def best_that_fit(old: Any, space: Space) -> list[Vector]:
     complete = [trial for trial in old.trials if trial.state == State.COMPLETE]
     found: dict[Any, Vector] = {}
     ranked = sorted(complete, key=lambda trial: (not trial.can_win, sign * trial.values[0]))
-    for trial in [*_spread(old.pareto_front), *ranked]:
+    for trial in [*spread(old.pareto_front, WARM_STARTS), *old.pareto_front, *ranked]:
         with suppress(ValueError):
             vector = space.encode({k: v for k, v in trial.params.items() if k in space.names})
             found.setdefault(space.key(vector), vector)
@@ -37,9 +35,3 @@ def best_that_fit(old: Any, space: Space) -> list[Vector]:
             stacklevel=3,
         )
     return list(found.values())
-
-
-def _spread(front: list[Trial]) -> list[Trial]:
-    """A few from one end of the front to the other, then all, in case those do not fit."""
-    places = np.linspace(0, len(front) - 1, min(WARM_STARTS, len(front))).round()
-    return [front[int(place)] for place in places] + front
