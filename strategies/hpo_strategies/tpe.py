@@ -1,8 +1,8 @@
 """Optuna's tree-structured Parzen estimator as a strategy."""
 
 import importlib.util
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,10 +33,13 @@ class TPE:
     def propose(self, space: Space, history: History, rng: Generator) -> Vector | None:
         if len(history.vectors) < self.n_initial or not history.scored.any():
             return Random().propose(space, history, rng)
-        study = _as_study(history, seed=int(rng.integers(2**32)))
+        if _Mirror not in history.cache:
+            history.cache[_Mirror] = _Mirror(history)
+        mirror = history.cache[_Mirror]
+        mirror.follow(history, seed=int(rng.integers(2**32)))
         # Optuna knows nothing of repeats and forbidden clauses, so it may need to be asked again.
         for _ in range(ATTEMPTS):
-            found = space.build(partial(_suggest, study.ask(), space), rng)
+            found = space.build(mirror.ask(), rng)
             if len(found) and (history.noisy or found[0] not in history):
                 return found[0]
         nearby = space.neighbours(found[0], 20, rng) if len(found) else found
@@ -61,50 +64,80 @@ def _to_optuna(values: Dimension, coordinate: float) -> float:
     return values.decode(coordinate) if isinstance(values, Integer) else coordinate
 
 
-def _suggest(trial: Any, space: Space, column: int) -> float:
-    values, name = space.dimensions[column], str(column)
-    if isinstance(values, Integer):
-        number = trial.suggest_int(name, int(values.low), int(values.high), log=values.log)
-        return values.coordinates(number)
-    if not isinstance(values, Choice):
-        return trial.suggest_float(name, 0.0, 1.0)
-    if values.ranks is None:
-        return trial.suggest_categorical(name, range(len(values.options)))
-    return np.argsort(values.ranks)[trial.suggest_int(name, 0, len(values.options) - 1)]
+def _from_optuna(values: Dimension, value: Any) -> float:
+    if isinstance(values, Choice):
+        return value if values.ranks is None else np.argsort(values.ranks)[value]
+    return values.coordinates(value) if isinstance(values, Integer) else value
 
 
-def _as_study(history: History, seed: int) -> Any:
-    """A new Optuna study for each proposal, so that nothing but the history shapes it."""
-    import optuna
+class _Mirror:
+    """An Optuna study that lists the history's trials, each of which is converted only once."""
 
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=seed)
+    def __init__(self, history: History) -> None:
+        import optuna
+
+        self._dimensions = history.space.dimensions
+        self._distributions = {str(j): _distribution(d) for j, d in enumerate(self._dimensions)}
+        self._trials: dict[tuple[Any, ...], Any] = {}
+        storage, verbosity = optuna.storages.InMemoryStorage(), optuna.logging.get_verbosity()
         directions: list[Any] = ["minimize"] * len(history.directions)
-        study = optuna.create_study(sampler=sampler, directions=directions)
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-    study.add_trials(_as_trials(history))
-    return study
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        try:
+            self._study = optuna.create_study(storage=storage, directions=directions)
+        finally:
+            optuna.logging.set_verbosity(verbosity)
+        # The sampler wants a running trial to sample for.
+        self._study.ask()
+        [self._open] = self._study.trials
+        # A storage only grows, in the order of arrival. Proposals must not depend on that order.
+        storage.get_all_trials = self._listed  # type: ignore[method-assign]
 
+    def follow(self, history: History, seed: int) -> None:
+        """Take up the history as it is now, with a new sampler."""
+        from optuna.samplers import TPESampler
 
-def _as_trials(history: History) -> list[Any]:
-    from optuna.trial import TrialState, create_trial
+        self._sampler = TPESampler(n_startup_trials=0, seed=seed)
+        # Optuna ignores failed trials and so keeps returning to where they fail.
+        usable = history.scored & (history.violations == 0)
+        losses = np.where(usable[:, None], history.all_losses, np.inf).T.tolist()
+        facts = zip(history.numbers.tolist(), history.pending.tolist(), *losses, strict=True)
+        known, vectors = self._trials, history.vectors
+        self._trials = {
+            own: known.get(own) or self._convert(vectors[row], *own)
+            for row, own in enumerate(facts)
+        }
+        # As in Optuna: under one objective, what every ended trial has is modelled jointly.
+        shared = ~np.isnan(vectors[~history.pending]).any(axis=0) & (len(losses) == 1)
+        joint = ((name, self._distributions[name]) for name in map(str, np.flatnonzero(shared)))
+        self._joint = {name: values for name, values in sorted(joint) if not values.single()}
 
-    dimensions = history.space.dimensions
-    distributions = [_distribution(values) for values in dimensions]
-    # Optuna ignores failed trials and so keeps returning to where they fail.
-    usable = history.scored & (history.violations == 0)
-    losses = np.where(usable[:, None], history.all_losses, np.inf).tolist()
-    trials = []
-    for vector, values, pending in zip(history.vectors, losses, history.pending, strict=True):
-        active = np.flatnonzero(~np.isnan(vector))
+    def ask(self) -> Callable[[int], float]:
+        """A function that gives the proposal's coordinate in a column."""
+        place = self._study, self._open
+        joint = self._sampler.sample_relative(*place, self._joint)
+
+        def coordinate(column: int) -> float:
+            name, values = str(column), self._distributions[str(column)]
+            if values.single():
+                joint[name] = getattr(values, "low", 0)
+            elif name not in joint:
+                joint[name] = self._sampler.sample_independent(*place, name, values)
+            return _from_optuna(self._dimensions[column], joint[name])
+
+        return coordinate
+
+    def _listed(self, study_id: int, deepcopy: bool = True, states: Any = None) -> list[Any]:
+        return [t for t in self._trials.values() if states is None or t.state in states]
+
+    def _convert(self, vector: Vector, number: int, pending: bool, *losses: float) -> Any:
+        from optuna.trial import TrialState, create_trial
+
+        active = np.flatnonzero(~np.isnan(vector)).tolist()
         trial = create_trial(
             state=TrialState.RUNNING if pending else TrialState.COMPLETE,
-            values=None if pending else values,
-            params={str(j): _to_optuna(dimensions[j], float(vector[j])) for j in active},
-            distributions={str(j): distributions[j] for j in active},
+            values=None if pending else losses,
+            params={str(j): _to_optuna(self._dimensions[j], float(vector[j])) for j in active},
+            distributions={str(j): self._distributions[str(j)] for j in active},
         )
-        trials.append(trial)
-    return trials
+        trial.number = self._open.number + 1 + number
+        return trial
