@@ -233,7 +233,14 @@ def test_failing_families_are_not_reported_as_a_lack_of_time(binary):
     assert caught.value.study.stop_reason == "failures"
 
 
-@pytest.mark.parametrize("scoring", ["roc_auc_ovr", "neg_brier_score"])
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        *("roc_auc_ovr", "roc_auc_ovr_weighted", "roc_auc_ovo", "roc_auc_ovo_weighted"),
+        *("average_precision", "top_k_accuracy"),
+        *("neg_brier_score", "d2_brier_score", "d2_log_loss_score"),
+    ],
+)
 def test_metrics_of_probabilities_are_real_and_take_a_rare_class(scoring, multiclass):
     X, y = multiclass
     found = classifier(["linear"], n_trials=2, scoring=scoring).fit(X, y)
