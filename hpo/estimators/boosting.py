@@ -1,6 +1,7 @@
 """Plain gradient boosting that picks its own number of rounds by cross-validation."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from hpo.boosting.stages import probabilities
 from hpo.estimators.boosting_base import BaseBoosting
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BoostingClassifier(ClassifierMixin, BaseBoosting):
     """Gradient boosting for classes, with the number of rounds chosen by cross-validation.
 
@@ -39,36 +41,7 @@ class BoostingClassifier(ClassifierMixin, BaseBoosting):
 
     _losses = ("log_loss", "exponential")
 
-    def __init__(
-        self,
-        *,
-        loss: str = "log_loss",
-        learning_rate: float = 0.1,
-        n_estimators: int = 1000,
-        max_depth: int = 3,
-        subsample: float = 1.0,
-        l2_regularization: float = 0.0,
-        min_samples_leaf: int = 1,
-        min_split_gain: float = 0.0,
-        cv: Any = 5,
-        library: str = "xgboost",
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            loss=loss,
-            learning_rate=learning_rate,
-            n_estimators=n_estimators,
-            max_depth=max_depth,
-            subsample=subsample,
-            l2_regularization=l2_regularization,
-            min_samples_leaf=min_samples_leaf,
-            min_split_gain=min_split_gain,
-            cv=cv,
-            library=library,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
+    loss: str = "log_loss"
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The log-odds of the second class, under either loss, or a logit for each of several."""
@@ -117,6 +90,7 @@ class BoostingClassifier(ClassifierMixin, BaseBoosting):
         return totals / totals.sum()
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BoostingRegressor(RegressorMixin, BaseBoosting):
     """Gradient boosting for numbers, with the number of rounds chosen by cross-validation.
 
@@ -125,36 +99,7 @@ class BoostingRegressor(RegressorMixin, BaseBoosting):
 
     _losses = ("squared_error", "absolute_error")
 
-    def __init__(
-        self,
-        *,
-        loss: str = "squared_error",
-        learning_rate: float = 0.1,
-        n_estimators: int = 1000,
-        max_depth: int = 3,
-        subsample: float = 1.0,
-        l2_regularization: float = 0.0,
-        min_samples_leaf: int = 1,
-        min_split_gain: float = 0.0,
-        cv: Any = 5,
-        library: str = "xgboost",
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            loss=loss,
-            learning_rate=learning_rate,
-            n_estimators=n_estimators,
-            max_depth=max_depth,
-            subsample=subsample,
-            l2_regularization=l2_regularization,
-            min_samples_leaf=min_samples_leaf,
-            min_split_gain=min_split_gain,
-            cv=cv,
-            library=library,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
+    loss: str = "squared_error"
 
     def predict(self, X: Any) -> np.ndarray:
         return self._margins(X)

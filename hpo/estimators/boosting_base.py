@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -36,37 +36,22 @@ METRICS = {
 COMPILER_WARNINGS = "Failed to import numba|Can't optimi?ze method|Failed to optimize method"
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BaseBoosting(BaseEstimator):
     _losses: ClassVar[tuple[str, ...]]
 
-    def __init__(
-        self,
-        *,
-        loss: str,
-        learning_rate: float,
-        n_estimators: int,
-        max_depth: int,
-        subsample: float,
-        l2_regularization: float,
-        min_samples_leaf: int,
-        min_split_gain: float,
-        cv: Any,
-        library: str,
-        n_jobs: int | None,
-        random_state: Any,
-    ) -> None:
-        self.loss = loss
-        self.learning_rate = learning_rate
-        self.n_estimators = n_estimators
-        self.max_depth = max_depth
-        self.subsample = subsample
-        self.l2_regularization = l2_regularization
-        self.min_samples_leaf = min_samples_leaf
-        self.min_split_gain = min_split_gain
-        self.cv = cv
-        self.library = library
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    loss: str
+    learning_rate: float = 0.1
+    n_estimators: int = 1000
+    max_depth: int = 3
+    subsample: float = 1.0
+    l2_regularization: float = 0.0
+    min_samples_leaf: int = 1
+    min_split_gain: float = 0.0
+    cv: Any = 5
+    library: str = "xgboost"
+    n_jobs: int | None = -1
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Rows that share a value of `groups` stay on one side of each fold."""
