@@ -1,17 +1,27 @@
 """The commands' arguments. Typer reads each class as a command, and its docstring as the help."""
 
+import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 Text = str | None
 
 
 def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
     return Option(*names, metavar=metavar, help=text, **more)
+
+
+def _seconds(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise BadParameter(
+            f"give a finite number of seconds above zero, not {value:g}. With --n-trials and "
+            "without this option, there is no time limit."
+        )
+    return value
 
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file.")]
@@ -59,7 +69,9 @@ class Search:
     metric: Annotated[
         Text, _option("NAME", "log_loss or rmse by default; auc, accuracy, f1, mae, r2...")
     ] = None
-    trial_timeout: Annotated[float | None, _option("SECONDS", "Kill longer trials.")] = None
+    trial_timeout: Annotated[
+        float | None, _option("SECONDS", "Kill longer trials.", callback=_seconds)
+    ] = None
     n_jobs: Annotated[int, _option("N", "Worker processes; -1 is every core.")] = -1
     seed: Annotated[int | None, _option("N", "By default, random.", min=0, max=2**32 - 1)] = None
     scheduler: Annotated[Text, _option("ADDRESS", "Run the trials on this Dask cluster.")] = None
@@ -84,7 +96,8 @@ class Learning(Formats, Columns, Search, Target):
 class _Tuning(Target):
     out: Annotated[Path, _option("FOLDER", "For the study, model and report.")] = Path("run")
     time_budget: Annotated[
-        float | None, _option("SECONDS", "For the whole command. 60 without --n-trials.")
+        float | None,
+        _option("SECONDS", "For the whole command. 60 without --n-trials.", callback=_seconds),
     ] = None
     n_trials: Annotated[int | None, _option("N", "In all, earlier ones included.", min=1)] = None
     model: Annotated[str, _option("NAME", "auto, or a family such as xgboost.")] = "auto"

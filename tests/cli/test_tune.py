@@ -115,6 +115,8 @@ def test_someone_elses_files_are_never_overwritten(tuned, tmp_path):
         (("--space", "a.json"), "--space belongs to one family"),
         (("--space", "absent.json", *QUICK), "absent.json: No such file"),
         (("--time-budget", 0), "above zero"),
+        (("--time-budget", "inf"), "a finite number of seconds"),
+        (("--trial-timeout", "nan"), "a finite number of seconds"),
         (("--n-jobs", 0), "n_jobs must be"),
         (("--positive", "maybe"), "--positive takes"),
         (("--type", "category"), "COLUMN=KIND"),
