@@ -1,6 +1,7 @@
 """`hpo predict`."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -8,7 +9,7 @@ from hpo.cli.folder import OWN_FILES, SUMMARY, Folder
 from hpo.cli.options import Predict
 from hpo.cli.terminal import complain, say
 from hpo.estimators.saved import TableModel, load_model
-from hpo.tables import Table, write_predictions
+from hpo.tables import Schema, Table, write_predictions
 from hpo.tables.cells import count
 from hpo.tables.layout import name_columns
 
@@ -35,11 +36,20 @@ def _refuse_to_overwrite(options: Predict) -> None:
 def _predictions(model: TableModel, table: Table) -> pd.DataFrame:
     # Empty rows and titles are skipped, so a prediction needs something to be matched by.
     columns = list(table.identifiers.items()) or [("line", table.lines)]
-    results = [("prediction", model.predict_features(table.X))]
+    spelt, predicted = _spellings(model.schema), model.predict_features(table.X)
+    results = [("prediction", pd.Series(predicted).map(spelt) if spelt else predicted)]
     if hasattr(model, "predict_proba"):
         chances = model.predict_proba_features(table.X).T
-        names = [f"probability_{label}" for label in model.schema.classes]
+        names = [f"probability_{spelt.get(label, label)}" for label in model.schema.classes]
         results += zip(names, chances, strict=True)
     names = name_columns([name for name, _ in (*results, *columns)])
     names = names[len(results) :] + names[: len(results)]
     return pd.DataFrame({n: v for n, (_, v) in zip(names, columns + results, strict=True)})
+
+
+def _spellings(schema: Schema) -> dict[Any, str]:
+    """A file that had TRUE or true gets that back, though in Python the label is True."""
+    [levels] = [column.levels for column in schema.columns if column.name == schema.target]
+    if schema.classes and isinstance(schema.classes[0], bool) and "True" not in levels:
+        return {level.lower() == "true": level for level in levels}
+    return {}

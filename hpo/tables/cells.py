@@ -4,7 +4,7 @@ import datetime
 import decimal
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,21 +21,6 @@ class TableError(ValueError):
     """A table cannot be read as asked. The message is one line and says what to do."""
 
 
-@dataclass(frozen=True)
-class Request:
-    """How to read a source. None leaves a setting to be found out."""
-
-    header: bool | None = None
-    separator: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    decimal: str | None = None
-    # Column names that the caller expects: the surest sign of the header line.
-    names: Sequence[str] = ()
-    # Columns whose spelling matters even if they look like numbers.
-    as_text: Callable[[str], bool] = lambda name: False
-
-
 @dataclass
 class Cells:
     """Columns of numbers, timestamps or (as categoricals) tidy cells, indexed by line."""
@@ -47,8 +32,8 @@ class Cells:
     decimal: str | None = None
     # False where a point may as well separate thousands, as beside semicolons.
     point_is_usual: bool = True
-    # The columns that held True and False themselves, not text.
-    booleans: frozenset[str] = frozenset()
+    # The columns that held True and False themselves. None where only their spelling can tell.
+    booleans: frozenset[str] | None = None
 
 
 def clean(text: str) -> str:
@@ -113,21 +98,27 @@ def _encode(column: pd.Series) -> pd.Series:
         codes, values = pd.factorize(column.to_numpy() if column.dtype == object else column)
     except (TypeError, NotImplementedError):  # Lists and dicts cannot be hashed.
         codes, values = pd.factorize(column.astype(object).map(str, na_action="ignore"))
-    cells = values.tolist()
-    if not _are_tidy_texts(cells):
+    cells = np.asarray(values, dtype=object)
+    if not _are_tidy_texts(cells.tolist()):
         merged, cells = pd.factorize(np.array(list(map(to_cell, cells)), dtype=object))
         codes = spread(merged, codes, -1)
-    encoded = pd.Categorical.from_codes(codes, pd.Index(cells, dtype=object), validate=False)
-    return pd.Series(encoded, index=column.index, name=column.name)
+    found = pd.Index(cells, dtype=object, copy=False)
+    encoded = pd.Categorical.from_codes(codes, found, validate=False)
+    return pd.Series(encoded, index=column.index, name=column.name, copy=False)
 
 
 def _are_tidy_texts(cells: list[Any]) -> bool:
     """Check all cells in one go, which spares a clean identifier column a loop over its rows."""
-    if set(map(type, cells)) != {str}:
+    try:
+        text = "|".join(["", *cells, ""])
+    except TypeError:
         return False
-    text = f"|{'|'.join(cells)}|"
-    padded = "| " in text or " |" in text or "||" in text
-    return text.isascii() and text.isprintable() and not padded
+    if not text.isascii():
+        return False
+    letters = np.frombuffer(text.encode(), np.uint8)
+    ends, spaces = letters == ord("|"), letters == ord(" ")
+    padded = (ends[:-1] & (ends | spaces)[1:]).any() or (spaces[:-1] & ends[1:]).any()
+    return bool(letters.min() >= ord(" ") and letters.max() <= ord("~") and not padded)
 
 
 def is_text(column: pd.Series) -> bool:
@@ -137,11 +128,11 @@ def is_text(column: pd.Series) -> bool:
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Return each row's code (-1 for a blank) and the cells in use, so each is parsed once."""
     if is_text(column):
-        codes = column.cat.codes.to_numpy()
-        cells = column.cat.categories.to_numpy()
-        used = tally(codes, len(cells)) > 0
-        if used.all():
-            return codes, cells.tolist()
+        codes, cells = column.array.codes, column.array.categories.to_numpy()
+        # The first rows of a category nearly always show all of its levels.
+        for rows in (codes[:1000], codes):
+            if (used := tally(rows, len(cells)) > 0).all():
+                return codes, cells.tolist()
         return spread(np.cumsum(used) - 1, codes, -1), cells[used].tolist()
     codes, values = pd.factorize(column)
     return codes, [to_cell(value) for value in values.tolist()]

@@ -1,22 +1,21 @@
-"""CSV and its relatives: the first lines decide the layout, then pandas' C parser reads."""
+"""CSV and its relatives: the first lines decide how the rest is read."""
 
 import csv
 import io
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import islice, zip_longest
+from itertools import filterfalse, islice, zip_longest
 from typing import IO
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
 
 from hpo.tables import layout, limits, numbers
-from hpo.tables.cells import Cells, Request, TableError, clean, listing, spread, tidy
+from hpo.tables.body import Body
+from hpo.tables.cells import Cells, TableError, clean, listing, tidy
+from hpo.tables.request import Request
 
 Opener = Callable[[], IO[bytes]]
 
@@ -25,17 +24,17 @@ _SEPARATORS = "\t;|,"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_LINES = 400
 _SAMPLE_CHARACTERS = 200_000
-_SPELLING_MATTERS = re.compile(r"0\d|\d{16}")
-_MARKED = re.compile(r"[\w?.\u2013\u2014-]")
-_BLANKS = sorted(
-    {"", " ", "NaN"}
-    | {case(marker) for marker in numbers.MARKERS for case in (str.lower, str.upper, str.title)}
-)
+# A float would lose leading zeros and a 16th digit. Without a mark, only integers are sure.
+_CONVERTIBLE = {
+    mark: re.compile(rf"(?!0\d|\d{{16}}){numbers.PLAIN[mark].pattern if mark else '[+-]*[0-9]+'}")
+    for mark in (".", ",", None)
+}
+_TYPED = re.compile(r"true|false|[+-]?[\d.,e]*", re.IGNORECASE)
 
 
 def read_delimited(open_bytes: Opener, stored: int, request: Request) -> Cells:
     """Read the text that `open_bytes` gives, from a file of `stored` bytes."""
-    encoding, n_lines = _survey(open_bytes, stored, request.encoding)
+    encoding, n_lines = _survey(open_bytes, stored, request.formats.get("encoding"))
 
     def open_text() -> IO[str]:
         return io.TextIOWrapper(open_bytes(), encoding)
@@ -47,22 +46,23 @@ def read_delimited(open_bytes: Opener, stored: int, request: Request) -> Cells:
     width = max(map(len, rows), default=0)
     limits.check_shape(n_lines, width)
     found = layout.find_layout(rows, lines, request)
-    body = [row for row in rows[found.start :] if any(row)]
+    top = [row for row in rows[found.start :] if any(row)]
     skip = lines[found.start] - 1
-    if found.header and _has_row_names(found.header, body, head[skip:]):
+    if found.header and _has_row_names(found.header, top, head[skip:]):
         found = replace(found, header=["", *found.header])
-    sample = list(zip_longest(*body, fillvalue=""))
+    sample = list(zip_longest(*top, fillvalue=""))
     proven = _proven_mark(sample)
-    mark = request.decimal or proven or ("." if separator == "," else None)
+    mark = request.formats.get("decimal") or proven or ("." if separator == "," else None)
     plain = _plain_columns(sample, found.header or (), mark, request)
     # Skipping spaces slows pandas down, and only padded files need it.
     padded = separator == " " or any(f"{separator} " in line for line in head[skip:])
     dialect = {"sep": separator, "skipinitialspace": padded}
     # One spare column lets a row with a cell too many be reported with its value.
-    frame = _read_body(open_text, skip, dialect, width + 1, plain | {width}, mark)
-    frame.index = _line_numbers(frame, skip, n_lines)
+    body = Body(open_text, skip, dialect, width + 1, mark)
+    frame = body.read(plain | {width}, _wordy_columns(sample) - plain)
+    frame.index = body.line_numbers(frame, n_lines)
     frame = pd.DataFrame({i: tidy(column) for i, column in frame.items()}, copy=False)
-    cells = layout.assemble(frame, found, partial(_with_markers, open_text))
+    cells = layout.assemble(frame, found, body.with_markers)
     if len(tall := frame.index[:-1][np.diff(frame.index) > 1]):
         cells.notes.append(
             f"A quoted cell runs over several lines from line {listing(tall, 3)}. If it should "
@@ -72,17 +72,25 @@ def read_delimited(open_bytes: Opener, stored: int, request: Request) -> Cells:
 
 
 def _survey(open_bytes: Opener, stored: int, encoding: str | None) -> tuple[str, int]:
-    """Return the encoding and the number of lines, holding the bytes no longer than that."""
-    buffer = io.BytesIO()
+    """Return the encoding and the number of lines."""
     feeds = returns = 0
+    is_ascii, last = True, b""
     with open_bytes() as file:
-        while block := file.read(2**20):
-            buffer.write(block)
+        for block in limits.blocks(file, stored):
             feeds += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             returns += block.count(b"\r") if not feeds else 0
-            limits.check_bytes(buffer.tell(), stored)
+            is_ascii, last = is_ascii and block.isascii(), block[-1:]
             limits.check_shape(feeds or returns, 1)
-    data = buffer.getvalue()
+    n_lines = (feeds or returns) + (last not in (b"\n", b"\r"))
+    if is_ascii and not encoding:
+        return "utf_8", n_lines
+    with open_bytes() as file:
+        return _encoding(file.read(), encoding), n_lines
+
+
+def _encoding(data: bytes, encoding: str | None) -> str:
+    from charset_normalizer import from_bytes
+
     candidates = [encoding] if encoding else _ENCODINGS
     # A table is no prose: judged by how much it looks like a language, a few rows of a file
     # could get another encoding than the whole.
@@ -93,7 +101,7 @@ def _survey(open_bytes: Opener, stored: int, encoding: str | None) -> tuple[str,
             f"The file is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. Save it as "
             "UTF-8 CSV, or name its encoding with --encoding."
         )
-    return match.encoding, (feeds or returns) + (not data.endswith((b"\n", b"\r")))
+    return match.encoding
 
 
 def _head(file: IO[str]) -> list[str]:
@@ -124,8 +132,9 @@ def _split(head: Sequence[str], separator: str) -> tuple[list[list[str]], list[i
     rows, lines = [], [1]
     try:
         for row in reader:
-            limits.check_shape(1, len(row))
-            rows.append([clean(cell) for cell in row])
+            if len(row) > limits.MAX_COLUMNS:
+                limits.check_shape(1, len(row))
+            rows.append(list(map(clean, row)))
             lines.append(reader.line_num + 1)
     except csv.Error:
         pass  # A huge cell ends the sample; pandas reads it, or reports an open quote.
@@ -133,11 +142,11 @@ def _split(head: Sequence[str], separator: str) -> tuple[list[list[str]], list[i
 
 
 def _separator(head: list[str], request: Request) -> str:
-    if request.separator:
-        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(request.separator)
-        if not separator and (len(request.separator) != 1 or request.separator in '"\r\n'):
-            raise TableError(f"--separator takes one character or tab, not {request.separator!r}.")
-        return separator or request.separator
+    if stated := request.formats.get("separator"):
+        separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(stated)
+        if not separator and (len(stated) != 1 or stated in '"\r\n'):
+            raise TableError(f"--separator takes one character or tab, not {stated!r}.")
+        return separator or stated
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
         head[0] = "\n"
         return declared[1]
@@ -180,76 +189,11 @@ def _plain_columns(
 
 def _is_plain(cells: Sequence[str], mark: str | None) -> bool:
     """Whether pandas may convert a column that begins with these cells, losing nothing."""
-    values = {cell for cell in cells if cell and not numbers.is_marker(cell)}
-    return not any(map(_SPELLING_MATTERS.match, values)) and all(
-        numbers.is_plain(cell, mark) if mark else cell.lstrip("+-").isdigit() for cell in values
-    )
+    others = filterfalse(_CONVERTIBLE[mark].fullmatch, cells)
+    return all(not cell or numbers.is_marker(cell) for cell in others)
 
 
-def _read_body(
-    open_text: Callable[[], IO[str]],
-    skip: int,
-    dialect: dict[str, object],
-    width: int,
-    plain: set[int],
-    mark: str | None,
-) -> pd.DataFrame:
-    """Read the `plain` columns as numbers if all of their cells are; the others as text."""
-    with open_text() as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-        for _ in range(skip):
-            file.readline()
-        try:
-            frame = pd.read_csv(
-                file,
-                header=None,
-                names=range(width),
-                index_col=False,
-                decimal=mark or ".",
-                dtype={i: object for i in range(width) if i not in plain},
-                keep_default_na=False,
-                na_values={i: _BLANKS if i in plain else [""] for i in range(width)},
-                skip_blank_lines=False,
-                **dialect,
-            )
-        except pd.errors.ParserError as error:
-            raise _explain(error, skip) from None
-    # With no decimal mark settled, only integers are beyond doubt.
-    kinds = "iuf" if mark else "iu"
-    read = {i for i in plain if frame[i].dtype.kind in kinds or frame[i].isna().all()}
-    if read == plain:
-        return frame
-    del frame
-    return _read_body(open_text, skip, dialect, width, read, mark)
-
-
-def _with_markers(open_text: Callable[[], IO[str]], lines: pd.Index) -> list[int]:
-    """Return those of the seemingly empty lines whose cells, such as NA, pandas blanked."""
-    wanted = set(lines)
-    with open_text() as file:
-        numbered = enumerate(islice(file, max(wanted)), 1)
-        return [i for i, line in numbered if i in wanted and _MARKED.search(line)]
-
-
-def _explain(error: Exception, skip: int) -> TableError:
-    if match := re.search(r"in line (\d+), saw (\d+)", str(error)):
-        return TableError(
-            f"Line {int(match[1]) + skip} has {match[2]} cells, more than the header. Put quotes "
-            "around cells that hold the separator, or pass --separator."
-        )
-    if match := re.search(r"EOF inside string starting at row (\d+)", str(error)):
-        return TableError(
-            f"A quote opens on line {int(match[1]) + skip + 1} and never closes. Remove it."
-        )
-    return TableError(f"The file is not a readable table: {clean(str(error))}")
-
-
-def _line_numbers(frame: pd.DataFrame, skip: int, n_lines: int) -> pd.Index:
-    heights = np.ones(len(frame), dtype=int)
-    if skip + len(frame) != n_lines:
-        # Some quoted cells may span lines.
-        for _, column in frame.items():
-            if column.dtype == object:
-                codes, cells = pd.factorize(column)
-                heights += spread(np.array([str(c).count("\n") for c in cells], int), codes, 0)
-    return pd.Index(skip + 1 + np.cumsum(heights) - heights, name="line")
+def _wordy_columns(sample: list[tuple[str, ...]]) -> set[int]:
+    """Return the columns that pandas will most likely take for text by itself."""
+    firsts = (next(filter(None, cells), "") for cells in sample)
+    return {i for i, cell in enumerate(firsts) if not _TYPED.fullmatch(cell)}

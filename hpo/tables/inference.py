@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ from hpo.tables import dates, numbers, structure, suspects
 from hpo.tables import target as targets
 from hpo.tables.cells import (
     Cells,
-    Request,
     TableError,
     clean,
     count,
@@ -24,7 +23,8 @@ from hpo.tables.cells import (
 )
 from hpo.tables.columns import KINDS, Column, Context, Kind
 from hpo.tables.kinds import Conventions, Profile, infer_format, infer_kind
-from hpo.tables.schema import Schema, Table, check_formats, expand, identifiers
+from hpo.tables.request import Formats, Request
+from hpo.tables.schema import Schema, Table, expand, identifying
 from hpo.tables.sources import Source, read_cells
 
 Codes = str | float | Sequence[str | float]
@@ -40,44 +40,31 @@ def read_table(
     time_column: str | Sequence[str] | None = None,
     group_column: str | None = None,
     weight_column: str | None = None,
-    decimal: str | None = None,
-    date_order: str | None = None,
-    header: bool | None = None,
-    separator: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
+    **formats: Unpack[Formats],
 ) -> Table:
     """Read a CSV, TSV, Parquet or xlsx file, or a DataFrame, and infer its schema.
 
     Rows without a target are left out. Each option settles what would otherwise be inferred:
     `types` maps columns to kinds, and `missing` lists codes for all columns or by column;
-    `time_column=[]` disregards the order of the rows. Raises `TableError` where the table can be
-    read in more than one way.
+    `time_column=[]` disregards the order of the rows. The `formats` are decimal, date_order,
+    header, separator, encoding and sheet. Raises `TableError` where the table can be read in more
+    than one way.
     """
     types = types or {}
-    check_formats(decimal, date_order)
     _check_choices(task, types)
     exact = {fold(name) for name, kind in types.items() if kind in ("category", "identifier")}
-    request = Request(
-        header=header,
-        separator=separator,
-        encoding=encoding,
-        sheet=sheet,
-        decimal=decimal,
-        names=[name for name in (target, group_column, weight_column, *types) if name],
-        as_text=lambda name: fold(name) in exact,
-    )
-    cells = read_cells(source, request)
+    names = [name for name in (target, group_column, weight_column, *types) if name]
+    cells = read_cells(source, Request(formats, names, lambda name: fold(name) in exact))
     if cells.frame.empty:
         raise TableError("The table has no rows of data.")
     roles = _roles(cells, target, time_column, group_column, weight_column, missing)
     stated = {_resolve(name, cells, "--type"): cast(Kind, kind) for name, kind in types.items()}
-    reading = _Inference(cells, roles, decimal, date_order)
+    reading = _Inference(cells, roles, formats.get("decimal"), formats.get("date_order"))
     if roles.target is not None:
         task = task or {"number": "regression", "category": "classification"}.get(
             stated.get(roles.target, "")
         )
-        reading.read_target(roles.target, task, roles.target in cells.booleans)
+        reading.read_target(roles.target, task, cells.booleans)
     reading.read_columns(stated)
     return reading.table(find_times=time_column is None)
 
@@ -158,7 +145,7 @@ class _Inference:
         context = Context(self.notes, column.decimal, column.date_order)
         return column.read(self.frame[column.name], context)
 
-    def read_target(self, name: str, task: str | None, is_boolean: bool) -> None:
+    def read_target(self, name: str, task: str | None, booleans: frozenset[str] | None) -> None:
         column = targets.infer_target(
             self.columns[name], self.profiles[name], task, self.conventions, self.notes
         )
@@ -175,7 +162,7 @@ class _Inference:
         if column.kind == "number":
             self.values[name], self.y = values, pd.Series(values, name=name)
         else:
-            self.y = targets.labels(column, values, is_boolean)
+            self.y = targets.labels(column, values, booleans)
         found, classes = targets.describe(self.y, column, self.notes)
         self.schema = replace(self.schema, task=found, classes=classes)
 
@@ -229,7 +216,7 @@ class _Inference:
         return Table(
             schema,
             features,
-            identifiers(schema, self.frame),
+            identifying(schema, self.frame),
             self.frame.index.to_numpy(),
             self.notes,
             y=self.y,

@@ -116,7 +116,8 @@ def infer_kind(profile: Profile) -> Kind:
     if is_text(cells):
         single = len((profile.valued if profile.is_numbers else profile.counted)[0]) <= 1
     else:
-        single = not cells.min() < cells.max()
+        values = cells.to_numpy()
+        single = not any(np.fmin.reduce(v) < np.fmax.reduce(v) for v in (values[:20], values))
     # One value beside blanks is a tick box, and tells rows apart.
     if single and (not cells.hasnans or cells.isna().all()):
         return "constant"
@@ -136,6 +137,10 @@ def _whole_numbers(profile: Profile) -> np.ndarray | None:
         values = numbers.parse(found, ".")[codes[codes >= 0]]
     else:
         values = cells.to_numpy()
+    if values.dtype.kind != "f":
+        return values
+    if (values[:20] > np.floor(values[:20])).any():
+        return None
     values = values[np.isfinite(values)]
     return values if (values == np.floor(values)).all() else None
 

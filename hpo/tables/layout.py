@@ -12,7 +12,6 @@ from hpo.tables import dates, numbers
 from hpo.tables.cells import (
     Cell,
     Cells,
-    Request,
     TableError,
     count,
     distinct,
@@ -25,6 +24,7 @@ from hpo.tables.cells import (
     to_cell,
     to_text,
 )
+from hpo.tables.request import Request
 
 Row = Sequence[str]
 Recheck = Callable[[pd.Index], list[int]]
@@ -62,7 +62,7 @@ def find_layout(rows: Sequence[Row], lines: Sequence[int], request: Request) -> 
         raise TableError("The file is empty.")
     usual = np.median([size for size in filled if size])
     wide = [i for i, size in enumerate(filled) if size > usual / 2]
-    if request.header is False:
+    if request.formats.get("header") is False:
         # A row with blanks is still data; only a lone cell above wider rows is a title.
         top = next(i for i, size in enumerate(filled) if size > 1 or i in wide)
         width = max(1, min(len(rows[top]), len(request.names)))
@@ -96,7 +96,7 @@ def _header_row(rows: Sequence[Row], lines: Sequence[int], wide: list[int], ask:
     above = [i for i in top if data is None or i < data]
     if valued and above:
         return max(above, key=fullness)
-    if ask.header or (not valued and not _recurs(rows[first], rows[first + 1 :])):
+    if ask.formats.get("header") or (not valued and not _recurs(rows[first], rows[first + 1 :])):
         return first
     raise TableError(
         f"Line {lines[top[0]]} looks like data, not column names "

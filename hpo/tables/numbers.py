@@ -18,7 +18,7 @@ MARKERS = frozenset(
 
 _FAILED_SUM = re.compile(r"#(div/0|value|num|ref|null)!|#name\?|[+-]?inf(inity)?", re.IGNORECASE)
 _EXPONENT = r"(?:[eE][+-]?[0-9]{1,3})?"
-_PLAIN = {
+PLAIN = {
     mark: re.compile(rf"[+-]?(?:[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}")
     for mark in ".,"
 }
@@ -47,7 +47,7 @@ def is_failed_sum(cell: Cell) -> bool:
 
 
 def is_plain(text: str, mark: str) -> bool:
-    return _PLAIN[mark].fullmatch(text) is not None
+    return PLAIN[mark].fullmatch(text) is not None
 
 
 def is_code(cell: Cell) -> bool:

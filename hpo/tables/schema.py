@@ -2,7 +2,8 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,17 @@ import pandas as pd
 from hpo.tables import dates, layout
 from hpo.tables.cells import (
     Cells,
-    Request,
     TableError,
     distinct,
     find_name,
     fold,
+    is_text,
     listing,
+    tidy,
     to_text,
 )
 from hpo.tables.columns import KINDS, Column, Context
+from hpo.tables.request import Formats, Request
 from hpo.tables.sources import Source, read_cells
 
 Task = Literal["binary", "multiclass", "regression"]
@@ -36,13 +39,23 @@ class Table:
 
     schema: "Schema" = field(repr=False)
     X: pd.DataFrame
-    identifiers: pd.DataFrame = field(repr=False)
+    _identifying: dict[str, pd.Series] = field(repr=False)
     lines: np.ndarray = field(repr=False)
     notes: list[str]
     y: pd.Series | None = field(default=None, repr=False)
     weights: np.ndarray | None = field(default=None, repr=False)
     times: np.ndarray | None = field(default=None, repr=False)
     groups: np.ndarray | None = field(default=None, repr=False)
+
+    @cached_property
+    def identifiers(self) -> pd.DataFrame:
+        """The identifier columns that the table has, as text, to go beside its predictions."""
+        columns = {}
+        for name, column in self._identifying.items():
+            codes, cells = distinct(column if is_text(column) else tidy(column))
+            texts = [cell if isinstance(cell, str) else to_text(cell) for cell in cells]
+            columns[name] = pd.array(texts, dtype="str").take(codes, allow_fill=True)
+        return pd.DataFrame(columns, index=self.X.index, dtype="str")
 
 
 @dataclass(frozen=True)
@@ -69,33 +82,16 @@ class Schema:
         used = ("number", "category", "date")
         return [c for c in self.columns if c.kind in used and c.name not in reserved]
 
-    def read(
-        self,
-        source: Source,
-        *,
-        decimal: str | None = None,
-        date_order: str | None = None,
-        header: bool | None = None,
-        separator: str | None = None,
-        encoding: str | None = None,
-        sheet: str | None = None,
-    ) -> Table:
-        """Read a file or a raw DataFrame to predict on. The options describe this source."""
-        check_formats(decimal, date_order)
-        header = header if header is not None else self.header
+    def read(self, source: Source, **formats: Unpack[Formats]) -> Table:
+        """Read a file or a raw DataFrame to predict on. `formats` are as in `read_table`."""
+        decimal, date_order = formats.get("decimal"), formats.get("date_order")
+        header = self.header if formats.get("header") is None else formats["header"]
         marks = [column.decimal for column in self.inputs if column.is_numeric]
         mark = decimal or max(".,", key=marks.count)
         exact = {fold(c.name) for c in self.columns if not c.is_numeric}
         exact |= {fold(c.name) for c in self.columns if not decimal and c.decimal != mark}
-        request = Request(
-            header=header,
-            separator=separator,
-            encoding=encoding,
-            sheet=sheet,
-            decimal=mark,
-            names=list(self.kinds),
-            as_text=lambda name: not header or fold(name) in exact,
-        )
+        formats |= {"header": header, "decimal": mark}
+        request = Request(formats, list(self.kinds), lambda name: not header or fold(name) in exact)
         cells = read_cells(source, request)
         from_frame = isinstance(source, pd.DataFrame)
         context = Context(cells.notes, decimal, date_order, cells.decimal, from_frame)
@@ -138,7 +134,7 @@ class Schema:
         values = {column.name: column.read(frame[column.name], context) for column in self.inputs}
         features = expand(self, values, len(frame))
         return Table(
-            self, features, identifiers(self, frame), frame.index.to_numpy(), context.notes
+            self, features, identifying(self, frame), frame.index.to_numpy(), context.notes
         )
 
     def rows(self) -> list[tuple[str, str, str, str]]:
@@ -188,13 +184,6 @@ def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
 
 
-def check_formats(decimal: str | None, date_order: str | None) -> None:
-    if decimal not in (None, ".", ","):
-        raise TableError(f"--decimal takes . or , and not {decimal!r}.")
-    if date_order not in (None, *dates.ORDERS):
-        raise TableError(f"--date-order takes {listing(dates.ORDERS)}, not {date_order!r}.")
-
-
 def expand(schema: Schema, values: dict[str, Any], n_rows: int) -> pd.DataFrame:
     """Return the features from the values of the input columns, with dates taken apart."""
     names, features = [], []
@@ -206,12 +195,5 @@ def expand(schema: Schema, values: dict[str, Any], n_rows: int) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(n_rows), copy=False)
 
 
-def identifiers(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
-    """Return the identifier columns that the table has, to go beside its predictions."""
-    columns = {}
-    for name, kind in schema.kinds.items():
-        if kind == "identifier" and name in frame:
-            codes, cells = distinct(frame[name])
-            texts = [cell if isinstance(cell, str) else to_text(cell) for cell in cells]
-            columns[name] = pd.array(texts, dtype="str").take(codes, allow_fill=True)
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), dtype="str")
+def identifying(schema: Schema, frame: pd.DataFrame) -> dict[str, pd.Series]:
+    return {n: frame[n] for n, kind in schema.kinds.items() if kind == "identifier" and n in frame}

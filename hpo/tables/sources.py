@@ -1,13 +1,14 @@
 """Opening a source, by its content rather than its name, and turning it into cells."""
 
-import codecs
 import gzip
 import importlib
+import io
 import os
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any, TypeAlias, cast
@@ -15,8 +16,9 @@ from typing import IO, Any, TypeAlias, cast
 import pandas as pd
 
 from hpo.tables import layout, limits
-from hpo.tables.cells import Cells, Request, TableError, clean, listing, tidy, to_cell, to_text
+from hpo.tables.cells import Cells, TableError, clean, listing, tidy, to_cell, to_text
 from hpo.tables.delimited import read_delimited
+from hpo.tables.request import Request
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -69,12 +71,13 @@ def _from_file(path: Path, request: Request) -> Cells:
         return _from_parquet(path)
     if start.startswith(b"PK\x03\x04"):
         return _from_workbook(path, stored, request)
-    try:
-        codecs.lookup(request.encoding or "utf_8")
-    except LookupError:
-        raise TableError(f"--encoding {request.encoding} is unknown. Try cp1250.") from None
-    opener = gzip.open if start.startswith(b"\x1f\x8b") else open
-    return read_delimited(lambda: cast(IO[bytes], opener(path, "rb")), stored, request)
+    if not start.startswith(b"\x1f\x8b"):
+        return read_delimited(partial(path.open, "rb"), stored, request)
+    # The text is gone through more than once, and to inflate it takes as long as to parse it.
+    with gzip.open(path) as packed:
+        content = io.BytesIO()
+        content.writelines(limits.blocks(cast(IO[bytes], packed), stored))
+    return read_delimited(partial(io.BytesIO, content.getvalue()), stored, request)
 
 
 def _from_frame(frame: pd.DataFrame, first_row: int) -> Cells:
@@ -143,10 +146,10 @@ def _choose_sheet(book: Any, request: Request) -> tuple[list[tuple[Any, ...]], l
     """Return the rows of the sheet asked for, or else the first with the expected names."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     titles = listing(map(repr, sheets), 10)
-    if request.sheet is not None:
-        if request.sheet not in sheets:
-            raise TableError(f"There is no sheet {request.sheet!r}. --sheet takes {titles}.")
-        return _sheet_rows(sheets[request.sheet]), []
+    if (asked := request.formats.get("sheet")) is not None:
+        if asked not in sheets:
+            raise TableError(f"There is no sheet {asked!r}. --sheet takes {titles}.")
+        return _sheet_rows(sheets[asked]), []
 
     def promise(title: str) -> tuple[int, bool, bool]:
         top = _sheet_rows(sheets[title], layout.TOP_ROWS)

@@ -13,6 +13,8 @@ from hpo.tables.columns import Column
 
 _PIECES = {"year": "year", "yr": "year", "month": "month", "mnth": "month", "day": "day"}
 _FEWEST_TIMES = 5
+# Enough rows to tell by whether the times drift along the table.
+_DRIFT_ROWS = 5000
 
 
 def _pieces(names: Sequence[str]) -> Iterator[dict[str, str]]:
@@ -77,12 +79,17 @@ def _timelines(
 def _is_ordered(times: np.ndarray) -> bool:
     """Allow for late entries, and for blocks (a region, a shop) that each start again."""
     known = times[~np.isnan(times)]
-    if len(known) < 0.9 * len(times) or len(pd.unique(known)) < _FEWEST_TIMES:
+    if len(known) < 0.9 * len(times) or not _has_enough(known):
         return False
     steps = np.diff(known)
     forward = (steps > 0).sum() / (steps != 0).sum()
-    drift = np.corrcoef(pd.Series(known).rank(), np.arange(len(known)))[0, 1]
+    some = known[:: len(known) // _DRIFT_ROWS + 1]
+    drift = np.corrcoef(pd.Series(some).rank(), np.arange(len(some)))[0, 1] if np.ptp(some) else 0
     return bool(max(forward, 1 - forward) >= 0.9 or (abs(drift) >= 0.95 and len(known) >= 20))
+
+
+def _has_enough(times: np.ndarray) -> bool:
+    return any(len(pd.unique(part)) >= _FEWEST_TIMES for part in (times[:100], times))
 
 
 def find_times(
@@ -92,7 +99,7 @@ def find_times(
     for names, times in _timelines(columns, values, frame):
         # The hours of a shuffled run of days are in order too, so the days themselves must be.
         by_day = np.floor(times)
-        if _is_ordered(times) and (len(pd.unique(by_day)) < _FEWEST_TIMES or _is_ordered(by_day)):
+        if _is_ordered(times) and (not _has_enough(by_day) or _is_ordered(by_day)):
             return names, times
     return (), None
 

@@ -30,9 +30,12 @@ def sentinel_notes(columns: dict[str, np.ndarray]) -> list[str]:
 
 
 def _stands_apart(values: np.ndarray, extreme: float) -> bool:
-    rest = values[(values != extreme) & ~np.isnan(values)]
-    times = (values == extreme).sum()
-    if times < 2 or len(pd.unique(rest)) < 3:
+    is_extreme = values == extreme
+    times = np.count_nonzero(is_extreme)
+    if times < 2 or (extreme > 0 and np.count_nonzero(np.abs(values - extreme) <= 2) > times):
+        return False
+    rest = values[~(is_extreme | np.isnan(values))]
+    if len(pd.unique(rest)) < 3:
         return False
     if extreme == -1:
         return bool(rest.min() >= 0 and rest.max() > 10 and times > (rest == rest.min()).sum())
@@ -41,17 +44,17 @@ def _stands_apart(values: np.ndarray, extreme: float) -> bool:
 
 def leak_notes(features: pd.DataFrame, y: pd.Series, regression: bool) -> list[str]:
     """Point out columns that alone give the target, as if they were made from it."""
-    rows = np.random.default_rng(0).permutation(len(y))[:_SAMPLE]
+    rows = np.random.default_rng(0).choice(len(y), min(len(y), _SAMPLE), replace=False)
     target = y.iloc[rows].to_numpy(float) if regression else pd.factorize(y.iloc[rows])[0]
     notes = []
-    for name, column in features.iloc[rows].items():
-        known = column.notna().to_numpy()
+    for name, column in features.items():
+        is_category = isinstance(column.dtype, pd.CategoricalDtype)
+        values = (column.array.codes if is_category else column.to_numpy())[rows]
+        known = values >= 0 if is_category else ~np.isnan(values)
         if known.sum() < max(20, len(rows) / 2):
             continue
-        is_category = isinstance(column.dtype, pd.CategoricalDtype)
-        values = (column.cat.codes if is_category else column).to_numpy()[known]
         judge = _rank_agreement if regression and not is_category else _lookup_agreement
-        if finding := judge(values, target[known]):
+        if finding := judge(values[known], target[known]):
             notes.append(
                 f"{name!r} all but equals the target ({finding}). If it is not known when you "
                 f"predict, leave it out with --type {f'{name}=ignored'!r}."

@@ -76,11 +76,12 @@ def _are_classes(values: np.ndarray, name: str, notes: list[str]) -> bool:
     return True
 
 
-def labels(column: Column, values: pd.Categorical, is_boolean: bool) -> pd.Series:
-    """Return the labels as the source has them: integers, booleans or text."""
+def labels(column: Column, values: pd.Categorical, booleans: frozenset[str] | None) -> pd.Series:
+    """Return the labels as pandas would give them: integers, booleans or text."""
     texts = column.levels
-    if is_boolean or set(texts) == {"True", "False"}:
-        classes = np.array([text == "True" for text in texts])
+    spelt = booleans is None and {text.lower() for text in texts} == {"true", "false"}
+    if spelt or column.name in (booleans or ()):
+        classes = np.array([text.lower() == "true" for text in texts])
     elif all(re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0)?", text) for text in texts):
         classes = np.array([int(text.removesuffix(".0")) for text in texts])
     else:

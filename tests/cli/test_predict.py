@@ -85,5 +85,9 @@ def test_the_model_scores_the_labels_that_pandas_reads(labels, tmp_path):
     hpo_command("tune", data, "--target", "y", "--n-trials", 1, "--out", tmp_path, *QUICK)
     model, raw = hpo.load_model(tmp_path), pd.read_csv(data)
     assert model.score(raw, raw["y"]) == model.fit(raw, raw["y"]).score(raw, raw["y"]) == 1
-    if "True" in labels:
+    if labels[0].lower() == "true":
         assert list(model.predict(raw)) == list(raw["y"])
+        hpo_command("predict", tmp_path, data, "--out", tmp_path / "p.csv")
+        written = pd.read_csv(tmp_path / "p.csv", dtype=str)
+        assert list(written["prediction"]) == list(pd.read_csv(data, dtype=str)["y"])
+        assert f"probability_{labels[0]}" in written

@@ -228,3 +228,15 @@ def test_a_gzip_that_inflates_without_end_is_refused_quickly(save):
     with pytest.raises(TableError, match="inflates"):
         read_table(path)
     assert time.process_time() - start < 10
+
+
+@pytest.mark.parametrize("late", ["007", "1.50", "True", "nan", "inf", ""])
+def test_text_stays_as_it_is_spelt_where_a_long_stretch_looks_typed(tmp_path, late):
+    """pandas picks a type for each stretch of rows, and the stretches of a wide file are short."""
+    names, zeros = ",".join(f"n{i}" for i in range(500)), ",0" * 500
+    cells = ["word", "other", *[late] * 4500]
+    (path := tmp_path / "t.csv").write_text(
+        f"x,{names}\n" + "".join(f"{c}{zeros}\n" for c in cells)
+    )
+    read = read_table(path, types={"x": "category"}).X.x
+    assert read.astype(object).fillna("").tolist() == cells

@@ -160,7 +160,8 @@ def test_kinds_can_be_overridden(column):
         (["-1", "1"], "binary", (-1, 1)),
         (["0.0", "1.0"], "binary", (0, 1)),
         (["1", "2", "?"], "binary", (1, 2)),
-        (["true", "false"], "binary", ("false", "true")),
+        (["true", "false"], "binary", (False, True)),
+        (["TRUE", "FALSE"], "binary", (False, True)),
         (["01", "02", "10"], "multiclass", ("01", "02", "10")),
         (["2", "10", "3"], "multiclass", (2, 3, 10)),
         (["None", "mild", "=1+1"], "multiclass", ("=1+1", "None", "mild")),
@@ -185,6 +186,7 @@ def test_boolean_labels_stay_boolean(tmp_path):
     frame.to_parquet(tmp_path / "t.parquet")
     for source in (frame, tmp_path / "t.parquet"):
         assert read_table(source, "y").y.dtype == bool
+    assert list(read_table(frame.astype({"y": str}), "y").y) == ["True", "False", "True"]
 
 
 @pytest.mark.parametrize(
