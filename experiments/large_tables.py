@@ -82,7 +82,10 @@ def untuned(train: Table, case: Case, cores: int) -> Any:
 def flaml(learners: Any, train: Table, case: Case, cores: int) -> Any:
     """With its own choice of validation. By default its refit would have no time limit."""
     from flaml import AutoML
+    from flaml.automl.model import CatBoostResourceLimit
 
+    # FLAML 2.8 gives CatBoost a deadline but never checks it, and runs minutes over its budget.
+    CatBoostResourceLimit.after_iteration = lambda limit, _: time.time() < limit.deadline
     model = AutoML(metric="log_loss", estimator_list=learners, n_jobs=cores, seed=0, verbose=0)
     model.fit(train.X, train.y, time_budget=case.budget, retrain_full="budget")
     return model
