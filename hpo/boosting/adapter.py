@@ -22,8 +22,6 @@ class Adapter:
     usual_rounds_name = "n_estimators"
     #: Whether random_state=None stands for a fixed seed.
     repeats_unseeded = True
-    #: How many times slower a round gets with the default treatment of categories.
-    category_slowdown = 1
     #: Whether fits on several threads of one process really run side by side.
     releases_gil = True
     #: Whether the plain estimator refuses to predict for a level that it has not seen.
@@ -107,6 +105,10 @@ class Adapter:
 
     def settings_for_built_in_space(self) -> dict[str, Any]:
         """What the built-in space needs for its parameters to count and its fits to be shared."""
+        return {}
+
+    def lean_settings(self, rows: int, cells: int) -> dict[str, Any]:
+        """What keeps the histograms of even the deepest tree to about half the table's memory."""
         return {}
 
     # Plain fits.
@@ -201,7 +203,7 @@ class Adapter:
         raise NotImplementedError
 
     def boost(self, prepared: Any, run: Run) -> None:
-        """Train and report, with `check_cancelled` each round."""
+        """Train and report, with `run.after_round` each round."""
         raise NotImplementedError
 
     # A fitted booster.

@@ -14,8 +14,8 @@ from pandas.api.types import infer_dtype
 from hpo.boosting.adapter import Adapter, default_settings
 from hpo.boosting.columns import has_text, is_category, is_number, positions
 from hpo.boosting.rounds import horizon
-from hpo.boosting.stages import Prediction, Run, Stage, Training, probabilities
-from hpo.workers import Cancelled, check_cancelled
+from hpo.boosting.stages import Prediction, Run, Stage, TooSlow, Training, probabilities
+from hpo.workers import Cancelled
 
 ALIASES = {
     **dict.fromkeys(("n_estimators", "num_boost_round", "num_trees"), "iterations"),
@@ -64,8 +64,6 @@ class CatBoostAdapter(Adapter):
     library = "catboost"
     aliases = ALIASES
     usual_rounds_name = "iterations"
-    # Target statistics, and their combinations, in place of one-hot columns.
-    category_slowdown = 15
 
     def parameter_names(self) -> set[str]:
         return {*default_settings(self.booster), *ALIASES} - {"self", "params", "args", "kwargs"}
@@ -228,7 +226,8 @@ class CatBoostAdapter(Adapter):
         params["metric_period"] = rounds if followed is None else max(patience // 5, 1)
         model = type(self.booster)(**params)
         model.fit(prepared.train, eval_set=followed, callbacks=[watch])
-        check_cancelled()
+        if watch.ending is not None:
+            raise watch.ending
         return model
 
     def _replay(self, model: Any, prepared: Pools, watch: "Watch") -> bool:
@@ -262,12 +261,15 @@ class Watch:
     def __init__(self, run: Run, checkpoints: Sequence[int], at_least: int) -> None:
         self.run, self._checkpoints, self._at_least = run, set(checkpoints), at_least
         self.reached: dict[int, float] = {}
+        #: CatBoost would turn an exception in a callback into an error of its own.
+        self.ending: BaseException | None = None
         self._best = (np.inf, 0)
 
     def after_iteration(self, info: Any) -> bool:
         try:
-            check_cancelled()
-        except Cancelled:
+            self.run.after_round(info.iteration)
+        except (Cancelled, TooSlow) as ending:
+            self.ending = ending
             return False
         if info.iteration not in self._checkpoints:
             return True

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
+from scipy import sparse
 
 # Levels are many if they outnumber half the rows, taken within these bounds.
 MANY_LEVELS = (20, 1000)
@@ -85,7 +86,7 @@ class ColumnEncoder:
         names = [f"f{index}" for index in range(len(columns))]
         if self.keeps_names and self.names is not None:
             names = [str(name) for name in self.names]
-        return pd.DataFrame(dict(zip(names, columns, strict=True)))
+        return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
 
     def _levels(self, column: pd.Series) -> pd.Index:
         counts = column.value_counts(sort=False)
@@ -110,8 +111,24 @@ class ColumnEncoder:
         return frame
 
 
+def as_csr(X: Any) -> sparse.csr_matrix:
+    """The sparse form that every library takes. Infinity becomes a gap, as in other tables."""
+    matrix = sparse.csr_matrix(X if sparse.issparse(X) else np.asarray(X, dtype=float))
+    values = matrix.data if matrix.dtype.kind == "f" else matrix.data.astype(np.float32)
+    values = np.where(np.isinf(values), np.nan, values) if has_infinity(values) else values
+    # Building it anew picks 32-bit indices where they will do.
+    matrix = sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
+    if not (matrix.has_canonical_format and values.all()):
+        # XGBoost would tell a stored zero from an absent one.
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return matrix
+
+
 def as_frame(X: Any) -> pd.DataFrame:
-    return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).infer_objects()
+    X = X.toarray() if sparse.issparse(X) else X
+    return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()
 
 
 def _has_levels(column: pd.Series) -> bool:
@@ -124,17 +141,31 @@ def _has_levels(column: pd.Series) -> bool:
 
 def _encode(column: pd.Series, levels: pd.Index | None) -> Any:
     if levels is not None:
-        codes = levels.get_indexer(column.to_numpy(object))
+        codes = _positions_in(levels, column)
         return pd.Categorical.from_codes(codes, categories=range(max(len(levels), 1)))
     if column.dtype.kind == "M":
         column = column - pd.Timestamp(0, tz=column.dt.tz)
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     try:
-        numbers = pd.to_numeric(column).to_numpy(float, na_value=np.nan)
+        # Plain floats are passed on without a copy.
+        is_plain = column.dtype in (np.float32, np.float64)
+        numbers = column.to_numpy() if is_plain else _as_floats(column)
     except ValueError as error:
         raise ValueError(f"The column {column.name!r} held numbers in fit. Now: {error}") from error
-    return np.where(np.isinf(numbers), np.nan, numbers)
+    return np.where(np.isinf(numbers), np.nan, numbers) if has_infinity(numbers) else numbers
+
+
+def _as_floats(column: pd.Series) -> np.ndarray:
+    return pd.to_numeric(column).to_numpy(float, na_value=np.nan)
+
+
+def _positions_in(levels: pd.Index, column: pd.Series) -> np.ndarray:
+    """-1 for a gap or an unknown level."""
+    if not is_category(column.dtype):
+        return levels.get_indexer(column.to_numpy(object))
+    found = levels.get_indexer(column.cat.categories.to_numpy(object))
+    return np.append(found, -1)[column.cat.codes]
 
 
 def align_categories(X: Any, dtypes: dict[Any, pd.CategoricalDtype]) -> Any:
@@ -144,6 +175,6 @@ def align_categories(X: Any, dtypes: dict[Any, pd.CategoricalDtype]) -> Any:
     X = X.copy(deep=False)
     for name, dtype in dtypes.items():
         if name in X:
-            codes = dtype.categories.get_indexer(X[name].to_numpy(object))
+            codes = _positions_in(dtype.categories, X[name])
             X[name] = pd.Categorical.from_codes(codes, dtype=dtype)
     return X

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import ColumnEncoder, as_frame, has_infinity
+from hpo.boosting.columns import ColumnEncoder, as_csr, as_frame, has_infinity
 from hpo.boosting.copying import clonable, copy_model
 from hpo.boosting.libraries import require_adapter
 
@@ -33,17 +33,22 @@ class Encoding:
         self._blanks: dict[str, float] = {}
         # Later rows may hold a gap that these lack, so an array is left alone only where the
         # labels are reason enough for an encoding.
-        is_left_alone = sparse.issparse(X) or (self.codes_labels and adapter.accepts_columns(X))
+        self._is_sparse = sparse.issparse(X)
+        is_left_alone = self._is_sparse or (self.codes_labels and adapter.accepts_columns(X))
         if isinstance(X, pd.DataFrame) or not is_left_alone:
             names = as_frame(X[:1]).columns
             declared, is_plain = adapter.declared_categories(names), adapter.accepts_names(names)
             self._columns = ColumnEncoder(adapter.max_levels, declared, is_plain).fit(X)
             self.settings = adapter.settings_for(self._columns.transform(X[:1]))
             if not adapter.takes_empty_columns:
-                is_empty = self._columns.transform(X).select_dtypes(float).isna().all()
+                is_empty = self._columns.transform(X).select_dtypes("floating").isna().all()
                 self._blanks = dict.fromkeys(is_empty.index[is_empty], 0.0)
 
     def features(self, X: Any) -> Any:
+        # XGBoost reads a sparse matrix's zeros as missing, so later rows take the form of these.
+        if self._is_sparse:
+            return as_csr(X)
+        X = X.toarray() if sparse.issparse(X) else X
         if self._columns is None:
             return np.where(np.isinf(X), np.nan, X) if has_infinity(X) else X
         frame = self._columns.transform(X)

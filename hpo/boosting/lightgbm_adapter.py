@@ -19,7 +19,6 @@ from sklearn.utils.class_weight import compute_sample_weight
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.columns import has_text, is_category, is_number
 from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes, probabilities
-from hpo.workers import check_cancelled
 
 # Each setting's names, the one that LightGBM prefers first.
 NAMES: dict[str, list[str]] = _ConfigAliases._get_all_param_aliases()
@@ -77,6 +76,10 @@ class LightGBMAdapter(Adapter):
         # Without the filter, one binned fold serves every `min_child_samples`.
         settings: dict[str, Any] = {"feature_pre_filter": False}
         return settings if "subsample" in self.unused() else settings | {"subsample_freq": 1}
+
+    def lean_settings(self, rows: int, cells: int) -> dict[str, Any]:
+        megabytes = 4 * cells // 2**20
+        return {"histogram_pool_size": max(megabytes, 16)}
 
     def quiet_settings(self) -> dict[str, Any]:
         return {"verbose": -1} if self.setting("verbose") is None else {}
@@ -147,9 +150,9 @@ class LightGBMAdapter(Adapter):
         link = LINKS.get(params["objective"]) if self._adds_up else None
         sums = [RunningSum(model, X, run.threads) for X in prepared.watched]
         for checkpoint in run.checkpoints:
-            for _ in range(done, checkpoint):
-                check_cancelled()
+            for iteration in range(done, checkpoint):
                 model.update(fobj=gradients)
+                run.after_round(iteration + 1)
             done = checkpoint
             predictions = [rows.predict(link, bool(prepared.classes)) for rows in sums]
             if not run.report(Stage(checkpoint, predictions)):

@@ -21,7 +21,6 @@ from hpo.boosting.columns import (
     positions,
 )
 from hpo.boosting.stages import Prediction, Run, Stage, Training
-from hpo.workers import check_cancelled
 
 # Below every real value, so that one split sets the missing ones apart. It fits a float32.
 MISSING = -1e30
@@ -41,7 +40,7 @@ class Reporter:
         self._left = list(reversed(run.checkpoints))
 
     def after_round(self, rounds: int) -> None:
-        check_cancelled()
+        self._run.after_round(rounds)
         if rounds == self._left[-1]:
             self._report(rounds)
 
@@ -86,6 +85,11 @@ class ScikitLearnAdapter(Adapter):
 
 class GradientBoostingAdapter(ScikitLearnAdapter):
     library = "gradient_boosting"
+
+    @property
+    def threads(self) -> int:
+        """It has no way to use more."""
+        return 1
 
     def accepts_columns(self, X: Any) -> bool:
         if isinstance(X, pd.DataFrame):

@@ -14,7 +14,6 @@ from xgboost.sklearn import _objective_decorator
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.columns import category_codes, has_infinity, has_text, is_category, is_number
 from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes
-from hpo.workers import check_cancelled
 
 ALIASES = {
     "eta": "learning_rate",
@@ -70,6 +69,15 @@ class XGBoostAdapter(Adapter):
     @property
     def uses_gpu(self) -> bool:
         return str(self.params["device"]).startswith(("cuda", "gpu"))
+
+    def lean_settings(self, rows: int, cells: int) -> dict[str, Any]:
+        if not self._splits_categories or self.params["tree_method"] == "approx":
+            return {}
+        # A node's histogram is as large as 500 rows. Growing by level would hold 512 at a time.
+        nodes = int(np.clip(rows // 1000, 32, 1024))
+        has_leaf_limit = self.params["max_leaves"]
+        order = {} if has_leaf_limit else {"grow_policy": "lossguide"}
+        return order | {"max_cached_hist_node": nodes}
 
     def _restore(self, names: Collection[str]) -> None:
         super()._restore(names)
@@ -168,8 +176,8 @@ class XGBoostAdapter(Adapter):
         model, done = xgboost.Booster(params, [prepared.train, *prepared.watched]), 0
         for checkpoint in run.checkpoints:
             for iteration in range(done, checkpoint):
-                check_cancelled()
                 model.update(prepared.train, iteration, gradients)
+                run.after_round(iteration + 1)
             done = checkpoint
             outputs = [model.predict(rows, validate_features=False) for rows in prepared.watched]
             if prepared.classes and outputs[0].ndim == 1:

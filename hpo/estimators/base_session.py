@@ -1,5 +1,6 @@
 """What every estimator's `fit` does on the way from its arguments to a running study."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,10 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import process_routing
 
+from hpo.boosting.libraries import adapter_for, final_step
 from hpo.estimators import checks, fingerprints, splits
+from hpo.estimators.default_folds import FirstFolds, fewer_folds
+from hpo.evaluation.boosting_costs import usual_fit_seconds
 from hpo.evaluation.dataset import Dataset, Rows, count_rows
 from hpo.evaluation.plan import Pace
 from hpo.evaluation.problem import Problem
@@ -23,6 +27,11 @@ from hpo.study.study import Study
 from hpo.workers import Resources, count_workers
 from hpo_spaces import Space
 from hpo_strategies import as_strategy
+
+# To save less time than this is no reason for fewer folds.
+LEAST_SECONDS = 2.0
+# On a large table, a booster makes good use of this many threads.
+THREADS_A_FIT = 8
 
 
 class BaseSession:
@@ -59,9 +68,26 @@ class BaseSession:
         self._splitter = splits.splitter_for(
             cv, rows.y, classifies, self._split_params.get("groups")
         )
-        folds = splits.make_splits(self._splitter, rows.X, rows.y, self._split_params, seed)
-        data = Dataset(rows, folds, classifies, get_tags(estimator).input_tags.pairwise)
-        return Problem(estimator, data, scoring, seed)
+        data = Dataset(rows, [], classifies, get_tags(estimator).input_tags.pairwise)
+        splitter = self._fewer_folds(estimator, data) or self._splitter
+        folds = splits.make_splits(splitter, rows.X, rows.y, self._split_params, seed)
+        return Problem(estimator, replace(data, splits=folds), scoring, seed)
+
+    def _chooses_folds(self) -> bool:
+        return self._search.cv is None
+
+    def _tunes_boosters(self, estimator: Any) -> bool:
+        return adapter_for(final_step(estimator)[1]) is not None
+
+    def _fewer_folds(self, estimator: Any, data: Dataset) -> FirstFolds | None:
+        if not self._chooses_folds():
+            return None
+        fits, seconds = math.inf, self.budget.time_budget
+        # Nothing is known of what other estimators cost.
+        if seconds is not None and self._tunes_boosters(estimator):
+            work = max(seconds, LEAST_SECONDS) * count_workers(self._search.n_jobs)
+            fits = work / usual_fit_seconds(data)
+        return fewer_folds(data, self._splitter.n_splits, self._split_params.get("groups"), fits)
 
     def _route(
         self, scoring: Scoring, X: Any, y: Any, params: dict[str, Any]
@@ -79,12 +105,16 @@ class BaseSession:
         return Rows(X, y, params, scored), {"groups": groups}
 
     def _resources_for(
-        self, releases_gil: bool, threads_each: int = 1, uses_gpu: bool = False
+        self, releases_gil: bool, threads_each: int | None = None, uses_gpu: bool = False
     ) -> Resources:
+        """`threads_each` is None where a fit takes as many as it is given."""
         search = self._search
         if search.executor is not None:
             return Resources.of_cluster(unwrap(search.executor))
-        workers = count_workers(search.n_jobs, threads_each)
+        workers, data = count_workers(search.n_jobs, threads_each or 1), self.problem.data
+        if releases_gil and threads_each is None and data.is_large:
+            # Trials side by side would each hold a copy of the table, and leave none time to grow.
+            workers = min(workers, max(len(data.splits), math.ceil(workers / THREADS_A_FIT)))
         isolate = search.isolate or search.trial_timeout is not None
         return Resources(1 if uses_gpu else workers, isolate, releases_gil)
 
@@ -97,7 +127,7 @@ class BaseSession:
         if search.store is not None:
             identity = {
                 "data": fingerprints.describe_data(data.rows.X, data.rows.y, self._params),
-                "folds": fingerprints.describe_folds(self._splitter, data, self._split_params),
+                "folds": self._describe_folds(),
                 **describe(),
             }
             # Clones fitted on other rows, as in nested cross-validation, each get their own.
@@ -119,9 +149,15 @@ class BaseSession:
         self.problem = replace(problem, data=data, seed=study.seed, threads=self.resources.threads)
         return study
 
+    def _describe_folds(self) -> str:
+        """The default ones follow the budget, which may change on resuming, while they must not."""
+        if self._search.cv is None:
+            return "the default"
+        return fingerprints.describe_folds(self._splitter, self.problem.data, self._split_params)
+
     def _pace(self, refits: float) -> Pace:
         data, resources = self.problem.data, self.resources
         fold_rows = sum(len(train) for train, _ in data.splits) / len(data.splits)
         # Many learners take more than twice the time for twice the rows.
-        refit = refits * float(((count_rows(data.rows.X) or 1) / fold_rows) ** 1.5)
+        refit = refits * float(((data.row_count or 1) / fold_rows) ** 1.5)
         return Pace(self.budget, resources.workers, len(data.splits), refit, resources.runs_inline)

@@ -33,19 +33,10 @@ def _delegated(name: str) -> Any:
     return available_if(_best_has(name))(method)
 
 
-class Delegating(MetaEstimatorMixin, BaseEstimator):
-    estimator: Any
-    refit: Any
-    best_estimator_: Any
-    _categories: dict[Any, pd.CategoricalDtype]
+class HoldsBest(BaseEstimator):
+    """Its classes and columns are those of its best estimator."""
 
-    predict = _delegated("predict")
-    predict_proba = _delegated("predict_proba")
-    predict_log_proba = _delegated("predict_log_proba")
-    decision_function = _delegated("decision_function")
-    score_samples = _delegated("score_samples")
-    transform = _delegated("transform")
-    inverse_transform = _delegated("inverse_transform")
+    best_estimator_: Any
 
     @property
     def classes_(self) -> np.ndarray:
@@ -59,14 +50,35 @@ class Delegating(MetaEstimatorMixin, BaseEstimator):
     def feature_names_in_(self) -> np.ndarray:
         return self._best().feature_names_in_
 
+    def __sklearn_clone__(self) -> Self:
+        return BaseEstimator.__sklearn_clone__(clonable(self))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "best_estimator_")
+
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+
+class Delegating(MetaEstimatorMixin, HoldsBest):
+    estimator: Any
+    refit: Any
+    _categories: dict[Any, pd.CategoricalDtype]
+
+    predict = _delegated("predict")
+    predict_proba = _delegated("predict_proba")
+    predict_log_proba = _delegated("predict_log_proba")
+    decision_function = _delegated("decision_function")
+    score_samples = _delegated("score_samples")
+    transform = _delegated("transform")
+    inverse_transform = _delegated("inverse_transform")
+
     @property
     def feature_importances_(self) -> pd.Series:
         """Those of the best estimator, by column name."""
         names = getattr(self, "feature_names_in_", None)
         return pd.Series(self._best().feature_importances_, index=names)
-
-    def __sklearn_clone__(self) -> Self:
-        return BaseEstimator.__sklearn_clone__(clonable(self))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_estimator_" if self.refit else "cv_results_")
@@ -91,8 +103,7 @@ class Delegating(MetaEstimatorMixin, BaseEstimator):
 
     def _best(self) -> Any:
         self._require_refit("that")
-        check_is_fitted(self)
-        return self.best_estimator_
+        return super()._best()
 
     def _aligned(self, X: Any) -> Any:
         return align_categories(X, self._categories)

@@ -91,6 +91,9 @@ class BoosterPreset:
         named = adapter.spellings(name.removeprefix(self._prefix) for name in fixed)
         self._fixed = adapter.changed() | named
         self._shape = shape_of(problem)
+        data, self._needed = problem.data, adapter.settings_for_built_in_space()
+        if data.is_large:
+            self._needed |= adapter.lean_settings(data.row_count, data.cells)
         has_cap = adapter.rounds_name in self._fixed
         # Where prediction time counts, the best-scoring round count is not the one to choose.
         may_choose = not (has_cap or problem.times_predictions)
@@ -107,8 +110,7 @@ class BoosterPreset:
         return {name: values for name, values in space.items() if name not in left_out}
 
     def _enablers(self) -> dict[str, Any]:
-        settings = self._adapter.settings_for_built_in_space()
-        return self._named({name: v for name, v in settings.items() if name not in self._fixed})
+        return self._named({name: v for name, v in self._needed.items() if name not in self._fixed})
 
     def _named(self, params: dict[str, Any]) -> dict[str, Any]:
         return _prefixed(self._prefix, params)
@@ -118,21 +120,15 @@ class BoosterPreset:
         seeds = seed_settings(problem.estimator, problem.seed, self._fixed, self._prefix)
         given = Request({}, seeds, comparable=False)
         settings = self._enablers() | seeds
-        starts = portfolio(adapter.library, self._shape.classifies, self._free)
+        starts = portfolio(adapter.library, self._shape, self._free)
         starts = [self._named(start) for start in starts]
         if not self._chooses_rounds:
             usual = Request(settings=settings)
             openings = [given, *(replace(usual, params=start) for start in starts)]
             return Plan(problem, pace, racing, self._patience, openings, usual)
         rate_name = None if adapter.rate_name in self._fixed else self._prefix + adapter.rate_name
-        slowdown = adapter.category_slowdown if self._shape.levels > 2 else 1
-        opening = Opening(
-            starts,
-            settings,
-            given if self._scores_given else None,
-            adapter.rounds * slowdown,
-            rate_name,
-        )
+        scored = given if self._scores_given else None
+        opening = Opening(starts, settings, scored, adapter.rounds, rate_name)
         return BoostingPlan(problem, pace, racing, self._patience, opening)
 
 

@@ -65,6 +65,12 @@ class Session(BaseSession):
             return CrossValidation(*basics)
         return TimedCrossValidation(*basics, search.minimize_predict_time, search.max_predict_time)
 
+    def _chooses_folds(self) -> bool:
+        """What GridSearchCV and RandomizedSearchCV could also be asked gets their folds."""
+        search = self._search
+        is_ours = search.space is None or search.time_budget is not None
+        return search.cv is None and is_ours and not isinstance(self._strategy, Grid)
+
     def _estimator(self) -> Any:
         estimator, fixed = copy_model(self._search.estimator), self._search.fixed or ()
         if isinstance(fixed, str):
@@ -113,7 +119,7 @@ class Session(BaseSession):
         # A prediction's wait for it would count as the model's own time.
         is_native = is_native and adapter.releases_gil and not self.problem.times_predictions
         is_native = is_native and all(name.startswith(prefix) for name in space.names)
-        return self._resources_for(is_native, adapter.threads or 1, adapter.uses_gpu)
+        return self._resources_for(is_native, adapter.threads, adapter.uses_gpu)
 
     def _describe(self) -> dict[str, str]:
         search, problem = self._search, self.problem

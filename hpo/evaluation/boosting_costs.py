@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from hpo.evaluation.dataset import Dataset
 from hpo_strategies import Trial
 
 # A fit runs this far past its best round.
@@ -13,6 +15,27 @@ OVERSHOOT = 1.3
 ROWS_EXPONENT = 1.2
 # At the pilot's rate, most of the gain has come by this round.
 ENOUGH_ROUNDS = 120
+# Past this many rows, the gain goes on for longer, by this power of their number.
+USUAL_ROWS, ROUNDS_EXPONENT = 50_000, 0.4
+# Untuned XGBoost takes about so long for a cell on one core. Its nodes cost as much as more rows.
+CELL_SECONDS, NODE_ROWS = 5e-7, 5000
+
+
+def usual_fit_seconds(data: Dataset) -> float:
+    """A guess from the table's shape, for what must be settled before anything has been timed."""
+    trees = len(data.classes) if data.classifies and len(data.classes) > 2 else 1
+    nodes = NODE_ROWS * _share_of_bins(data.rows.X) / max(data.row_count, 1)
+    return CELL_SECONDS * trees * max(data.cells, 1) * (1 + nodes)
+
+
+def _share_of_bins(X: Any) -> float:
+    """How many of a column's 256 bins are in use, on average."""
+    if not isinstance(X, pd.DataFrame | np.ndarray) or X.ndim != 2 or not X.size:
+        return 1.0
+    steps = np.s_[:: max(len(X) // 256, 1), :: X.shape[1] // 32 + 1]
+    sample = X.iloc[steps] if isinstance(X, pd.DataFrame) else X[steps]
+    # As text, since cells may hold what cannot be hashed.
+    return float(np.mean([len(set(map(str, c))) for c in np.asarray(sample)[:256].T])) / 256
 
 
 def proposed(trial: Trial) -> dict[str, Any]:
@@ -34,13 +57,15 @@ class Cost:
     was_cut: bool
 
     @classmethod
-    def of(cls, trial: Trial) -> "Cost":
+    def of(cls, trial: Trial, rows: int = USUAL_ROWS) -> "Cost":
+        """`rows` are those of a whole training fold."""
         folds = trial.details["folds"]
         preparing = float(np.mean([fold["prepare_time"] for fold in folds]))
         boosting = max(float(np.mean([fold["fit_time"] for fold in folds])) - preparing, 1e-6)
         rounds, scores = np.transpose(trial.steps or [(ENOUGH_ROUNDS, 0.0)])
         best = int(np.argmax(scores))
-        further = _further(rounds, scores) if best == len(scores) - 1 else 1.0
+        stretch = max(rows * trial.fidelity / USUAL_ROWS, 1) ** ROUNDS_EXPONENT
+        further = 1 + stretch * (_further(rounds, scores) - 1) if best == len(scores) - 1 else 1.0
         needed = int(rounds[best] * further)
         return cls(preparing, boosting * further, needed, trial.fidelity, further > 1.3)
 

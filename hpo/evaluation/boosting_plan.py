@@ -4,7 +4,8 @@ A trial's cost is about inversely proportional to its learning rate, while the o
 configurations changes little with the rate or the row count. So the strategy explores at a high
 rate, on a share of the rows if the table is large. Its leaders are then run again, as new
 trials, on all rows and at the lowest rate that the remaining time allows. The first trial, the
-pilot, gives a usable model at once and shows what trials cost.
+pilot, gives a usable model at once and shows what trials cost. Where they cost too much to
+explore at all, nearly all of the time goes to one large fit.
 """
 
 import math
@@ -16,7 +17,16 @@ import numpy as np
 from scipy.stats import rankdata
 
 from hpo.boosting.rounds import default_patience
-from hpo.evaluation.boosting_costs import Cost, proposed
+from hpo.evaluation.boosting_costs import Cost, proposed, usual_fit_seconds
+from hpo.evaluation.boosting_level import (
+    AUDITION_SHARE,
+    CLEARLY_LOWER,
+    HIGHEST_RATE,
+    LARGE_TABLE,
+    PILOT_RATE,
+    Level,
+    choose_level,
+)
 from hpo.evaluation.fast_path import Recipe
 from hpo.evaluation.outcome import fold_seconds
 from hpo.evaluation.plan import SAFETY, Pace, Plan
@@ -26,28 +36,18 @@ from hpo.evaluation.racing import Race
 from hpo.study.evaluator import Request
 from hpo_strategies import History, State, Trial, predict_losses
 
-PILOT_RATE, HIGHEST_RATE, LOWEST_EXPLORING_RATE, LOWEST_RATE = 0.2, 0.35, 0.05, 0.01
-# A rate counts as lower than another only below this share of it.
-CLEARLY_LOWER = 0.7
+LOWEST_RATE = 0.01
 # With no time budget, trials explore at the first rate, and every tenth confirms at the second.
 COUNTED_RATE, INTERIM_RATE, CONFIRM_EVERY = 0.12, 0.03, 10
-# The most of the time budget for one exploring trial, and for the estimator as given.
-TRIAL_SHARE, GIVEN_SHARE = 0.2, 0.35
+# The most of the time budget for an exploring trial and for the estimator as given, with a refit.
+TRIAL_SHARE, GIVEN_SHARE = 0.2, 0.5
 EXPLORING_SHARE = 0.45
+# A pilot that is bound to be cut short teaches no more for running longer.
+BRIEF_PILOT_SHARE = 0.08
 # (how many, at what rate, within what share of the budget). Nearly all that a lower rate gains
 # comes on the way down to the first, so that is worth more of the time than the rest.
 CONFIRMATIONS = [(1, 0.04, 0.65), (3, LOWEST_RATE, 0.45)]
 LEADERS = 10
-# Exploring gets fewer rows if fewer unraced trials than the first number would fit, and a lower
-# rate if more than the second would.
-FEW_TRIALS, MANY_TRIALS = 8, 25
-# What is best on a smaller sample than these says little about the whole table.
-LARGE_TABLE, LEAST_ROWS, LEAST_SHARE = 10_000, 4_000, 0.1
-# A sample saves less time than its share, since each node of a tree has a fixed cost.
-SAMPLE_EXPONENT = 0.7
-# The best of hundreds of trials owes its lead to luck, and would outscore confirmed models that
-# do better on new rows. So when there are that many they leave some rows out, and cannot win.
-SCOUTING = 0.9
 INTERIM_CONFIRMATIONS = (40, 160, 640, 2560)
 
 
@@ -55,8 +55,8 @@ INTERIM_CONFIRMATIONS = (40, 160, 640, 2560)
 class Opening:
     """What a built-in space brings along.
 
-    `settings` go into every trial but `given`, the estimator as given, whose work is
-    about `given_rounds` ordinary rounds. `rate_name` is None if the user fixed the learning rate.
+    `settings` go into every trial but `given`, the estimator as given, which has `given_rounds`.
+    `rate_name` is None if the user fixed the learning rate.
     """
 
     portfolio: Sequence[dict[str, Any]]
@@ -78,16 +78,15 @@ class BoostingPlan(Plan):
         self._pilot: Trial | None = None
         self._preparing = 0.0
         self._explored: list[Trial] = []
-        self._level = self._at(PILOT_RATE if pace.timed else COUNTED_RATE)
+        self._level = Level(PILOT_RATE if pace.timed else COUNTED_RATE)
         self._is_level_set = not pace.timed
-        self._can_explore = True
 
     def observe(self, trial: Trial) -> None:
         super().observe(trial)
         if trial.state != State.COMPLETE or not proposed(trial) or "folds" not in trial.details:
             return
         if self._pilot is None:
-            self._pilot, self._preparing = trial, Cost.of(trial).preparing
+            self._pilot, self._preparing = trial, self._cost(trial).preparing
         if trial.vector is not None:
             self._explored.append(trial)
 
@@ -95,22 +94,27 @@ class BoostingPlan(Plan):
         trials, starts = history.trials, self._opening.portfolio
         if not trials:
             # A score on all rows would mislead a strategy whose other scores are on a sample.
-            return replace(self._level, params=starts[0], comparable=not self._may_sample)
+            return replace(self._exploring(), params=starts[0], comparable=not self._may_sample)
         if self._is_due_as_given(trials):
             return self._opening.given
         if not self._is_level_set and self._pilot is not None:
-            self._level, self._is_level_set = self._choose_level(self._pilot, trials), True
+            self._level, self._is_level_set = self._choose_level(trials), True
         if self._may_sample and not self._is_level_set and not trials[0].state.finished:
             return None
         if self._pilot is not None and self._is_on_level(self._pilot):
             starts = [start for start in starts if start != proposed(self._pilot)]
-        start = next((s for s in starts if history.space.encode(s) not in history), None)
+        fresh = (s for s in starts[: self._level.starts] if history.space.encode(s) not in history)
+        start = next(fresh, None)
         # No other trials gain as much for their time as the portfolio's.
         is_opening = start is not None and self.pace.budget.seconds_left() >= self._share(0.5)
         is_late = self._is_late()
+        if self._level.starts and is_opening:
+            return replace(self._exploring(), params=start)
+        if self._level.starts and not all(trial.state.finished for trial in trials):
+            return None
         if (is_late or not is_opening) and (confirmation := self._confirmation(history, trials)):
             return confirmation
-        return None if is_late else replace(self._level, params=start)
+        return None if self._is_short() else replace(self._exploring(), params=start)
 
     def tier(self, trial: Trial) -> Hashable:
         return trial.fidelity, self._rate(trial.settings), bool(proposed(trial))
@@ -119,7 +123,7 @@ class BoostingPlan(Plan):
         if proposed(trial) or not (self.racing and self.best and self._pilot):
             return super().race_for(trial)
         # The estimator as given is scored in full, unless that takes a real part of the time.
-        is_cheap = self._given_seconds(self._pilot) < self._share(0.05)
+        is_cheap = self._given_seconds(self._pilot) * self.pace.fits_in_a_row < self._share(0.05)
         return Race() if is_cheap else Race([self.best])
 
     def round_search(self, trial: Trial, recipe: Recipe) -> RoundSearch | None:
@@ -133,10 +137,18 @@ class BoostingPlan(Plan):
             # One fold alone often stops too early, and the parent has seen them all.
             slowdown = self._rate(parent.settings) / self._rate(trial.settings)
             return replace(
-                search, at_least=int(Cost.of(parent).rounds * slowdown), seconds=allowance
+                search, at_least=int(self._cost(parent).rounds * slowdown), seconds=allowance
             )
+        if trial.fidelity < 1 and (self._level.starts or trial.vector is None):
+            return replace(search, seconds=self._share(AUDITION_SHARE) / self.pace.fits_in_a_row)
         usual = self._seconds_a_fit(self._share(TRIAL_SHARE))
-        return replace(search, seconds=usual if self._pilot is None else min(usual, allowance))
+        if self._pilot is not None:
+            return replace(search, seconds=min(usual, allowance))
+        is_tight = usual_fit_seconds(self.problem.data) > 3 * usual * self.problem.threads
+        return replace(search, seconds=usual * (BRIEF_PILOT_SHARE / TRIAL_SHARE if is_tight else 1))
+
+    def time_limit(self, trial: Trial) -> float | None:
+        return self._given_limit() if self.pace.timed else None
 
     def refit_seconds(self) -> float:
         # A trial may have found its folds prepared, but the refit never does.
@@ -145,6 +157,16 @@ class BoostingPlan(Plan):
     def fold_allowance(self) -> float:
         preparing_refit = self.pace.refit * self._preparing
         return super().fold_allowance() - self.pace.seconds_a_fold(preparing_refit)
+
+    def pilot_seconds(self) -> float:
+        """What one of its fits would take if nothing cut it short. 0 until there is a pilot."""
+        return 0.0 if self._pilot is None else self._cost(self._pilot).on_all_rows(1)
+
+    def _cost(self, trial: Trial) -> Cost:
+        return Cost.of(trial, self._rows)
+
+    def _exploring(self) -> Request:
+        return self._at(self._level.rate, self._level.fidelity)
 
     def _at(self, rate: float, fidelity: float = 1.0) -> Request:
         name = self._opening.rate_name
@@ -159,37 +181,36 @@ class BoostingPlan(Plan):
         return share * (self.pace.budget.time_budget or math.inf)
 
     def _is_on_level(self, trial: Trial) -> bool:
-        return self.tier(trial) == (self._level.fidelity, self._rate(self._level.settings), True)
+        return self.tier(trial) == (
+            self._level.fidelity,
+            self._rate(self._exploring().settings),
+            True,
+        )
 
     def _given_seconds(self, pilot: Trial) -> float:
-        fits_in_a_row = math.ceil(self.pace.folds / self.pace.workers)
-        return fits_in_a_row * Cost.of(pilot).with_default_trees(self._opening.given_rounds)
+        """For one fit. Default settings can cost far more than this, hence the time limit."""
+        return self._cost(pilot).with_default_trees(self._opening.given_rounds)
+
+    def _given_limit(self) -> float:
+        return min(self._seconds_a_fit(self._share(GIVEN_SHARE)), self.fold_allowance())
 
     def _is_due_as_given(self, trials: list[Trial]) -> bool:
         if self._opening.given is None or not all(map(proposed, trials)):
             return False
         if self._pilot is None or not self.pace.timed:
             return not self.pace.timed
-        return self._given_seconds(self._pilot) < self._share(GIVEN_SHARE)
+        return self._given_seconds(self._pilot) < self._given_limit()
 
-    def _choose_level(self, pilot: Trial, trials: list[Trial]) -> Request:
+    def _choose_level(self, trials: list[Trial]) -> Level:
         earlier = [trial for trial in trials if trial.vector is not None and trial.state.finished]
         if len(earlier) > CONFIRM_EVERY:
             # A resumed study goes on as it was, so that its trials still compare.
-            return self._at(self._rate(earlier[-1].settings), earlier[-1].fidelity)
-        seconds = Cost.of(pilot).on_all_rows(1)
+            return Level(self._rate(earlier[-1].settings), earlier[-1].fidelity)
+        seconds, budget = self.pilot_seconds(), self.pace.budget
         affordable = self._share(EXPLORING_SHARE) * self.pace.workers / self.pace.folds / seconds
-        if affordable < FEW_TRIALS and self._may_sample:
-            wanted = (affordable / FEW_TRIALS) ** (1 / SAMPLE_EXPONENT)
-            share = max(wanted, LEAST_ROWS / self._rows, LEAST_SHARE)
-            self._can_explore = affordable / share**SAMPLE_EXPONENT >= FEW_TRIALS / 2
-            return self._at(PILOT_RATE, round(share, 4) if share < 0.6 else 1.0)
-        rate = max(PILOT_RATE * (MANY_TRIALS / affordable) ** 0.7, LOWEST_EXPLORING_RATE)
-        if rate > CLEARLY_LOWER * PILOT_RATE:
-            return self._at(PILOT_RATE)
-        budget = self.pace.budget
         may_end_early = (budget.n_trials, budget.patience, budget.target) != (None, None, None)
-        return self._at(rate, 1.0 if may_end_early or self._opening.rate_name is None else SCOUTING)
+        may_scout = not may_end_early and self._opening.rate_name is not None
+        return choose_level(affordable, self._rows, may_scout)
 
     def _leaders(self) -> list[Trial]:
         known = dict.fromkeys([*self._explored, *filter(None, [self._pilot])])
@@ -206,11 +227,13 @@ class BoostingPlan(Plan):
         ranks = rankdata(predict_losses(history.space, history, vectors)) + np.arange(len(leaders))
         return [leaders[index] for index in np.argsort(ranks, kind="stable")]
 
-    def _is_late(self) -> bool:
+    def _is_short(self) -> bool:
         """Whether exploring would take time that one good trial on all rows needs."""
         leaders = self._leaders() if self.pace.timed else []
-        is_short = bool(leaders) and Cost.of(leaders[0]).on_all_rows(0.5) > self.fold_allowance()
-        return is_short or not self._can_explore
+        return bool(leaders) and self._cost(leaders[0]).on_all_rows(0.5) > self.fold_allowance()
+
+    def _is_late(self) -> bool:
+        return self._is_short() or self._level.starts is not None
 
     def _confirmation(self, history: History, trials: list[Trial]) -> Request | None:
         leaders = self._leaders()
@@ -228,7 +251,15 @@ class BoostingPlan(Plan):
             alike = [trial for trial in earlier if proposed(trial) == proposed(leader)]
             # A run of the same configuration on all rows tells its cost best.
             known = next((trial for trial in reversed(alike) if trial.can_win), leader)
-            request = self._at(self._affordable_rate(known, is_interim))
+            rate = self._affordable_rate(known, is_interim)
+            if (
+                rate == HIGHEST_RATE
+                and self.best
+                and fold_seconds(self.best) > self.fold_allowance()
+            ):
+                # It would be cut short, and sooner than the best so far.
+                continue
+            request = self._at(rate)
             if not any(self._covers(trial, request) for trial in [leader, *alike]):
                 return replace(request, params=proposed(leader), comparable=False)
         return None
@@ -238,13 +269,13 @@ class BoostingPlan(Plan):
         if is_interim:
             seconds = min(seconds, self.pace.seconds_a_fold(self._share(TRIAL_SHARE)))
             lowest = INTERIM_RATE
-        rate = self._rate(known.settings) / Cost.of(known).slowdown_within(seconds)
+        rate = self._rate(known.settings) / self._cost(known).slowdown_within(seconds)
         return min(max(rate, lowest), HIGHEST_RATE)
 
     def _is_time_to_confirm(self, leader: Trial) -> bool:
         def reserved(count: int, rate: float, share: float) -> float:
             slowdown = self._rate(leader.settings) / self._rate(self._at(rate).settings)
-            each = Cost.of(leader).on_all_rows(slowdown) / self.pace.seconds_a_fold(1)
+            each = self._cost(leader).on_all_rows(slowdown) / self.pace.seconds_a_fold(1)
             return min(count * each, self._share(share))
 
         left = self.pace.budget.seconds_left()
@@ -257,6 +288,6 @@ class BoostingPlan(Plan):
         # The history holds copies, so the pilot is known by its number.
         is_pilot = self._pilot is not None and trial.number == self._pilot.number
         is_first_try = is_pilot or trial.vector is not None
-        if is_first_try and Cost.of(trial).was_cut:
+        if is_first_try and self._cost(trial).was_cut:
             return self.fold_allowance() < 1.5 * fold_seconds(trial)
         return self._rate(request.settings) >= CLEARLY_LOWER * self._rate(trial.settings)

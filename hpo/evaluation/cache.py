@@ -25,9 +25,9 @@ class LocalLock:
 class Shelf:
     """Lends each item to one thread at a time, and drops the longest unused when full."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: float) -> None:
         self._capacity = capacity
-        self._items: list[tuple[Hashable, Any]] = []
+        self._items: list[tuple[Hashable, float, Any]] = []
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -35,13 +35,23 @@ class Shelf:
         return Shelf, (self._capacity,)
 
     @contextmanager
-    def borrow(self, key: Hashable, make: Callable[[], Any]) -> Iterator[Any]:
+    def borrow(self, key: Hashable, make: Callable[[], Any], size: float = 1.0) -> Iterator[Any]:
         with self._lock:
-            found = [index for index, (its_key, _) in enumerate(self._items) if its_key == key]
-            item = self._items.pop(found[0])[1] if found else None
+            found = [index for index, entry in enumerate(self._items) if entry[0] == key]
+            item = self._items.pop(found[0])[2] if found else None
+            # Making an item takes more memory than keeping it, so room is made beforehand.
+            self._shrink_to(self._capacity - size)
         if item is None:
             item = make()
         yield item
         with self._lock:
-            self._items.append((key, item))
-            del self._items[: -self._capacity]
+            self._items.append((key, size, item))
+            self._shrink_to(self._capacity)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._items.clear()
+
+    def _shrink_to(self, room: float) -> None:
+        while self._items and sum(size for _, size, _ in self._items) > room:
+            del self._items[0]

@@ -10,7 +10,7 @@ from hpo.boosting.libraries import adapter_for, final_step
 from hpo.evaluation.fast_path import Recipe, params_key, recipe_for
 from hpo.evaluation.outcome import fold_seconds, with_settings
 from hpo.evaluation.plan import Plan
-from hpo.evaluation.procedures import chosen_rounds, plain_fits, shared_fits
+from hpo.evaluation.procedures import chosen_rounds, limited_fits, plain_fits, shared_fits
 from hpo.study.evaluator import Evaluation, Evaluator, Request
 from hpo_strategies import History, Trial
 
@@ -71,6 +71,8 @@ class CrossValidation(Evaluator):
                 trial = with_settings(trial, {recipe.prefix + k: v for k, v in settings.items()})
                 recipe = self._recipe(trial.params) or recipe
             return chosen_rounds(problem, trial, recipe, search, race)
+        if recipe is not None and (seconds := self._plan.time_limit(trial)) is not None:
+            return limited_fits(problem, trial, recipe, race, seconds)
         if recipe is not None and problem.scoring.uses_only_predictions:
             return shared_fits(problem, trials, [recipe.adapter.rounds], recipe, race)
         return plain_fits(problem, trial, race)

@@ -16,6 +16,8 @@ from hpo.evaluation.cache import LocalLock
 Split = tuple[np.ndarray, np.ndarray]
 # Fewer validation rows than this would add more noise than they save time.
 LEAST_VALIDATION_ROWS = 4000
+# From this size on, copies of the table are what a search's memory goes on.
+LARGE_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,14 @@ class Dataset:
         X = self.rows.X
         shape = getattr(X, "shape", [count_rows(X) or 0])
         return int(X.nnz if sparse.issparse(X) else np.prod(shape))
+
+    @property
+    def row_count(self) -> int:
+        return count_rows(self.rows.X) or 0
+
+    @property
+    def is_large(self) -> bool:
+        return self.cells >= LARGE_CELLS
 
     def fold(self, index: int, fidelity: float = 1.0) -> tuple[Rows, Rows]:
         """Training and validation rows. A lower fidelity takes a fixed share of each side, so

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,12 +16,12 @@ from sklearn.pipeline import Pipeline
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.encoding import Encoding
 from hpo.boosting.libraries import adapter_for, final_step, own_fit_params
-from hpo.boosting.rounds import EarlyStopping
-from hpo.boosting.stages import Run, Stage, Training
+from hpo.boosting.rounds import EarlyStopping, best_checkpoint
+from hpo.boosting.stages import Run, Stage, TimeLimit, TooSlow, Training
 from hpo.evaluation.dataset import Rows
 from hpo.evaluation.metrics import Metric
+from hpo.evaluation.outcome import followed_scores
 from hpo.evaluation.problem import FoldScore, Problem
-from hpo.evaluation.scoring import Scoring
 from hpo.evaluation.stage_scoring import StageScorer
 from hpo_spaces.plain import key_of
 
@@ -43,7 +44,8 @@ class Stages:
     """Where to score. With `patience` or `seconds`, the fit may end before the last checkpoint.
 
     `quickly` allows metrics that agree with scikit-learn's only to rounding. A `metric` takes the
-    place of the problem's scorers.
+    place of the problem's scorers. A fit that would take longer than `limit` is given up, and
+    its curve ends where it had got to.
     """
 
     checkpoints: Sequence[int]
@@ -52,6 +54,7 @@ class Stages:
     at_least: int = 0
     seconds: float = math.inf
     metric: Metric | None = None
+    limit: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -100,14 +103,14 @@ def boost_fold(
     adapter, start = recipe.adapter, time.monotonic()
     key = (*_rows_key(recipe, fold, fidelity), adapter.data_key())
     prepare = partial(_prepare, problem, recipe, fold, fidelity)
-    with config_context(**problem.config), problem.prepared.borrow(key, prepare) as prepared:
+    shelved = problem.prepared.borrow(key, prepare, fidelity)
+    with config_context(**problem.config), shelved as prepared, suppress(TooSlow):
         # On a large table, preparing could take all the time and leave a model of one round.
         spent = time.monotonic() - start
         stages = replace(
             stages, seconds=max(stages.seconds, spent + max(spent, stages.seconds) / 2)
         )
-        keeps_predictions = problem.keeps_predictions and fidelity == 1
-        recorder = Recorder(problem.scoring, prepared.scorers, stages, start, keeps_predictions)
+        recorder = Recorder(problem, prepared.scorers, stages, start, fidelity)
         run = Run(
             stages.checkpoints,
             recorder.record,
@@ -116,6 +119,7 @@ def boost_fold(
             stages.patience,
             stages.at_least,
             start + stages.seconds,
+            TimeLimit(start, stages.limit),
         )
         adapter.boost(prepared.native, run)
     return recorder.curve
@@ -125,11 +129,11 @@ def boost_fold(
 class Recorder:
     """Scores the stages of one fit as they come, and says when it has gone far enough."""
 
-    scoring: Scoring
+    problem: Problem
     scorers: list[StageScorer]
     stages: Stages
     start: float
-    keeps_predictions: bool
+    fidelity: float
 
     def __post_init__(self) -> None:
         self.curve: Curve = {}
@@ -143,16 +147,26 @@ class Recorder:
             for scorer, predicted in zip(self.scorers, stage.predictions, strict=True)
         ]
         scored, validation = time.monotonic() - now, stage.predictions[0]
-        kept = validation.values if self.keeps_predictions else None
         self.curve[stage.rounds] = FoldScore(
-            test, next(iter(train), None), fitted, scored, kept, self._prepare_time
+            test, next(iter(train), None), fitted, scored, None, self._prepare_time
         )
+        if self.problem.keeps_predictions and self.fidelity == 1:
+            self._keep(stage.rounds, validation.values)
         if fitted > stages.seconds:
             return False
         if not stages.patience:
             return True
-        scores = [test[self.scoring.followed(test)], self.scorers[0].objective(validation)]
+        scores = [test[self.problem.scoring.followed(test)], self.scorers[0].objective(validation)]
         return not self._stopping.should_stop(stage.rounds, scores)
+
+    def _keep(self, rounds: int, predicted: np.ndarray) -> None:
+        self.curve[rounds].predicted = predicted
+        if self.stages.patience and len(self.problem.data.splits) == 1:
+            # With no other fold to have a say, only the best round's will be asked for.
+            folds = list(self.curve.values())
+            best = folds[best_checkpoint([followed_scores(folds, self.problem.scoring)])]
+            for fold in folds:
+                fold.predicted = fold.predicted if fold is best else None
 
 
 def _rows_key(recipe: Recipe, fold: int, fidelity: float) -> tuple[Hashable, ...]:
@@ -162,9 +176,9 @@ def _rows_key(recipe: Recipe, fold: int, fidelity: float) -> tuple[Hashable, ...
 
 def _prepare(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> PreparedFold:
     make = partial(_fold_rows, problem, recipe, fold, fidelity)
-    if recipe.encodes:
-        # Encoded rows outlast a change of the bins. Others are too cheap to be worth the memory.
-        with problem.transformed.borrow(_rows_key(recipe, fold, fidelity), make) as kept:
+    if recipe.encodes and not problem.data.is_large:
+        # Encoded rows outlast a change of the bins. Others are not worth the memory.
+        with problem.transformed.borrow(_rows_key(recipe, fold, fidelity), make, fidelity) as kept:
             rows = kept
     else:
         rows = make()
@@ -176,7 +190,8 @@ def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> 
     if recipe.steps is None:
         return _encode(problem, recipe, *problem.data.fold(fold, fidelity))
     transform = partial(_transform, problem, recipe.steps, fold, fidelity)
-    with problem.transformed.borrow((fold, fidelity, recipe.steps_key), transform) as sides:
+    key = (fold, fidelity, recipe.steps_key)
+    with problem.transformed.borrow(key, transform, fidelity) as sides:
         return _encode(problem, recipe, *sides)
 
 

@@ -92,8 +92,15 @@ class Plan:
             return None
         return RoundSearch(recipe.adapter.rounds, patience, seconds=self.fold_allowance())
 
+    def time_limit(self, trial: Trial) -> float | None:
+        """Seconds for one fit, if a booster's trial with set rounds is to be given up past them."""
+        return None
+
     def fold_allowance(self) -> float:
-        return self._seconds_a_fit(self.pace.budget.seconds_left())
+        """The longest fit for a new trial, whether it or the best so far is then refitted."""
+        left = self.pace.budget.seconds_left()
+        if_beaten = (left - self.refit_seconds()) * (1 + self.pace.refit / self.pace.fits_in_a_row)
+        return self._seconds_a_fit(min(left, if_beaten))
 
     def _seconds_a_fit(self, seconds: float) -> float:
         # A scorer that needs a real model has each fold fitted again at the chosen round.

@@ -29,6 +29,8 @@ from hpo.workers.pools import usable_cores
 
 # Prepared folds are kept for several settings (of max_bin, say) while they fit in about this.
 CACHED_CELLS = 100_000_000
+# Of a large table, one setting is kept, with some samples beside it.
+LARGE_VARIANTS = 1.5
 # Below this, a booster's threads spend longer waiting for each other than they save.
 CELLS_FOR_THREADS = 100_000
 # Predictions are timed this often, or until they have taken this long.
@@ -65,7 +67,8 @@ class Problem:
     def __post_init__(self) -> None:
         folds = len(self.data.splits)
         variants = int(np.clip(CACHED_CELLS / max(self.data.cells * folds, 1), 2, 12))
-        self.transformed, self.prepared = Shelf(folds * variants), Shelf(folds * variants)
+        self.transformed = Shelf(folds * variants)
+        self.prepared = Shelf(folds * (LARGE_VARIANTS if self.data.is_large else variants))
 
     def build(self, params: dict[str, Any]) -> Any:
         """The plain estimator with these params."""
@@ -74,8 +77,11 @@ class Problem:
     def fit(self, params: dict[str, Any], rows: Rows, threads: int | None = None) -> Any:
         """Fit the plain estimator, with an encoder around its booster if the data needs one.
 
-        Without `threads`, the fit has the machine to itself.
+        Without `threads`, the fit has the machine to itself, and the memory of the folds too.
         """
+        if threads is None:
+            self.transformed.clear()
+            self.prepared.clear()
         model = self.build(params)
         booster = final_step(model)[1]
         with ExitStack() as stack:

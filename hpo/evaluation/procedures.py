@@ -40,19 +40,18 @@ def race_folds(
     folds: int,
     task: Callable[[int, list[Result]], Task],
     running: Callable[[list[Result]], float],
-    first_alone: bool = False,
+    first: Sequence[Result] = (),
 ) -> Raced:
-    """Judge the folds in order, whichever worker is fastest."""
-    results: list[Result] = []
+    """Judge the folds in order, whichever worker is fastest. The `first` have already run."""
+    results = list(first)
     while (done := len(results)) < folds:
-        stage = 1 if first_alone and not done else race.next_stage(done, folds)
+        if done:
+            if any(r.error for r in results) or not math.isfinite(score := running(results)):
+                break
+            if race.leaders and (estimate := race.estimate_if_behind(done, score)) is not None:
+                return results, estimate
+        stage = race.next_stage(done, folds)
         results = results + (yield [task(fold, results) for fold in range(done, stage)])
-        if stage == folds or any(result.error for result in results):
-            break
-        if not math.isfinite(score := running(results)):
-            break
-        if race.leaders and (estimate := race.estimate_if_behind(stage, score)) is not None:
-            return results, estimate
     return results, None
 
 
@@ -68,7 +67,12 @@ def plain_fits(problem: Problem, trial: Trial, race: Race) -> Evaluation:
 
 
 def shared_fits(
-    problem: Problem, trials: list[Trial], counts: list[int], recipe: Recipe, race: Race
+    problem: Problem,
+    trials: list[Trial],
+    counts: list[int],
+    recipe: Recipe,
+    race: Race,
+    first: Sequence[Result] = (),
 ) -> Evaluation:
     """Trials that differ only in their round count, from one fit a fold."""
     stages = Stages(sorted(set(counts)))
@@ -77,11 +81,25 @@ def shared_fits(
         return Task(boost_fold, (recipe, fold, trials[0].fidelity, stages))
 
     running = partial(_best_mean, problem)
-    results, estimate = yield from race_folds(race, len(problem.data.splits), task, running)
+    results, estimate = yield from race_folds(race, len(problem.data.splits), task, running, first)
     return [
         conclude(trial, _at(results, count), problem.scoring, estimate)
         for trial, count in zip(trials, counts, strict=True)
     ]
+
+
+def limited_fits(
+    problem: Problem, trial: Trial, recipe: Recipe, race: Race, seconds: float
+) -> Evaluation:
+    """The trial is stopped, with no score, if its first fold would take longer than `seconds`."""
+    count = recipe.adapter.rounds
+    stages = Stages([count], limit=seconds)
+    [first] = yield [Task(boost_fold, (recipe, 0, trial.fidelity, stages))]
+    if not (first.error or first.value):
+        return [replace(trial, state=State.STOPPED)]
+    if problem.scoring.uses_only_predictions:
+        return (yield from shared_fits(problem, [trial], [count], recipe, race, [first]))
+    return (yield from plain_fits(problem, trial, race))
 
 
 def chosen_rounds(
@@ -126,7 +144,8 @@ def _boost_folds(
     if not problem.scoring.uses_only_predictions:
         race = Race()
     folds, running = len(problem.data.splits), partial(_best_mean, problem)
-    return race_folds(race, folds, task, running, first_alone=True)
+    first = yield [task(0, [])]
+    return (yield from race_folds(race, folds, task, running, first))
 
 
 def _worth_reaching(problem: Problem, results: list[Result], search: RoundSearch) -> list[int]:

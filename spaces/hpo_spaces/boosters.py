@@ -7,6 +7,7 @@ from typing import Any
 from hpo_spaces.dimensions import Float, Integer
 
 FEWEST_BINS = 32
+MANY_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,8 @@ def _bins(name: str, shape: Shape, most: int) -> dict[str, Any]:
         return {}
     # On a small table more than 255 gain nothing, and make deep trees slow.
     most = most if shape.rows >= 6000 else min(most, 255)
+    # With many rows and columns, they would take more memory than the table.
+    most = min(most, 255) if shape.rows >= MANY_ROWS and shape.columns > 20 else most
     # A round costs about columns times bins, and each column of a wide table matters less.
     most = most if shape.columns <= 100 else 96
     # Few values, since each needs its own prepared copy of the folds.

@@ -7,9 +7,38 @@ from typing import Any
 
 import numpy as np
 
+from hpo_spaces.boosters import MANY_ROWS, Shape
 from hpo_spaces.dimensions import Range
 
 FILE = Path(__file__).with_suffix(".json")
+
+# With many rows, time is scarcer than data: sampling rows only adds noise, and few bins do. Each
+# list starts with what suits noisy tables, and then what suits those with little noise.
+_XGBOOST = {"subsample": 1.0, "colsample_bytree": 1.0, "colsample_bynode": 1.0, "gamma": 0.003}
+_XGBOOST |= {"min_child_weight": 30.0, "reg_lambda": 10.0, "max_cat_threshold": 16, "max_bin": 96}
+_LIGHTGBM = {"subsample": 1.0, "colsample_bytree": 0.7, "feature_fraction_bynode": 1.0}
+_LIGHTGBM |= {"min_child_samples": 100, "reg_lambda": 30.0, "max_bin": 96}
+_CATBOOST = {"l2_leaf_reg": 5.0, "random_strength": 1.0, "rsm": 1.0, "border_count": 96}
+ONE_HOT = {"max_cat_to_onehot": 100_000}
+FOR_MANY_ROWS: dict[str, list[dict[str, Any]]] = {
+    "xgboost": [
+        _XGBOOST | ONE_HOT | {"max_depth": 6},
+        _XGBOOST | {"max_depth": 11, "min_child_weight": 1.0, "reg_lambda": 1.0},
+        _XGBOOST | {"max_depth": 4, "colsample_bynode": 0.6},
+        _XGBOOST | ONE_HOT | {"max_depth": 8, "subsample": 0.85, "colsample_bynode": 0.3},
+    ],
+    "lightgbm": [
+        _LIGHTGBM | ONE_HOT | {"num_leaves": 48},
+        _LIGHTGBM | {"num_leaves": 200, "min_child_samples": 10, "reg_lambda": 1.0},
+        _LIGHTGBM | {"num_leaves": 16},
+        _LIGHTGBM | ONE_HOT | {"num_leaves": 64, "extra_trees": True},
+    ],
+    "catboost": [
+        _CATBOOST | {"depth": 6},
+        _CATBOOST | {"depth": 9, "l2_leaf_reg": 1.0},
+        _CATBOOST | {"depth": 6, "one_hot_max_size": 2},
+    ],
+}
 
 
 @cache
@@ -17,9 +46,11 @@ def _stored() -> dict[str, dict[str, list[dict[str, Any]]]]:
     return json.loads(FILE.read_text())
 
 
-def portfolio(library: str, classifies: bool, space: dict[str, Any]) -> list[dict[str, Any]]:
+def portfolio(library: str, shape: Shape, space: dict[str, Any]) -> list[dict[str, Any]]:
     """Best first, each moved to the nearest point of `space`."""
-    starts = _stored().get(library, {}).get("classification" if classifies else "regression", [{}])
+    task = "classification" if shape.classifies else "regression"
+    starts = _stored().get(library, {}).get(task, [{}])
+    starts = FOR_MANY_ROWS.get(library, starts) if shape.rows >= MANY_ROWS else starts
     moved = [nearest(start, space) for start in starts]
     return [start for index, start in enumerate(moved) if start not in moved[:index]]
 

@@ -51,6 +51,8 @@ class Entrant:
         self._procedure, self._probe, self._pace = procedure, probe, plan.pace
         self.ended: list[Trial] = []
         self._probes: list[Trial] = []
+        #: A booster's fit on a small sample, to be compared with those of the others.
+        self.audition: Trial | None = None
         self.running: dict[int, Trial] = {}
         self.exhausted = False
         self.since_best = 0
@@ -68,6 +70,9 @@ class Entrant:
         if not self._is_probe(trial):
             self.history.record(trial)
         if not trial.state.finished:
+            return
+        if self._is_probe(trial) and self.interruptible:
+            self.audition = trial
             return
         if self._is_probe(trial) and trial.state != State.FAILED:
             self._probes.append(trial)
@@ -144,14 +149,14 @@ class Entrant:
         return None if vector is None else replace(request, params=space.decode(vector))
 
     def evaluate(self, trial: Trial) -> Evaluation:
-        if self._is_probe(trial):
+        if self._is_probe(trial) and not self.interruptible:
             return self._time_one_fold(trial)
         if self._procedure is None:
             return self._validation.evaluate([trial])
         return self._procedure(self.plan.problem, trial, self.plan.race_for(trial))
 
     def _is_probe(self, trial: Trial) -> bool:
-        return trial.fidelity < 1 and not self.interruptible
+        return trial.fidelity < 1 and trial.vector is None
 
     def _time_one_fold(self, trial: Trial) -> Evaluation:
         [result] = yield [Task(self._probe, (trial.params, 0, trial.fidelity))]

@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
+from scipy import sparse
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from hpo.boosting.adapter import Adapter
@@ -23,6 +25,10 @@ from hpo.evaluation.plan import Pace, Plan
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import SINGLE
 from hpo_spaces import as_space
+from hpo_spaces.boosters import MANY_ROWS
+
+# In single precision, a matrix with so many times the table's columns takes as much memory.
+MOST_WIDENING = 2
 
 
 class Unsuited(Exception):
@@ -77,6 +83,7 @@ class Entry:
             assert family.scaling is not None, "every other built-in family is a booster"
             if family.scaling not in measured:
                 measured[family.scaling] = MatrixPreset.measure(problem)
+            self._check_memory(problem, measured[family.scaling][0].columns)
             self._preset = MatrixPreset(problem, family, measured[family.scaling])
         self.space = as_space(self._preset.space)
 
@@ -99,6 +106,9 @@ class Entry:
         problem = FamilyProblem(**given | changes)
         if self.family.scaling is not None:
             problem.transformed = base.transformed
+        if base.data.is_large and self.family.estimator is None:
+            # One family's folds make room for the next's. The user's own might share a key.
+            problem.prepared = problem.transformed = base.prepared
         return problem
 
     def _check(self, problem: Problem) -> None:
@@ -111,6 +121,17 @@ class Entry:
             raise Unsuited("It gives no probabilities. Pass another scoring, such as 'accuracy'.")
         if (rows := max(len(train) for train, _ in data.splits)) > most:
             raise Unsuited(f"It does not scale past {most:,} training rows, and has {rows:,}.")
+        # CatBoost takes it, but does not say so in its tags.
+        takes_sparse = get_tags(last).input_tags.sparse or self.family.estimator is not None
+        if sparse.issparse(data.rows.X) and not (takes_sparse or self.family.name == "catboost"):
+            raise Unsuited("It takes no sparse input.")
+        self._check_memory(problem, data.rows.X.shape[1])
+
+    def _check_memory(self, problem: Problem, columns: int) -> None:
+        data = problem.data
+        is_bulky = self.family.is_bulky or columns > MOST_WIDENING * data.rows.X.shape[1]
+        if is_bulky and data.is_large and data.row_count >= MANY_ROWS and not self.family.is_named:
+            raise Unsuited("It would take several times the table's memory. Name it in families.")
 
     def entrant(self, base: Problem, pace: Pace, racing: bool, folds: Sequence[Fold]) -> Entrant:
         family, problem = self.family, self._problem(base)

@@ -8,12 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from hpo.boosting.copying import clonable
 from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import adapter_for, copy_model
 from hpo.estimators.automl.ensemble import Ensemble
@@ -22,6 +20,7 @@ from hpo.estimators.automl.inputs import checked_weights
 from hpo.estimators.automl.judging import AutoScoring
 from hpo.estimators.automl.leaderboard import leaderboard, members_table
 from hpo.estimators.automl.session import AutoSession
+from hpo.estimators.delegation import HoldsBest
 from hpo.evaluation.dataset import Rows
 from hpo.evaluation.scoring import SINGLE
 from hpo.study.handles import HoldsHandles
@@ -30,7 +29,7 @@ from hpo.study.study import Callback, attach
 from hpo_strategies import Strategy, Trial
 
 
-class _AutoML(HoldsHandles, BaseEstimator):
+class _AutoML(HoldsHandles, HoldsBest):
     """Search several model families on shared folds, and refit an ensemble of the best.
 
     Options that SearchCV also has mean the same here. With no budget, 50 trials run.
@@ -40,8 +39,8 @@ class _AutoML(HoldsHandles, BaseEstimator):
         space: Replaces the built-in space, where `families` names just one.
         time_budget: Seconds for the whole of `fit`: imports, search, ensembling and refits.
         scoring: One scikit-learn metric. By default, log loss or RMSE.
-        cv: A splitter, index pairs or a count of shuffled folds: by default 5, 3 for a
-            large table, and fewer where rows, groups or a second class are scarce.
+        cv: A splitter, index pairs or a count of shuffled folds: by default 5, and fewer
+            for a large table or a short time, or where rows, groups or a second class are scarce.
         ensemble: False gives the best single model.
 
     Attributes:
@@ -139,28 +138,11 @@ class _AutoML(HoldsHandles, BaseEstimator):
             session = AutoSession(search.set_params(cv=None), X, y, {})
         return session.entries[0].for_search(session.problem)
 
-    @property
-    def n_features_in_(self) -> int:
-        return self._best().n_features_in_
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        return self._best().feature_names_in_
-
-    def __sklearn_clone__(self) -> Self:
-        return BaseEstimator.__sklearn_clone__(clonable(self))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "best_estimator_")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.input_tags.sparse = True
         return tags
-
-    def _best(self) -> Any:
-        check_is_fitted(self)
-        return self.best_estimator_
 
     def _family(self, name: str) -> Family:
         own = read_families(self.families, None, is_classifier(self))
@@ -199,10 +181,6 @@ class AutoMLClassifier(ClassifierMixin, _AutoML):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._best().predict_proba(X)
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return self._best().classes_
 
 
 class AutoMLRegressor(RegressorMixin, _AutoML):

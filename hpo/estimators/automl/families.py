@@ -26,6 +26,8 @@ class Family:
         appetite: The share of a time budget that its first trial may take.
         growth: The power of the row count with which its time grows.
         most_rows: Above this many training rows it is not tried.
+        is_bulky: Whether it takes several times the memory of a table with many rows.
+        is_named: Whether the user asked for it.
         space: The user's own space, or None for the built-in one.
         estimator: The user's own estimator.
     """
@@ -38,6 +40,8 @@ class Family:
     appetite: float = 0.5
     growth: float = 1.15
     most_rows: float = math.inf
+    is_bulky: bool = False
+    is_named: bool = False
     calibrates: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
     space: Any = None
@@ -91,6 +95,7 @@ _BUILT_IN = [
         _pair("sklearn.ensemble", "ExtraTrees"),
         "none",
         room=0.4,
+        is_bulky=True,
         appetite=0.15,
         calibrates=True,
     ),
@@ -103,6 +108,7 @@ _BUILT_IN = [
         appetite=0.05,
         growth=1.7,
         most_rows=100_000,
+        is_bulky=True,
         calibrates=True,
     ),
     Family(
@@ -112,6 +118,7 @@ _BUILT_IN = [
         room=0.3,
         cost=1.5,
         appetite=0.06,
+        is_bulky=True,
         calibrates=True,
     ),
     Family(
@@ -121,6 +128,7 @@ _BUILT_IN = [
         room=0.05,
         cost=0.3,
         appetite=0.02,
+        is_bulky=True,
         calibrates=True,
     ),
     # It learns much as LightGBM does, more slowly.
@@ -130,6 +138,7 @@ _BUILT_IN = [
         room=0.2,
         cost=3,
         appetite=0.03,
+        is_bulky=True,
     ),
 ]
 BY_NAME = {family.name: family for family in _BUILT_IN}
@@ -162,7 +171,7 @@ def _read_list(given: Any, classifies: bool) -> list[Family]:
             name = f"{family.name}{(count := count + 1)}"
         # What the user asks for by name is worth more of the time.
         appetite = max(family.appetite, 0.8 / len(given))
-        families[name] = replace(family, name=name, appetite=appetite)
+        families[name] = replace(family, name=name, appetite=appetite, is_named=True)
     return list(families.values())
 
 

@@ -9,17 +9,15 @@ from scipy import sparse
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils.validation import column_or_1d
 
-# From this many rows on, three folds are sure enough, and a trial costs half as much.
-LARGE_TABLE = 20_000
+from hpo.boosting.columns import as_csr
+
+FOLDS = 5
 
 
 def checked_table(X: Any) -> Any:
     if sparse.issparse(X):
-        raise TypeError(
-            "AutoML does not take sparse input. Pass X.toarray() if that fits in memory, or "
-            "use hpo.SearchCV with an estimator that does."
-        )
-    if not isinstance(X, pd.DataFrame):
+        X = as_csr(X) if X.ndim == 2 else X
+    elif not isinstance(X, pd.DataFrame):
         # A list may mix text and numbers, which NumPy would make all text.
         X = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
     if X.ndim != 2 or 0 in X.shape:
@@ -71,7 +69,7 @@ def folds_for(cv: Any, y: np.ndarray, classifies: bool, groups: Any) -> Any:
 
 def _fold_count(y: np.ndarray, classifies: bool, groups: Any) -> int:
     """Fewer than usual where a fold would otherwise lack a row, a group or a second class."""
-    limits = [5 if len(y) < LARGE_TABLE else 3, len(y)]
+    limits = [FOLDS, len(y)]
     if classifies:
         limits += pd.Series(y).value_counts().head(2).tolist()
     if groups is not None:

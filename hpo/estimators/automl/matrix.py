@@ -3,8 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from hpo.boosting.columns import ColumnEncoder
+from hpo.boosting.columns import ColumnEncoder, as_csr
+from hpo.evaluation.dataset import LARGE_CELLS
 
 SCALINGS = ("standard", "ranks", "none")
 # Rarer levels, and those past the most frequent, are treated as one.
@@ -12,6 +15,8 @@ LEAST_COUNT, MOST_LEVELS = 5, 60
 QUANTILES, SAMPLED_ROWS = 101, 20_000
 # One wild value must not decide a distance or a linear prediction.
 MOST_DEVIATIONS = 8
+# Each step makes copies, so a large table is encoded this many cells at a time.
+BLOCK_CELLS = 250_000
 
 
 class MatrixEncoder:
@@ -19,6 +24,9 @@ class MatrixEncoder:
 
     "standard" and "ranks" give numbers unit variance and each level a column. "none" is for
     trees: numbers stay as they are, and levels are numbered in order of their mean target.
+
+    A sparse matrix stays sparse, with 0 in its gaps. "standard" divides each column by its largest
+    value, and "ranks" takes logarithms.
     """
 
     def __init__(self, scaling: str) -> None:
@@ -26,30 +34,72 @@ class MatrixEncoder:
             raise ValueError(f"scaling must be one of {SCALINGS}; got {scaling!r}.")
         self.scaling = scaling
 
-    def fit_transform(self, X: Any, target: np.ndarray) -> np.ndarray:
+    def fit_transform(self, X: Any, target: np.ndarray) -> Any:
+        self._sparse = _Sparse(self.scaling).fit(X) if sparse.issparse(X) else None
+        if self._sparse is not None:
+            return self._sparse.transform(X)
         self._columns = ColumnEncoder().fit(X)
         numbers, levels = self._split(X)
-        self._numbers = _Numbers(self.scaling).fit(numbers)
+        self._dtype = np.float32 if np.prod(np.shape(X)) >= LARGE_CELLS else np.float64
+        step = max(BLOCK_CELLS // len(numbers), 1)
+        blocks = (slice(start, start + step) for start in range(0, numbers.shape[1], step))
+        self._numbers = [
+            (block, _Numbers(self.scaling).fit(numbers.iloc[:, block].to_numpy(float)))
+            for block in blocks
+        ]
         self._levels = [_Levels(self.scaling).fit(codes, target) for codes in levels]
         return self._join(numbers, levels)
 
-    def transform(self, X: Any) -> np.ndarray:
-        return self._join(*self._split(X))
+    def transform(self, X: Any) -> Any:
+        return self._join(*self._split(X)) if self._sparse is None else self._sparse.transform(X)
 
-    def _split(self, X: Any) -> tuple[np.ndarray, list[np.ndarray]]:
+    def _split(self, X: Any) -> tuple[pd.DataFrame, list[np.ndarray]]:
         """The columns of numbers, and the others' codes, with 0 for a missing or unseen level."""
         frame = self._columns.transform(X)
         has_levels = np.array([levels is not None for levels in self._columns.levels])
         codes = [
             column.array.codes.astype(int) + 1 for _, column in frame.loc[:, has_levels].items()
         ]
-        return frame.loc[:, ~has_levels].to_numpy(float), codes
+        return frame.loc[:, ~has_levels], codes
 
-    def _join(self, numbers: np.ndarray, levels: list[np.ndarray]) -> np.ndarray:
-        coded = [part.transform(codes) for part, codes in zip(self._levels, levels, strict=True)]
-        matrix = np.column_stack([self._numbers.transform(numbers), *coded])
-        # No estimator takes a matrix without columns, which is what identifiers alone leave.
-        return matrix if matrix.shape[1] else np.zeros((len(matrix), 1))
+    def _join(self, numbers: pd.DataFrame, levels: list[np.ndarray]) -> np.ndarray:
+        parts = [
+            part.transform(numbers.iloc[:, block].to_numpy(float)).astype(self._dtype, copy=False)
+            for block, part in self._numbers
+        ]
+        parts += [part.transform(codes) for part, codes in zip(self._levels, levels, strict=True)]
+        if not any(part.shape[1] for part in parts):
+            # No estimator takes a matrix without columns, which is what identifiers alone leave.
+            return np.zeros((len(numbers), 1))
+        return np.concatenate(parts, axis=1, dtype=self._dtype)
+
+
+class _Sparse:
+    """Centring would fill the matrix. Unit variance would make much of the rarest columns."""
+
+    def __init__(self, scaling: str) -> None:
+        self._scaling = scaling
+
+    def fit(self, X: Any) -> Self:
+        largest = abs(self._values(X)).max(axis=0).toarray().ravel()
+        self._sizes = np.where((largest > 0) & (self._scaling == "standard"), largest, 1.0)
+        return self
+
+    def _values(self, X: Any) -> sparse.csr_matrix:
+        matrix = as_csr(X).astype(float)
+        matrix.data = np.nan_to_num(matrix.data).clip(-1e38, 1e38)
+        if self._scaling == "ranks":
+            matrix.data = np.sign(matrix.data) * np.log1p(np.abs(matrix.data))
+        return matrix
+
+    def transform(self, X: Any) -> sparse.csr_matrix:
+        matrix = self._values(X)
+        if matrix.shape[1] != len(self._sizes):
+            raise ValueError(
+                f"X has {matrix.shape[1]} features, but had {len(self._sizes)} in fit."
+            )
+        matrix.data /= self._sizes[matrix.indices]
+        return matrix
 
 
 class _Numbers:
@@ -101,4 +151,4 @@ class _Levels:
         return self
 
     def transform(self, codes: np.ndarray) -> np.ndarray:
-        return self._order[codes] if self._numbered else 1.0 * (codes[:, None] == self._frequent)
+        return self._order[codes, None] if self._numbered else codes[:, None] == self._frequent

@@ -43,7 +43,7 @@ def fit_matrix(problem: Problem, params: dict[str, Any], fold: int, fidelity: fl
         seconds = time.perf_counter() - start
         return Rows(matrix, train.y, train.fit_params), encoder.transform(test.X), seconds
 
-    shelved = problem.transformed.borrow((fold, fidelity, model.scaling), encode)
+    shelved = problem.transformed.borrow((fold, fidelity, model.scaling), encode, fidelity)
     threads = limit_threads(problem.threads)
     with threads, config_context(**problem.config), shelved as (train, test, encoding):
         start = time.perf_counter()

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from hpo.estimators.automl.entrant import Entrant
-from hpo.evaluation.boosting_costs import Cost
-from hpo.evaluation.boosting_plan import TRIAL_SHARE
+from hpo.evaluation.boosting_costs import Cost, usual_fit_seconds
+from hpo.evaluation.boosting_level import audition_fidelity
+from hpo.evaluation.boosting_plan import TRIAL_SHARE, BoostingPlan
 from hpo.evaluation.plan import SAFETY, Pace
 
 # What the leading family is worth without any weight in the ensemble.
@@ -14,6 +15,10 @@ LEADER_WORTH = 0.3
 NEWCOMER_WORTH = 0.2
 # Configurations of a family differ in cost by about this much.
 COST_SPREAD = 2
+# One booster has the time to itself if a single good fit needs more than this share of it.
+HUNGRY = 0.4
+# It then leaves this share to the families that are no boosters, whose first trials get less too.
+CRUMBS, LEAN_APPETITE = 0.15, 0.5
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,9 @@ class Schedule:
     """Each family gets a first trial if it can afford one. After that, a family's share follows
     what it adds to the ensemble and what tuning can gain it, and fades while it makes no progress.
 
+    Several starved boosters are worse than one that is fed. So where one good fit takes much of
+    the time, the first booster gets nearly all of it. On many rows, auditions set the order.
+
     Without a time budget, a trial counts as its family's usual cost, so timings play no part.
     """
 
@@ -39,9 +47,35 @@ class Schedule:
     def turns(self, weights: Mapping[str, float], left: float) -> Iterator[Turn]:
         """In order of preference. `left` is the seconds that the search may still take."""
         able = [e for e in self._entrants if not (e.exhausted or e.is_hopeless)]
+        boosters = [e for e in able if isinstance(e.plan, BoostingPlan)]
+        if fidelity := self._audition_fidelity(boosters):
+            if waiting := [e for e in boosters if e.audition is None]:
+                yield from (Turn(e, fidelity) for e in waiting if not e.running)
+                return
+            boosters.sort(key=_audition_score, reverse=True)
+            able = [*boosters, *(entrant for entrant in able if entrant not in boosters)]
+        hungry = next((e for e in boosters[:1] if self._is_hungry(e)), None)
+        if hungry is not None:
+            reason = f"There was time to fit only one booster well: {hungry.family.name}."
+            self.passed_over |= {entrant.family.name: reason for entrant in boosters[1:]}
+            able = [entrant for entrant in able if entrant not in boosters[1:]]
         for entrant in able:
-            if not (entrant.has_run or entrant.running) and (turn := self._opening(entrant, left)):
+            is_new = not (entrant.has_run or entrant.running)
+            if is_new and (turn := self._opening(entrant, left, is_lean=hungry is not None)):
                 yield turn
+        if hungry is not None:
+            yield self._feed(hungry)
+            able.remove(hungry)
+        yield from self._later_turns(able, weights, left)
+        if not any(entrant.plan.best or entrant.running for entrant in self._entrants):
+            # There must be a result, whatever it costs.
+            for entrant in sorted(able, key=lambda e: (not e.interruptible, e.family.cost)):
+                entrant.allot(max(left, 1.0), self._pace.workers)
+                yield Turn(entrant)
+
+    def _later_turns(
+        self, able: list[Entrant], weights: Mapping[str, float], left: float
+    ) -> Iterator[Turn]:
         shares = self._shares([entrant for entrant in able if entrant.has_run], weights)
         for entrant in sorted(shares, key=lambda entrant: self._load(entrant) / shares[entrant]):
             if not self._pace.timed:
@@ -49,17 +83,42 @@ class Schedule:
             elif (needed := self._clock_seconds(entrant)) < left or entrant.interruptible:
                 self._allot(entrant, shares, left, needed)
                 yield Turn(entrant)
-        if not any(entrant.plan.best or entrant.running for entrant in self._entrants):
-            # There must be a result, whatever it costs.
-            for entrant in sorted(able, key=lambda e: (not e.interruptible, e.family.cost)):
-                entrant.allot(max(left, 1.0), self._pace.workers)
-                yield Turn(entrant)
 
-    def _opening(self, entrant: Entrant, left: float) -> Turn | None:
+    def _audition_fidelity(self, boosters: list[Entrant]) -> float | None:
+        """None unless time looks scarce. Auditions cannot win, so they must not use up n_trials."""
+        budget = self._pace.budget
+        if len(boosters) < 2 or budget.time_budget is None or budget.n_trials is not None:
+            return None
+        if any(entrant.has_run and entrant.audition is None for entrant in boosters):
+            return None
+        data = boosters[0].plan.problem.data
+        fidelity = audition_fidelity(len(data.splits[0][0]))
+        is_scarce = fidelity and 2 * usual_fit_seconds(data) > self._hunger_seconds()
+        return fidelity if is_scarce else None
+
+    def _is_hungry(self, booster: Entrant) -> bool:
+        assert isinstance(booster.plan, BoostingPlan)
+        return self._pace.timed and booster.plan.pilot_seconds() > self._hunger_seconds()
+
+    def _hunger_seconds(self) -> float:
+        """For one fit. Workers that its folds would leave idle can run other boosters."""
+        pace = self._pace
+        side_by_side = max(pace.workers / pace.folds, 1)
+        return pace.seconds_a_fold(HUNGRY * (pace.budget.time_budget or 0)) * side_by_side
+
+    def _feed(self, booster: Entrant) -> Turn:
+        """Its own plan leaves the time for its refit."""
+        has_company = any(e.has_run and not e.interruptible for e in self._entrants)
+        seconds = self._pace.budget.seconds_left() * (1 - CRUMBS * has_company)
+        booster.allot(seconds, self._pace.workers)
+        return Turn(booster)
+
+    def _opening(self, entrant: Entrant, left: float, is_lean: bool) -> Turn | None:
         budget = self._pace.budget.time_budget
         if budget is None:
             return Turn(entrant)
-        work = min(entrant.family.appetite * budget, left / 2) * self._pace.workers
+        appetite = entrant.family.appetite * (LEAN_APPETITE if is_lean else 1)
+        work = min(appetite * budget, left / 2) * self._pace.workers
         if not entrant.interruptible and (fidelity := entrant.next_probe(work)):
             return Turn(entrant, fidelity)
         expected = entrant.trial_seconds() or self._guess(entrant)
@@ -69,7 +128,7 @@ class Schedule:
             )
             return None
         # A booster's plan gives its first trial this share of the budget that it sees.
-        seconds = min(min(entrant.family.appetite, TRIAL_SHARE) * budget, left / 2) / TRIAL_SHARE
+        seconds = min(min(appetite, TRIAL_SHARE) * budget, left / 2) / TRIAL_SHARE
         entrant.allot(seconds, self._pace.workers)
         return Turn(entrant)
 
@@ -122,6 +181,11 @@ class Schedule:
         # With more than one worker's worth, it has some of them for all of the time.
         seconds = max(left * min(part, 1), min(COST_SPREAD * needed, left))
         entrant.allot(seconds, max(round(part), 1))
+
+
+def _audition_score(entrant: Entrant) -> float:
+    score = entrant.audition and entrant.audition.value
+    return -float("inf") if score is None else score
 
 
 def _best_score(entrant: Entrant) -> float:

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from ConfigSpace import ConfigurationSpace, EqualsCondition, ForbiddenEqualsClause
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import FitFailedWarning
@@ -313,7 +312,6 @@ def test_bad_data_is_refused(binary):
         (classifier(), (X[:, 0], y), "must be a table"),
         (classifier(), (X, y[1:]), "inconsistent"),
         (classifier(), (X, y, -1.0 * y), "negative"),
-        (classifier(), (sparse.csr_array(X), y), "sparse"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             estimator.fit(*data)
