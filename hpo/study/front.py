@@ -60,7 +60,9 @@ class Front:
 
     def add(self, trial: Trial) -> bool:
         """Return whether the trial joined."""
-        if not trial.can_win:
+        # Most trials are worse than the best, which under one objective settles it quickly.
+        only = self.best if len(self.signs) == 1 else None
+        if not trial.can_win or (only and self.signs[0] * (trial.values[0] - only.values[0]) > 0):
             return False
         known, losses = self._rows[:, :-1], self.signs * trial.values
         is_later_twin = (known == losses).all(axis=1) & (self._rows[:, -1] > trial.number)

@@ -14,13 +14,15 @@ from hpo.study.front import Front
 from hpo.study.owners import Owner
 from hpo.study.store import Entry, MemoryStore, Store, StoreError
 from hpo.workers import uninterrupted
-from hpo_spaces import Space
+from hpo_spaces import Choice, Space
 from hpo_strategies import History, State, Trial
 
 MAX_CRASHES = 2
 # A trial in a process of its own is hardly ever why the search died, but a container that runs
 # out of memory can be killed whole.
 MAX_CRASHES_ISOLATED = 10
+# To hold Ctrl-C back costs as much as to take in a trial.
+APPLIED_AT_ONCE = 200
 
 
 class Ledger:
@@ -48,6 +50,8 @@ class Ledger:
         self.front = Front(history.directions)
         self.nearest_infeasible: Trial | None = None
         self._space_id = hashlib.sha256(json.dumps(space.describe()).encode()).hexdigest()[:12]
+        columns = zip(range(space.width), space.columns, space.dimensions, strict=True)
+        self._choices = [column for column in columns if isinstance(column[2], Choice)]
         self._hidden: list[int] = []
         self._running_isolated: set[int] = set()
         self._position = 0
@@ -92,13 +96,15 @@ class Ledger:
 
     def sync(self) -> None:
         with self.lock:
-            entries = self.store.read(self._position)
-            # Only the last word on each trial counts. Hearing it twice, after Ctrl-C, is harmless.
-            for entry in {entry.trial.number: entry for entry in entries}.values():
+            # Hearing an entry twice, after Ctrl-C, is harmless.
+            latest, end = self.store.read(self._position)
+            for entry in latest:
                 self._bind(entry)
+            for start in range(0, len(latest), APPLIED_AT_ONCE):
                 with uninterrupted():
-                    self._apply(entry)
-            self._position += len(entries)
+                    for entry in latest[start : start + APPLIED_AT_ONCE]:
+                        self._apply(entry)
+            self._position = end
 
     def commit(self, decide: Callable[[], list[Trial]]) -> list[Trial]:
         """Write the changes that `decide` returns. It decides again if another writer won."""
@@ -192,8 +198,14 @@ class Ledger:
     def _bind(self, entry: Entry) -> None:
         """Give a stored trial the caller's own objects, and its place in the caller's space."""
         trial = entry.trial
-        proposed = {k: v for k, v in trial.params.items() if k not in trial.settings}
         vector = trial.vector
+        if vector is not None and entry.space == self._space_id and trial.state.finished:
+            # Numbers come back from a store as they went in.
+            for column, name, choice in self._choices:
+                if name not in trial.settings and not math.isnan(vector[column]):
+                    trial.params[name] = choice.decode(vector[column])
+            return
+        proposed = {k: v for k, v in trial.params.items() if k not in trial.settings}
         if entry.space != self._space_id or (vector is None and proposed):
             try:
                 vector = self.space.encode(proposed) if proposed or vector is not None else None

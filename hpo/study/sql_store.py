@@ -47,17 +47,20 @@ class SqlStore:
             if new == text or self._database.update(unchanged.values(header=new)):
                 return
 
-    def read(self, position: int) -> list[Entry]:
-        entries = []
-        for expected, (found, text) in enumerate(self._rows(position), position):
-            if found != expected:
-                raise self._database.damaged(f"entry {expected} of {self._name!r} is missing")
-            try:
-                entries.append(_decode(text))
-            except (ValueError, TypeError, KeyError) as error:
-                fault = f"entry {found} of {self._name!r} cannot be read"
-                raise self._database.damaged(fault) from error
-        return entries
+    def read(self, position: int) -> tuple[list[Entry], int]:
+        rows, latest = self._rows(position), {}
+        try:
+            for at, (found, text) in enumerate(rows, position):
+                if found != at:
+                    raise self._database.damaged(f"entry {at} of {self._name!r} is missing")
+                stored = json.loads(text)
+                latest[stored["trial"]["number"]] = at, stored
+            entries = []
+            for at, stored in latest.values():  # noqa: B007
+                entries.append(_decode(stored))
+        except (ValueError, TypeError, KeyError) as error:
+            raise self._database.damaged(f"entry {at} of {self._name!r} cannot be read") from error
+        return entries, position + len(rows)
 
     def append(self, position: int, entries: list[Entry]) -> bool:
         texts = [_encode(entry) for entry in entries]
@@ -126,8 +129,7 @@ def _encode(entry: Entry) -> str:
     return json.dumps(vars(entry) | {"trial": fields}, default=lambda array: array.tolist())
 
 
-def _decode(text: str) -> Entry:
-    stored = json.loads(text)
+def _decode(stored: dict[str, Any]) -> Entry:
     fields = stored["trial"]
     fields |= {
         "params": from_plain(fields["params"]),

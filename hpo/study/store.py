@@ -48,8 +48,8 @@ class Store(Protocol):
     def update(self, change: Callable[[Header], Header]) -> None:
         """Change the header. `change` is called again if another writer came first."""
 
-    def read(self, position: int) -> list[Entry]:
-        """The entries from `position` on."""
+    def read(self, position: int) -> tuple[list[Entry], int]:
+        """The last entry of each trial from `position` on, and the position after them."""
 
     def append(self, position: int, entries: list[Entry]) -> bool:
         """Commit all of the entries, or none if the position is taken."""
@@ -85,8 +85,8 @@ class MemoryStore:
     def update(self, change: Callable[[Header], Header]) -> None:
         self.header = change(self.header)
 
-    def read(self, position: int) -> list[Entry]:
-        return []
+    def read(self, position: int) -> tuple[list[Entry], int]:
+        return [], position
 
     def append(self, position: int, entries: list[Entry]) -> bool:
         return True
