@@ -1,0 +1,1 @@
+"""Every public function and command beside a peer. docs/timings.md has the method."""
