@@ -108,7 +108,7 @@ class Adapter:
         return {}
 
     def lean_settings(self, rows: int, cells: int) -> dict[str, Any]:
-        """What keeps the histograms of even the deepest tree to about half the table's memory."""
+        """What keeps a fit of even the deepest trees from taking many times the table's memory."""
         return {}
 
     # Plain fits.
@@ -186,6 +186,10 @@ class Adapter:
     def can_boost(self) -> bool:
         """Whether `boost` gives exactly what fresh fits of the plain estimator would."""
         raise NotImplementedError
+
+    def reads_single_precision(self) -> bool:
+        """Whether columns of doubles give the same model if they are rounded to that first."""
+        return False
 
     def shares_prefixes(self) -> bool:
         """Whether `boost` reaches several round counts for less than a fit each."""

@@ -12,9 +12,10 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from hpo.boosting.adapter import Adapter, default_settings
+from hpo.boosting.clock import TooSlow
 from hpo.boosting.columns import has_text, is_category, is_number, positions
 from hpo.boosting.rounds import horizon
-from hpo.boosting.stages import Prediction, Run, Stage, TooSlow, Training, probabilities
+from hpo.boosting.stages import Prediction, Run, Stage, Training, probabilities
 from hpo.workers import Cancelled
 
 ALIASES = {
@@ -169,6 +170,10 @@ class CatBoostAdapter(Adapter):
         # A GPU fit takes no callback, so nothing could stop it.
         return is_known and not (is_unusual or reorders or peeks or needs_eval_set or self.uses_gpu)
 
+    def reads_single_precision(self) -> bool:
+        # A column of numbers may be declared a category.
+        return self.params.get("cat_features") is None
+
     def shares_prefixes(self) -> bool:
         return not self._has_automatic_rate
 
@@ -274,7 +279,7 @@ class Watch:
         if info.iteration not in self._checkpoints:
             return True
         now = self.reached[info.iteration] = time.monotonic()
-        if now > self.run.deadline:
+        if now > self.run.clock.deadline:
             return False
         if not (self.run.patience and "validation" in info.metrics):
             return True

@@ -79,7 +79,9 @@ class LightGBMAdapter(Adapter):
 
     def lean_settings(self, rows: int, cells: int) -> dict[str, Any]:
         megabytes = 4 * cells // 2**20
-        return {"histogram_pool_size": max(megabytes, 16)}
+        # The rows from which the bins are found are held at one and a half times their size.
+        sampled = int(np.clip(rows // 5, 20_000, 200_000))
+        return {"histogram_pool_size": max(megabytes, 16), "subsample_for_bin": sampled}
 
     def quiet_settings(self) -> dict[str, Any]:
         return {"verbose": -1} if self.setting("verbose") is None else {}

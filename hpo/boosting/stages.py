@@ -1,6 +1,5 @@
 """What goes into a boosting run, and what it reports on the way."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,10 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
+from hpo.boosting.clock import Clock
 from hpo.workers import check_cancelled
-
-# Early rounds are often the slowest, so a fit's end is foreseen only to within this factor.
-FORESIGHT = 1.5
 
 
 @dataclass(frozen=True)
@@ -53,35 +50,12 @@ class Stage:
     reached: float = field(default_factory=time.monotonic)
 
 
-class TooSlow(Exception):
-    """The fit would not end within its time limit."""
-
-
-@dataclass
-class TimeLimit:
-    """Ends a fit as soon as its pace shows that it will be late, so that little time is lost."""
-
-    start: float = 0.0
-    seconds: float = math.inf
-    _first_round: float | None = None
-
-    def check(self, done: int, rounds: int) -> None:
-        spent = time.monotonic() - self.start
-        if self._first_round is None:
-            # It includes setting up, which says nothing of the pace.
-            self._first_round = spent
-        since = spent - self._first_round
-        foreseen = spent + since / max(done - 1, 1) * (rounds - done) / FORESIGHT
-        if done < rounds and (foreseen if since > self.seconds / 20 else spent) > self.seconds:
-            raise TooSlow
-
-
 @dataclass(frozen=True)
 class Run:
     """Hand `report` a stage at each checkpoint in turn, until it returns False.
 
     A library that cannot predict while it trains must guess how far `report` will want to go.
-    It does so from `patience` (rounds without progress), `at_least` and `deadline`.
+    It does so from `patience` (rounds without progress), `at_least` and the clock's deadline.
     """
 
     checkpoints: Sequence[int]
@@ -91,13 +65,12 @@ class Run:
     seed: int
     patience: int | None = None
     at_least: int = 0
-    deadline: float = math.inf
-    limit: TimeLimit = field(default_factory=TimeLimit)
+    clock: Clock = field(default_factory=Clock)
 
     def after_round(self, done: int) -> None:
         """Raises if the fit is no longer wanted."""
         check_cancelled()
-        self.limit.check(done, self.checkpoints[-1])
+        self.clock.note_round(done, self.checkpoints[-1])
 
 
 def both_classes(positive: np.ndarray) -> np.ndarray:

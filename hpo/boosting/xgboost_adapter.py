@@ -137,6 +137,9 @@ class XGBoostAdapter(Adapter):
         # The linear booster's parallel updates do not repeat exactly.
         return not (custom or unusual or several or per_column or params["booster"] == "gblinear")
 
+    def reads_single_precision(self) -> bool:
+        return True
+
     def data_key(self) -> Hashable:
         names = ("max_bin", "missing", "enable_categorical", "tree_method", "device")
         return self._needs_names, *(repr(self.params[name]) for name in names)

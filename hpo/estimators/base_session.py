@@ -158,6 +158,5 @@ class BaseSession:
     def _pace(self, refits: float) -> Pace:
         data, resources = self.problem.data, self.resources
         fold_rows = sum(len(train) for train, _ in data.splits) / len(data.splits)
-        # Many learners take more than twice the time for twice the rows.
-        refit = refits * float(((data.row_count or 1) / fold_rows) ** 1.5)
-        return Pace(self.budget, resources.workers, len(data.splits), refit, resources.runs_inline)
+        more_rows, folds = (data.row_count or 1) / fold_rows, len(data.splits)
+        return Pace(self.budget, resources.workers, folds, refits, more_rows, resources.runs_inline)

@@ -39,10 +39,11 @@ def choose_level(affordable: float, rows: int, may_scout: bool) -> Level:
     if affordable < FEW_TRIALS and rows >= LARGE_TABLE:
         wanted = (affordable / FEW_TRIALS) ** (1 / SAMPLE_EXPONENT)
         share = max(wanted, LEAST_ROWS / rows, LEAST_SHARE)
-        if affordable / share**SAMPLE_EXPONENT >= FEW_TRIALS / 2:
-            return Level(PILOT_RATE, round(share, 4) if share < 0.6 else 1.0)
-        if fidelity := audition_fidelity(rows):
+        trials = affordable / share**SAMPLE_EXPONENT
+        if share > wanted and (fidelity := audition_fidelity(rows)):
             return Level(HIGHEST_RATE, fidelity, AUDITIONS)
+        if trials >= FEW_TRIALS / 2:
+            return Level(PILOT_RATE, round(share, 4) if share < 0.6 else 1.0)
         return Level(PILOT_RATE, starts=0)
     rate = max(PILOT_RATE * (MANY_TRIALS / affordable) ** 0.7, LOWEST_EXPLORING_RATE)
     if rate > CLEARLY_LOWER * PILOT_RATE:

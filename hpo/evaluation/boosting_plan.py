@@ -17,7 +17,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from hpo.boosting.rounds import default_patience
-from hpo.evaluation.boosting_costs import Cost, proposed, usual_fit_seconds
+from hpo.evaluation.boosting_costs import OVERSHOOT, Cost, proposed, usual_fit_seconds
 from hpo.evaluation.boosting_level import (
     AUDITION_SHARE,
     CLEARLY_LOWER,
@@ -48,6 +48,8 @@ BRIEF_PILOT_SHARE = 0.08
 # comes on the way down to the first, so that is worth more of the time than the rest.
 CONFIRMATIONS = [(1, 0.04, 0.65), (3, LOWEST_RATE, 0.45)]
 LEADERS = 10
+# With the rounds set, the time follows the rows.
+GROWTH = 1.05
 INTERIM_CONFIRMATIONS = (40, 160, 640, 2560)
 
 
@@ -70,7 +72,7 @@ class BoostingPlan(Plan):
     def __init__(
         self, problem: Problem, pace: Pace, racing: bool, patience: int | None, opening: Opening
     ) -> None:
-        super().__init__(problem, pace, racing, patience)
+        super().__init__(problem, replace(pace, growth=GROWTH), racing, patience)
         self.adaptive = True
         self._opening = opening
         self._rows = len(problem.data.splits[0][0])
@@ -150,9 +152,11 @@ class BoostingPlan(Plan):
     def time_limit(self, trial: Trial) -> float | None:
         return self._given_limit() if self.pace.timed else None
 
-    def refit_seconds(self) -> float:
+    def seconds_to_refit(self, trial: Trial) -> float:
         # A trial may have found its folds prepared, but the refit never does.
-        return super().refit_seconds() + SAFETY * self.pace.refit * self._preparing
+        prepared = np.mean([fold["prepare_time"] for fold in trial.details["folds"]])
+        skipped = max(self._preparing - float(prepared), 0)
+        return super().seconds_to_refit(trial) + SAFETY * self.pace.refit * skipped
 
     def fold_allowance(self) -> float:
         preparing_refit = self.pace.refit * self._preparing
@@ -269,6 +273,8 @@ class BoostingPlan(Plan):
         if is_interim:
             seconds = min(seconds, self.pace.seconds_a_fold(self._share(TRIAL_SHARE)))
             lowest = INTERIM_RATE
+        # With one fold, the clock may as well end the fit: there is no peak to see beyond.
+        seconds *= OVERSHOOT if self.pace.folds == 1 else 1
         rate = self._rate(known.settings) / self._cost(known).slowdown_within(seconds)
         return min(max(rate, lowest), HIGHEST_RATE)
 

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from hpo.evaluation.cache import LocalLock
+from hpo.evaluation.memory import release_freed_memory, take_in_single_precision
 
 Split = tuple[np.ndarray, np.ndarray]
 # Fewer validation rows than this would add more noise than they save time.
@@ -27,9 +28,12 @@ class Rows:
     fit_params: dict[str, Any] = field(default_factory=dict)
     score_params: dict[str, Any] = field(default_factory=dict)
 
-    def take(self, rows: np.ndarray, columns: np.ndarray | None = None) -> "Rows":
+    def take(
+        self, rows: np.ndarray, columns: np.ndarray | None = None, single: bool = False
+    ) -> "Rows":
         """`columns` is for a precomputed kernel, whose columns are the training rows."""
-        X = _safe_indexing(self.X, rows) if columns is None else self.X[np.ix_(rows, columns)]
+        take = take_in_single_precision if single else _safe_indexing
+        X = take(self.X, rows) if columns is None else self.X[np.ix_(rows, columns)]
         y = None if self.y is None else _safe_indexing(self.y, rows)
         return Rows(X, y, self._take(self.fit_params, rows), self._take(self.score_params, rows))
 
@@ -74,16 +78,24 @@ class Dataset:
     def is_large(self) -> bool:
         return self.cells >= LARGE_CELLS
 
-    def fold(self, index: int, fidelity: float = 1.0) -> tuple[Rows, Rows]:
+    @contextmanager
+    def copying(self) -> Iterator[None]:
+        """Around work that makes copies of the table for a while."""
+        release = release_freed_memory if self.is_large else lambda: None
+        release()
+        yield
+        release()
+
+    def fold(self, index: int, fidelity: float = 1.0, single: bool = False) -> tuple[Rows, Rows]:
         """Training and validation rows. A lower fidelity takes a fixed share of each side, so
-        groups and time order hold as they do in the whole fold.
+        groups and time order hold as they do in the whole fold. `single` allows single precision.
         """
         train, test = self.splits[index]
         if fidelity < 1:
             train = self._share(train, fidelity)
             test = self._share(test, max(fidelity, LEAST_VALIDATION_ROWS / len(test)))
         columns = train if self.pairwise else None
-        return self.rows.take(train, columns), self.rows.take(test, columns)
+        return self.rows.take(train, columns, single), self.rows.take(test, columns, single)
 
     def _share(self, rows: np.ndarray, share: float) -> np.ndarray:
         shuffled = np.random.default_rng(0).permutation(rows)

@@ -14,10 +14,11 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
+from hpo.boosting.clock import Clock, TooSlow
 from hpo.boosting.encoding import Encoding
 from hpo.boosting.libraries import adapter_for, final_step, own_fit_params
 from hpo.boosting.rounds import EarlyStopping, best_checkpoint
-from hpo.boosting.stages import Run, Stage, TimeLimit, TooSlow, Training
+from hpo.boosting.stages import Run, Stage, Training
 from hpo.evaluation.dataset import Rows
 from hpo.evaluation.metrics import Metric
 from hpo.evaluation.outcome import followed_scores
@@ -100,17 +101,16 @@ def params_key(params: dict[str, Any]) -> str:
 def boost_fold(
     problem: Problem, recipe: Recipe, fold: int, fidelity: float, stages: Stages
 ) -> Curve:
-    adapter, start = recipe.adapter, time.monotonic()
+    adapter, clock = recipe.adapter, Clock(stages.seconds, stages.limit)
     key = (*_rows_key(recipe, fold, fidelity), adapter.data_key())
-    prepare = partial(_prepare, problem, recipe, fold, fidelity)
+
+    def prepare() -> PreparedFold:
+        with problem.data.copying():
+            return _prepare(problem, recipe, fold, fidelity)
+
     shelved = problem.prepared.borrow(key, prepare, fidelity)
     with config_context(**problem.config), shelved as prepared, suppress(TooSlow):
-        # On a large table, preparing could take all the time and leave a model of one round.
-        spent = time.monotonic() - start
-        stages = replace(
-            stages, seconds=max(stages.seconds, spent + max(spent, stages.seconds) / 2)
-        )
-        recorder = Recorder(problem, prepared.scorers, stages, start, fidelity)
+        recorder = Recorder(problem, prepared.scorers, stages, clock, fidelity)
         run = Run(
             stages.checkpoints,
             recorder.record,
@@ -118,8 +118,7 @@ def boost_fold(
             problem.seed,
             stages.patience,
             stages.at_least,
-            start + stages.seconds,
-            TimeLimit(start, stages.limit),
+            clock,
         )
         adapter.boost(prepared.native, run)
     return recorder.curve
@@ -132,27 +131,29 @@ class Recorder:
     problem: Problem
     scorers: list[StageScorer]
     stages: Stages
-    start: float
+    clock: Clock
     fidelity: float
 
     def __post_init__(self) -> None:
         self.curve: Curve = {}
-        self._prepare_time = time.monotonic() - self.start
+        self._prepare_time = time.monotonic() - self.clock.start
         self._stopping = EarlyStopping(self.stages.patience or 0, self.stages.at_least)
 
     def record(self, stage: Stage) -> bool:
-        stages, fitted, now = self.stages, stage.reached - self.start, time.monotonic()
+        stages, fitted, now = self.stages, stage.reached - self.clock.start, time.monotonic()
         test, *train = [
             scorer.score(predicted, stages.quickly, stages.metric)
             for scorer, predicted in zip(self.scorers, stage.predictions, strict=True)
         ]
         scored, validation = time.monotonic() - now, stage.predictions[0]
+        # Some libraries bin the rows only once they are asked to train.
+        preparing = max(self._prepare_time, self.clock.setting_up)
         self.curve[stage.rounds] = FoldScore(
-            test, next(iter(train), None), fitted, scored, None, self._prepare_time
+            test, next(iter(train), None), fitted, scored, None, preparing
         )
         if self.problem.keeps_predictions and self.fidelity == 1:
             self._keep(stage.rounds, validation.values)
-        if fitted > stages.seconds:
+        if stage.reached > self.clock.deadline:
             return False
         if not stages.patience:
             return True
@@ -188,7 +189,8 @@ def _prepare(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> Pr
 
 def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> FoldRows:
     if recipe.steps is None:
-        return _encode(problem, recipe, *problem.data.fold(fold, fidelity))
+        single = problem.data.is_large and recipe.adapter.reads_single_precision()
+        return _encode(problem, recipe, *problem.data.fold(fold, fidelity, single))
     transform = partial(_transform, problem, recipe.steps, fold, fidelity)
     key = (fold, fidelity, recipe.steps_key)
     with problem.transformed.borrow(key, transform, fidelity) as sides:

@@ -24,9 +24,17 @@ class Pace:
     budget: Budget
     workers: int
     folds: int
-    #: The cost of the refit, in fits of one fold. 0 if there is none.
-    refit: float
+    #: How many fits on all rows follow the search, and how many times a fold's rows those are.
+    refits: float
+    more_rows: float
     runs_inline: bool = False
+    #: Many learners take more than twice the time for twice the rows.
+    growth: float = 1.5
+
+    @property
+    def refit(self) -> float:
+        """The cost of the refits, in fits of one fold."""
+        return self.refits * self.more_rows**self.growth
 
     @property
     def timed(self) -> bool:
@@ -108,4 +116,7 @@ class Plan:
         return self.pace.seconds_a_fold(seconds) / fits
 
     def refit_seconds(self) -> float:
-        return 0.0 if self.best is None else SAFETY * self.pace.refit * fold_seconds(self.best)
+        return 0.0 if self.best is None else self.seconds_to_refit(self.best)
+
+    def seconds_to_refit(self, trial: Trial) -> float:
+        return SAFETY * self.pace.refit * fold_seconds(trial)

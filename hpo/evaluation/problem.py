@@ -91,6 +91,7 @@ class Problem:
                 )
                 if self.needs_encoding(adapter):
                     model = with_final_step(model, EncodedBooster(booster))
+            stack.enter_context(self.data.copying())
             stack.enter_context(self.seeded())
             model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
         return model

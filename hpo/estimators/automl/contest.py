@@ -12,8 +12,7 @@ from hpo.estimators.automl.candidates import Candidates, Mixture
 from hpo.estimators.automl.entrant import Entrant
 from hpo.estimators.automl.joint_space import FAMILY, JointSpace, qualified
 from hpo.estimators.automl.schedule import Schedule
-from hpo.evaluation.outcome import fold_seconds
-from hpo.evaluation.plan import SAFETY, Pace
+from hpo.evaluation.plan import Pace
 from hpo.evaluation.problem import Problem
 from hpo.study.evaluator import Evaluation, Evaluator, Request
 from hpo.workers import Task, uninterrupted
@@ -103,7 +102,7 @@ class Contest(Evaluator):
         return sum(map(self.refit_seconds, self._members()))
 
     def refit_seconds(self, trial: Trial) -> float:
-        return SAFETY * self._pace.refit * fold_seconds(trial) + REFIT_OVERHEAD
+        return self.entrants[trial.params[FAMILY]].plan.seconds_to_refit(trial) + REFIT_OVERHEAD
 
     def _entrant_of(self, trial: Trial) -> Entrant | None:
         return self.entrants.get(trial.params.get(FAMILY, ""))

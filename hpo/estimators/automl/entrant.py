@@ -135,7 +135,7 @@ class Entrant:
         budget = Budget(self._pace.budget.n_trials, spent + max(seconds, 1e-3))
         budget.patience = self.patience
         budget.started = time.monotonic() - spent
-        self.plan.pace = replace(self._pace, budget=budget, workers=workers)
+        self.plan.pace = replace(self.plan.pace, budget=budget, workers=workers)
 
     def request(self, strategy: Strategy, rng: np.random.Generator) -> Request | None:
         """What its plan wants next, with the strategy's proposal filled in."""
