@@ -1,7 +1,7 @@
 """Successive halving: stop a trial whose steps lag behind those of the trials before it.
 
-The rungs lie at the powers of FACTOR, so the number of steps need not be known. A trial is judged
-by the first value that it reports at or past each rung. No trial waits for another.
+The rungs lie at the powers of 2, so the number of steps need not be known. A trial is judged by
+the first value that it reports at or past each rung, and no trial waits for another.
 """
 
 import bisect
@@ -9,6 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,14 @@ from hpo_strategies import State, Strategy, Trial
 
 Steps = Sequence[tuple[float, float]]
 
-FACTOR = 2
-KEPT_SHARE = 0.33
-LEAST_RIVALS = 2
-LEADERS = 1
-LATEST_SHARE = 0.75
-ESTIMATE = "near"
-NEAR = 3
-FLOOR = 0.0
+KEPT_SHARE = 0.25
+LEAST_RIVALS = 4
+LEADERS = 10
+# In shares of the longest complete trial. Earlier values say little of the end, and to stop later
+# saves too little for the loss of a real result.
+EARLIEST, LATEST = 1 / 16, 3 / 4
+# Until a trial has shown how many steps there are.
+EARLIEST_STEP = 4
 
 
 def should_race(racing: bool | None, strategy: Strategy, objectives: int) -> bool:
@@ -39,53 +40,55 @@ def should_race(racing: bool | None, strategy: Strategy, objectives: int) -> boo
     return bool(racing)
 
 
-def rung_of(step: float) -> int | None:
+def _rung(step: float) -> int | None:
     """None for step 0, which may well come before any training."""
-    return math.floor(math.log(step, FACTOR) + 1e-9) if step > 0 else None
+    return math.floor(math.log2(step)) if step > 0 else None
 
 
 def enters_rung(steps: Steps) -> bool:
-    """Whether the last of these steps is the first of its rung."""
-    return rung_of(steps[-1][0]) != (rung_of(steps[-2][0]) if len(steps) > 1 else None)
+    """Whether the last of these steps is the first of its rung. A trial's very first never is."""
+    return len(steps) > 1 and _rung(steps[-1][0]) != _rung(steps[-2][0])
 
 
 def _by_rung(steps: Steps, sign: float) -> dict[int, float]:
-    first = {rung_of(step): sign * value for step, value in reversed(steps)}
+    first = {_rung(step): sign * value for step, value in reversed(steps)}
     return {rung: loss for rung, loss in first.items() if rung is not None}
+
+
+class Leader(NamedTuple):
+    final: float
+    number: int
+    at_rung: dict[int, float]
 
 
 @dataclass(frozen=True)
 class Cutoffs:
-    """The most loss that a trial may have at each rung. It travels with the trial to its worker."""
+    """The most loss that a trial may have at each rung. It goes with the trial to its worker."""
 
     sign: float = 1.0
-    losses: dict[int, float] = field(default_factory=dict)
+    losses: dict[int | None, float] = field(default_factory=dict)
+    earliest: float = EARLIEST_STEP
     latest: float = math.inf
-    examples: Sequence[tuple[float, int, dict[int, float]]] = ()
+    leaders: Sequence[Leader] = ()
 
     def is_behind(self, steps: Steps) -> bool:
         """Whether the trial should stop after the last of these steps."""
         step, value = steps[-1]
-        rung = rung_of(step)
-        if rung is None or step > self.latest or not enters_rung(steps):
-            return False
-        return self.sign * value > self.losses.get(rung, math.inf)
+        is_judged = self.earliest <= step <= self.latest and enters_rung(steps)
+        return is_judged and self.sign * value > self.losses.get(_rung(step), math.inf)
 
     def stop(self, trial: Trial) -> Trial:
+        """The trial as stopped, with an estimate of its final value for the strategy to learn.
+
+        It ends as far behind the best as it is now, less by as much as the leaders drew together.
+        """
         step, value = trial.steps[-1]
-        rung, loss = rung_of(step), self.sign * value
-        pairs = np.array([(at[rung], final) for final, _, at in self.examples if rung in at])
-        if len(pairs) and ESTIMATE != "raw":
-            early, final = pairs.T
-            if ESTIMATE == "near":
-                near = np.argsort(abs(early - loss))[:NEAR]
-                loss = loss + np.mean((final - early)[near])
-            elif ESTIMATE == "lead":
-                loss = loss + np.mean((final - early)[:NEAR])
-            elif ESTIMATE == "shrunk":
-                loss = final[0] + FLOOR * (loss - early[0])
-            loss = max(loss, final[0])
-        return replace(trial, state=State.STOPPED, values=(self.sign * float(loss),))
+        rung, loss = _rung(step), self.sign * value
+        if pairs := [(one.at_rung[rung], one.final) for one in self.leaders if rung in one.at_rung]:
+            early, final = np.array(pairs).T
+            shrinkage = np.clip(final.std() / early.std(), 0.1, 1) if early.std() else 1
+            loss = float(final[0] + shrinkage * (loss - early[0]))
+        return replace(trial, state=State.STOPPED, values=(self.sign * loss,))
 
 
 class Halving:
@@ -94,18 +97,19 @@ class Halving:
     def __init__(self, sign: float) -> None:
         self._sign = sign
         self._losses: dict[int, list[float]] = defaultdict(list)
-        self._complete: list[tuple[float, int, dict[int, float]]] = []
+        self._leaders: list[Leader] = []
         self._longest = 0.0
 
     def observe(self, trial: Trial) -> None:
         # A pace that leads to a failure or an infeasible end is none that others must keep.
         if not trial.steps or not (trial.can_win or trial.state == State.STOPPED):
             return
-        losses = _by_rung(trial.steps, self._sign)
-        for rung, loss in losses.items():
+        at_rung = _by_rung(trial.steps, self._sign)
+        for rung, loss in at_rung.items():
             bisect.insort(self._losses[rung], loss)
         if trial.can_win:
-            bisect.insort(self._complete, (self._sign * trial.values[0], trial.number, losses))
+            leader = Leader(self._sign * trial.values[0], trial.number, at_rung)
+            self._leaders = sorted([*self._leaders, leader])[:LEADERS]
             self._longest = max(self._longest, trial.steps[-1][0])
 
     def cutoffs(self, running: Iterable[Trial] = ()) -> Cutoffs:
@@ -113,13 +117,19 @@ class Halving:
         for trial in running:
             for rung, loss in _by_rung(trial.steps, self._sign).items():
                 rivals[rung] = sorted([*rivals.get(rung, ()), loss])
-        leaders = [at for _, _, at in self._complete[:LEADERS]]
-        losses = {
-            rung: max(
-                [known[int(KEPT_SHARE * len(known))], *(at[rung] for at in leaders if rung in at)]
-            )
+        losses: dict[int | None, float] = {
+            rung: self._cutoff(rung, known)
             for rung, known in rivals.items()
             if len(known) >= LEAST_RIVALS
         }
-        latest = LATEST_SHARE * self._longest or math.inf
-        return Cutoffs(self._sign, losses, latest, list(self._complete))
+        if not self._longest:
+            return Cutoffs(self._sign, losses)
+        span = EARLIEST * self._longest, LATEST * self._longest
+        return Cutoffs(self._sign, losses, *span, self._leaders)
+
+    def _cutoff(self, rung: int, known: list[float]) -> float:
+        usual = known[int(KEPT_SHARE * len(known))]
+        best = next((one.at_rung[rung] for one in self._leaders if rung in one.at_rung), known[0])
+        # If the best trial started slowly, a slower one may be better still, as with low learning
+        # rates. So a trial may lag by twice as much as the best did.
+        return max(usual, best + (best - known[0]))

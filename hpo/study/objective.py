@@ -65,6 +65,4 @@ def _follow(
         steps.append((len(steps) + 1, latest.values[0]))
         if cutoffs.is_behind(steps):
             return None
-        # The last step that the time budget allows may have been the trial's last anyway, but
-        # only running another would tell.
         check_cancelled()

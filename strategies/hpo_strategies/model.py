@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +24,16 @@ MAX_PENDING = 64
 MAX_FOREST_ROWS = 1000
 
 
+@dataclass(frozen=True)
+class Target:
+    """What to model: `values` has an entry for each row of the history, of which `rows` count."""
+
+    name: str
+    values: Vector
+    rows: Rows
+    standardise: Callable[[Vector], Vector]
+
+
 class Model:
     """A Gaussian process in which configurations are alike if they are near each other, and more
     so if an XGBoost forest puts them in the same leaves.
@@ -35,15 +46,20 @@ class Model:
         best: The least predicted target of a finished trial.
     """
 
-    def __init__(self, history: History, design: Design, weights: Vector) -> None:
+    def __init__(self, history: History, design: Design, target: Target | None = None) -> None:
+        """Without a `target`, it is a model of the first objective."""
         self._history, self._design = history, design
-        finished = np.flatnonzero(~history.pending)
+        usual = partial(targets, saturate=design.saturate)
+        self._target = target or Target(
+            "loss", history.losses, np.flatnonzero(~history.pending), usual
+        )
+        finished = self._target.rows
         fidelities = history.fidelities[finished]
         self._fidelity = fidelities.max() if np.ptp(fidelities) else None
         self._early = finished[: _checkpoint(len(finished))]
-        self._theta, self._forest = self._cached("loss", self._fit, history.all_losses)
+        self._theta, self._forest = self._cached(self._target.name, self._fit, self._target.values)
 
-        y = self._targets(finished, weights)
+        y = self._targets(finished)
         self.leaders = history.vectors[finished[np.argsort(y, kind="stable")[:5]]]
         kept = _most_telling(y, design.max_rows)
         rows = np.append(finished[kept], np.flatnonzero(history.pending)[-MAX_PENDING:])
@@ -78,7 +94,7 @@ class Model:
 
     def _cached(self, name: str, fit: Callable[[], T], values: Vector) -> T:
         history = self._history
-        facts = (history.numbers, history.fidelities, history.violations, values)
+        facts = (history.numbers, history.fidelities, values)
         key = [self._fidelity is None, *(column[self._early].tobytes() for column in facts)]
         slot = (Model, name, self._design.saturate, self._design.fit_kernel)
         if slot not in history.cache or history.cache[slot][0] != key:
@@ -86,7 +102,7 @@ class Model:
         return history.cache[slot][1]
 
     def _fit(self) -> tuple[Vector, Forest]:
-        y = self._targets(self._early, np.ones(len(self._history.directions)))
+        y = self._targets(self._early)
         kept = _most_telling(y, MAX_FOREST_ROWS)
         inputs, y = self._inputs_of(self._early[kept]), y[kept]
         few = _most_telling(y, Design.max_rows)
@@ -94,9 +110,8 @@ class Model:
         theta = fit_theta(x, y[few]) if self._design.fit_kernel else usual_theta(x.shape[1])
         return theta, Forest(inputs, y)
 
-    def _targets(self, rows: Rows, weights: Vector) -> Vector:
-        losses, violations = self._history.all_losses[rows], self._history.violations[rows]
-        return targets(losses, violations, weights, self._design.saturate)
+    def _targets(self, rows: Rows) -> Vector:
+        return self._target.standardise(self._target.values[rows])
 
     def _inputs_of(self, rows: Rows) -> Vector:
         return self.inputs(self._history.vectors[rows], self._history.fidelities[rows])
@@ -148,12 +163,12 @@ def one_thread() -> AbstractContextManager[Any]:
 def predict_losses(space: Space, history: History, vectors: Vector) -> Vector:
     """The surrogate's view of the first objective without its noise, on a scale of its own.
 
-    Lower is better. Failing and infeasible regions look bad. All zeros if nothing is scored.
+    Lower is better. Failing regions look bad. All zeros if nothing is scored.
     """
     if not (history.scored.any() and space.width and len(vectors)):
         return np.zeros(len(vectors))
     vectors = np.asarray(vectors, dtype=float)
     with one_thread():
-        model = Model(history, Design(max_rows=512), np.eye(len(history.directions))[0])
+        model = Model(history, Design(max_rows=512))
         parts = np.array_split(vectors, len(vectors) // 2000 + 1)
         return np.concatenate([model.predict(model.inputs(part))[0] for part in parts])

@@ -1,7 +1,9 @@
 """The default strategy."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import ClassVar
 
@@ -13,6 +15,9 @@ from hpo_strategies.design import Design
 from hpo_strategies.history import History
 from hpo_strategies.model import Model, one_thread
 from hpo_strategies.simple import Random, check_count, first_useful
+from hpo_strategies.tradeoffs import TradeOff
+
+Gains = Callable[[Vector], Vector]
 
 
 @dataclass(frozen=True)
@@ -52,32 +57,41 @@ class Surrogate:
 
     def _ranked(self, space: Space, history: History, rng: Generator) -> Vector:
         design = self.design
-        # With several objectives, each proposal aims at another part of the front.
-        model = Model(history, design, rng.dirichlet(np.ones(len(history.directions))))
-        local = _around(space, model.leaders, design.n_local, (0.04, 0.3), rng)
+        model, leaders, gains = self._aim(history, rng)
+        local = _around(space, leaders, design.n_local, (0.04, 0.3), rng)
         candidates = np.vstack([local, space.sample(design.n_random, rng)])
-        merits = self._merits(model, history, candidates)
+        merits = _merits(model, gains, history, candidates)
         best = candidates[np.argsort(-merits, kind="stable")[:5]]
         if len(refined := _around(space, best, design.n_refined, (0.02, 0.2), rng)):
             candidates = np.vstack([candidates, refined])
-            merits = np.append(merits, self._merits(model, history, refined))
+            merits = np.append(merits, _merits(model, gains, history, refined))
         return candidates[np.argsort(-merits, kind="stable")]
 
-    def _merits(self, model: Model, history: History, candidates: Vector) -> Vector:
-        """The logarithm of the hoped-for gain, weighted by the prior and by cost."""
-        inputs = model.inputs(candidates)
-        mean, deviation = model.predict(inputs)
+    def _aim(self, history: History, rng: Generator) -> tuple[Model, Vector, Gains]:
+        """A model, the vectors to look around, and the log of each candidate's hoped-for gain."""
+        if len(history.directions) > 1 or history.violations.any():
+            trade_off = TradeOff(history, self.design, rng)
+            return trade_off.model, trade_off.leaders, trade_off.log_gains
+        model = Model(history, self.design)
+        return model, model.leaders, partial(self._log_gains, model)
+
+    def _log_gains(self, model: Model, candidates: Vector) -> Vector:
+        mean, deviation = model.predict(model.inputs(candidates))
         gain = (model.best - mean) / deviation + self.exploration
         # The soft floor keeps an order among candidates that promise no gain. It shrinks with the
         # deviation, or near copies of the best trial would win whenever nothing else stood out.
-        merits = np.log(deviation * np.logaddexp(0, np.maximum(4 * gain, -500)))
-        # The prior fades as results come in, and is floored so that they can overrule it.
-        prior = np.maximum(history.space.log_prior(candidates), -10)
-        merits += prior * min(1, 8 / len(history.vectors))
-        if history.spent is not None:
-            # Cheap trials buy knowledge early on; near the end only the result matters.
-            merits -= 0.7 * max(0, 1 - history.spent) * model.log_cost(inputs)
-        return merits
+        return np.log(deviation * np.logaddexp(0, np.maximum(4 * gain, -500)))
+
+
+def _merits(model: Model, gains: Gains, history: History, candidates: Vector) -> Vector:
+    """The logarithm of the hoped-for gain, weighted by the prior and by cost."""
+    # The prior fades as results come in, and is floored so that they can overrule it.
+    prior = np.maximum(history.space.log_prior(candidates), -10)
+    merits = gains(candidates) + prior * min(1, 8 / len(history.vectors))
+    if history.spent is not None:
+        # Cheap trials buy knowledge early on; near the end only the result matters.
+        merits -= 0.7 * max(0, 1 - history.spent) * model.log_cost(model.inputs(candidates))
+    return merits
 
 
 def _around(

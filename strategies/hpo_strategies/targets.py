@@ -1,27 +1,17 @@
-"""From losses, failures and constraints to one well-behaved number a trial."""
+"""From losses and failures to one well-behaved number a trial."""
 
 import numpy as np
 
 from hpo_spaces import Vector
 
 
-def targets(losses: Vector, violations: Vector, weights: Vector, saturate: bool = True) -> Vector:
-    """Standardised, and lower is better. `losses` and `weights` have a column an objective.
-
-    A trial that failed is level with the worst feasible one, and an infeasible one is worse.
-    """
-    scored = np.isfinite(losses).all(axis=1)
-    usable = scored & (violations == 0)
+def targets(losses: Vector, saturate: bool = True) -> Vector:
+    """Standardised, and lower is better. A trial that failed is level with the worst."""
+    scored = np.isfinite(losses)
     values = np.zeros(len(losses))
-    if usable.any():
-        scaled = np.column_stack([_scaled(column, saturate) for column in losses[usable].T])
-        # Unlike a weighted sum, the largest term can reach every part of a Pareto front.
-        values[usable] = (scaled * weights).max(axis=1) + 0.05 * scaled @ weights
-        values[~usable] = values.max() or 1.0
-    if (infeasible := scored & ~usable).any():
-        excess = np.nan_to_num(violations[infeasible], nan=np.inf)
-        values[infeasible] += 0.5 * _scaled(excess, saturate=True)
-        values[~scored] = values.max()
+    if scored.any():
+        values[scored] = _scaled(losses[scored], saturate)
+        values[~scored] = values.max() or 1.0
     return (values - values.mean()) / (values.std() or 1.0)
 
 

@@ -124,6 +124,24 @@ def test_several_objectives_spread_along_the_front():
     assert np.histogram(on_front, bins=3, range=(0, 1))[0].min() >= 2
 
 
+@pytest.mark.parametrize("diverged", [1.0, 1e30])
+def test_a_diverged_region_does_not_hide_the_front(diverged):
+    def objective(x, y):
+        return {"values": (x + y + diverged * (x + y > 1.4), 1 - x + y)}
+
+    history = search("surrogate", SQUARE, objective, 30, directions=("minimize",) * 2)
+    assert np.mean(column(history, "y")[15:] < 0.02) > 0.6
+
+
+@pytest.mark.parametrize("shape", [lambda c: c, lambda c: max(c, 0), lambda c: 1e6 * c])
+def test_an_optimum_on_the_edge_of_a_small_feasible_region_is_found(shape):
+    def objective(x, y):
+        return {"values": (x + y,), "constraints": (-1, shape(math.dist((x, y), (0.8, 0.7)) - 0.1))}
+
+    history = search("surrogate", SQUARE, objective, 35)
+    assert history.best.sum() < 1.5 - 0.1 * math.sqrt(2) + 0.04
+
+
 def test_a_long_history_gives_the_same_answer_with_and_without_the_cache():
     history = search("random", SQUARE, bowl, 600)
     search("surrogate", SQUARE, bowl, 6, history=history)

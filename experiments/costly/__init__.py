@@ -1,0 +1,1 @@
+"""Benchmarks for costly objectives: stopping laggards, and two objectives at once."""
