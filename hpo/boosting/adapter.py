@@ -187,7 +187,7 @@ class Adapter:
         """Whether `boost` gives exactly what fresh fits of the plain estimator would."""
         raise NotImplementedError
 
-    def reads_single_precision(self) -> bool:
+    def reads_single_precision(self, encodes: bool) -> bool:
         """Whether columns of doubles give the same model if they are rounded to that first."""
         return False
 

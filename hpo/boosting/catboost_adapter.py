@@ -170,7 +170,7 @@ class CatBoostAdapter(Adapter):
         # A GPU fit takes no callback, so nothing could stop it.
         return is_known and not (is_unusual or reorders or peeks or needs_eval_set or self.uses_gpu)
 
-    def reads_single_precision(self) -> bool:
+    def reads_single_precision(self, encodes: bool) -> bool:
         # A column of numbers may be declared a category.
         return self.params.get("cat_features") is None
 

@@ -26,6 +26,19 @@ def category_codes(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.astype(dict.fromkeys(frame.select_dtypes("category"), float))
 
 
+def in_single_precision(frame: pd.DataFrame, rows: Any = slice(None)) -> pd.DataFrame:
+    """Those rows, without ever holding them all in double precision."""
+    columns = {
+        position: pd.Series(
+            column.array[rows],
+            dtype=np.float32 if column.dtype == float else column.dtype,
+            copy=False,
+        )
+        for position, (_, column) in enumerate(frame.items())
+    }
+    return pd.DataFrame(columns, copy=False).set_axis(frame.columns, axis=1)
+
+
 def positions(selection: Any, names: pd.Index) -> set[int]:
     """The columns that a list of names, of positions or of flags picks out."""
     chosen = [] if selection is None else list(selection)

@@ -17,7 +17,7 @@ from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import has_text, is_category, is_number
+from hpo.boosting.columns import has_text, in_single_precision, is_category, is_number
 from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes, probabilities
 
 # Each setting's names, the one that LightGBM prefers first.
@@ -103,6 +103,13 @@ class LightGBMAdapter(Adapter):
         if not isinstance(X, pd.DataFrame):
             return not has_text(X)
         return self.accepts_names(X.columns) and all(map(_accepts_dtype, X.dtypes))
+
+    def convert(self, frame: pd.DataFrame) -> Any:
+        """It copies a frame into one matrix. The other libraries too work in single precision."""
+        return in_single_precision(frame)
+
+    def reads_single_precision(self, encodes: bool) -> bool:
+        return encodes
 
     def can_boost(self) -> bool:
         # A classifier with its own objective gives margins in place of probabilities and labels.

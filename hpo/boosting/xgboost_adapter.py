@@ -137,7 +137,7 @@ class XGBoostAdapter(Adapter):
         # The linear booster's parallel updates do not repeat exactly.
         return not (custom or unusual or several or per_column or params["booster"] == "gblinear")
 
-    def reads_single_precision(self) -> bool:
+    def reads_single_precision(self, encodes: bool) -> bool:
         return True
 
     def data_key(self) -> Hashable:

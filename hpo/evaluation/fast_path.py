@@ -189,7 +189,7 @@ def _prepare(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> Pr
 
 def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> FoldRows:
     if recipe.steps is None:
-        single = problem.data.is_large and recipe.adapter.reads_single_precision()
+        single = problem.data.is_large and recipe.adapter.reads_single_precision(recipe.encodes)
         return _encode(problem, recipe, *problem.data.fold(fold, fidelity, single))
     transform = partial(_transform, problem, recipe.steps, fold, fidelity)
     key = (fold, fidelity, recipe.steps_key)

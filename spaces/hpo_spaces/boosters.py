@@ -1,5 +1,6 @@
 """Built-in spaces for the boosting libraries. The learning rate and the rounds are chosen apart."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,11 @@ class Shape:
     #: The most levels in a category column, and the most distinct values in a column of numbers.
     levels: int
     distinct: int
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a fit that takes several times the table's memory is to be avoided."""
+        return self.rows >= MANY_ROWS and self.columns > 20
 
 
 def xgboost_space(shape: Shape) -> dict[str, Any]:
@@ -62,8 +68,10 @@ def lightgbm_space(shape: Shape) -> dict[str, Any]:
 
 
 def catboost_space(shape: Shape) -> dict[str, Any]:
+    # Its histograms double with each level, and no setting limits them.
+    deepest = min(int(math.log2(shape.rows / 500)), 9) if shape.is_large else 9
     space: dict[str, Any] = {
-        "depth": Integer(3, 9),
+        "depth": Integer(3, deepest),
         "l2_leaf_reg": Float(0.1, 30.0, log=True),
         "random_strength": Float(0.1, 10.0, log=True),
     }
@@ -75,7 +83,7 @@ def catboost_space(shape: Shape) -> dict[str, Any]:
     if shape.levels > 2:
         # One-hot columns are several times quicker to fit than target statistics.
         space["one_hot_max_size"] = [255, 2]
-    return space | _bins("border_count", shape, 255)
+    return space | _bins("border_count", shape, 96 if shape.is_large else 255)
 
 
 def gradient_boosting_space(shape: Shape) -> dict[str, Any]:
@@ -109,8 +117,7 @@ def _bins(name: str, shape: Shape, most: int) -> dict[str, Any]:
         return {}
     # On a small table more than 255 gain nothing, and make deep trees slow.
     most = most if shape.rows >= 6000 else min(most, 255)
-    # With many rows and columns, they would take more memory than the table.
-    most = min(most, 255) if shape.rows >= MANY_ROWS and shape.columns > 20 else most
+    most = min(most, 255) if shape.is_large else most
     # A round costs about columns times bins, and each column of a wide table matters less.
     most = most if shape.columns <= 100 else 96
     # Few values, since each needs its own prepared copy of the folds.
