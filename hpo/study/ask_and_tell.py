@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,8 @@ class AskAndTell:
             if result.fault:
                 self._finish(replace(conclude(known, result), details={"at_step": float(step)}))
                 return False
-            known.steps.append((np.asarray(step).item(), result.values[0]))
+            step = int(step) if isinstance(step, Integral) else float(step)
+            known.steps.append((step, result.values[0]))
             self._reported[known.number] = result
             if enters_rung(known.steps) and (cutoffs := self._cutoffs(known)).is_behind(
                 known.steps

@@ -32,10 +32,17 @@ class Dispatcher:
 
         adaptive = getattr(proposer.strategy, "adaptive", True) or evaluator.adaptive
         watches = budget.patience is not None or budget.target is not None
-        ordered = budget.time_budget is None and (adaptive or watches)
-        # Wider than the workers, so that one slow trial does not idle the rest at once.
-        self._window = workers + workers // 2 if ordered else None
+        self._is_ordered = budget.time_budget is None and (adaptive or watches)
+        self._workers = workers
         self._asks_ahead = evaluator.shares_work and not adaptive and not budget.trial_timeout
+
+    @property
+    def _window(self) -> int | None:
+        """Wider than the workers, so that one slow trial does not idle the rest at once."""
+        if not self._is_ordered:
+            return None
+        others = 2 * (self._workers - 1) if self._evaluator.uneven else self._workers // 2
+        return self._workers + others
 
     def next_trials(self, oldest_open: float) -> list[Trial]:
         """Claim the trials of one job. If there are none, `reason` says why, or None to wait."""

@@ -32,6 +32,8 @@ class Evaluator:
     context: Any = None
     #: Whether `plan` or `evaluate` depend on earlier results.
     adaptive = False
+    #: Whether some trials end far sooner than others. It may change in `observe` alone.
+    uneven = False
     #: Whether `group` ever puts two trials together.
     shares_work = False
     #: Whether the first error ends the search.

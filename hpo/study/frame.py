@@ -1,5 +1,6 @@
 """Trials as a table."""
 
+import numpy as np
 import pandas as pd
 
 from hpo_strategies import State, Trial
@@ -25,5 +26,6 @@ def trials_frame(trials: list[Trial], objectives: int) -> pd.DataFrame:
     return frame.join(params.add_prefix("param_"))
 
 
-def _numbers(rows: list[tuple[float, ...]], width: int) -> pd.DataFrame:
-    return pd.DataFrame(rows, dtype=float).reindex(columns=range(width))
+def _numbers(rows: list[tuple[float, ...]], width: int) -> np.ndarray:
+    padded = [(*row, *[np.nan] * (width - len(row))) for row in rows]
+    return np.array(padded, dtype=float).reshape(len(rows), width)

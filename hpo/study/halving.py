@@ -17,7 +17,7 @@ from hpo_strategies import State, Strategy, Trial
 
 Steps = Sequence[tuple[float, float]]
 
-KEPT_SHARE = 0.25
+KEPT_SHARE = 0.1
 LEAST_RIVALS = 4
 LEADERS = 10
 # In shares of the longest complete trial. Earlier values say little of the end, and to stop later

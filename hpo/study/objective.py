@@ -9,7 +9,7 @@ from hpo.study.evaluator import Evaluation, Evaluator
 from hpo.study.halving import Cutoffs, Halving
 from hpo.study.values import Measurement, conclude, read_value
 from hpo.workers import Task, check_cancelled, task_notes
-from hpo_strategies import Trial
+from hpo_strategies import State, Trial
 
 Objective = Callable[[dict[str, Any]], Any]
 
@@ -26,6 +26,7 @@ class FunctionEvaluator(Evaluator):
     def observe(self, trial: Trial) -> None:
         if self._halving is not None:
             self._halving.observe(trial)
+            self.uneven |= trial.state == State.STOPPED
 
     def evaluate(self, trials: list[Trial]) -> Evaluation:
         [trial] = trials

@@ -41,6 +41,49 @@ def test_history_ends_at_the_best_value_and_marks_failures(study, ax):
     assert list(failures.get_xdata()) == [t.number for t in study.trials if t.state == "failed"]
 
 
+def test_the_front_plot_tells_front_dominated_and_infeasible_apart(study, ax, tmp_path):
+    two = hpo.Study({"n": range(9)}, directions=["minimize", "maximize"])
+    for n, (value, excess) in enumerate([((2, 5), 0), ((1, 3), 0), ((3, 4), 0), ((1, 6), 1)]):
+        two.add({"n": n}, {"value": value, "constraints": [excess]})
+    drawn = hpo.plot_pareto_front(two, ax=ax).collections
+    assert {marks.get_label(): marks.get_offsets().tolist() for marks in drawn} == {
+        "infeasible": [[1, 6]],
+        "dominated": [[3, 4]],
+        "front": [[2, 5], [1, 3]],
+    }
+    best = hpo.plot_history(two, objective=1, ax=Figure().subplots()).lines[0]
+    assert set(best.get_ydata()) == {5}
+    hpo.write_report(two, tmp_path / "report.html")
+    assert "The Pareto front has 2 trials" in (tmp_path / "report.html").read_text()
+    with pytest.raises(ValueError, match=r"objectives are \[0, 1\]"):
+        hpo.plot_pareto_front(two, (0, 2))
+    with pytest.raises(ValueError, match="several objectives"):
+        hpo.plot_pareto_front(study)
+
+
+def test_importance_is_that_for_the_objective_named():
+    space, options = {"a": hpo.Float(0, 1), "b": hpo.Float(0, 1)}, {"strategy": "random"}
+    options |= {"directions": ["minimize"] * 2, "n_trials": 20, "random_state": 0}
+    study = hpo.minimize(lambda params: (params["a"], params["b"]), space, **options)
+    plots = (hpo.plot_importance(study, objective=n, ax=Figure().subplots()) for n in (0, 1))
+    assert [texts(ax.get_yticklabels())[0] for ax in plots] == ["a", "b"]
+
+
+def test_steps_are_drawn_as_far_as_each_trial_went_and_are_not_rounds(ax):
+    def objective(params):
+        yield from (params["n"] + 1 / epoch for epoch in range(1, 9))
+
+    study = hpo.minimize(objective, {"n": [3, 2, 1, 0, 4]}, strategy="grid", racing=True)
+    curves = [
+        each for each in hpo.plot_steps(study, ax=ax).collections if each.get_label()[0] != "_"
+    ]
+    lengths = {each.get_label(): list(map(len, each.get_segments())) for each in curves}
+    assert lengths == {"complete": [8] * 4, "stopped": [2]}
+    assert ax.lines[0].get_ydata()[-1] == 1 / 8
+    with pytest.raises(ValueError, match="No trial chose its boosting rounds"):
+        hpo.plot_rounds(study)
+
+
 def test_importance_is_near_the_true_shares_of_variance():
     space, found = {name: hpo.Float(0, 1) for name in ("idle", "strong", "weak")}, []
     for seed in range(3):

@@ -51,6 +51,18 @@ def test_each_thread_is_a_slot_that_gets_the_data_once(client, tmp_path):
     assert not leftovers(client)
 
 
+def test_steps_stop_where_they_do_in_local_processes(client):
+    def objective(params):
+        yield from (params["x"] + 1 / epoch for epoch in range(1, 9))
+
+    options = {"strategy": "random", "racing": True, "n_trials": 14, "random_state": 0}
+    local = hpo.minimize(objective, {"x": hpo.Float(0, 1)}, n_jobs=2, **options)
+    remote = hpo.minimize(objective, {"x": hpo.Float(0, 1)}, executor=client, **options)
+    assert outline(remote) == outline(local)
+    assert [trial.steps for trial in remote.trials] == [trial.steps for trial in local.trials]
+    assert "stopped" in [trial.state for trial in remote.trials]
+
+
 def test_large_arrays_reach_the_slots_whole(client):
     rows = np.random.default_rng(0).random((2, 200_001))
     first, second = rows
