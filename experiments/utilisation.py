@@ -21,6 +21,7 @@ SLOTS = 64
 SPACE = {f"x{index}": hpo.Float(0, 1) for index in range(5)}
 RUNS = [
     {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "time_budget": 60},
+    {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "time_budget": 60},
     {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "n_trials": 400},
     {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "n_trials": 400},
     {"strategy": "surrogate", "seconds": 0.01, "spread": 0.2, "n_trials": 1000},
@@ -46,7 +47,8 @@ def measure(client: Client, seconds: float, spread: float, **options: Any) -> di
     """Durations are log-normal with mean `seconds`. Busy time is the time in the objective."""
 
     def duration(params: dict[str, float]) -> float:
-        return seconds * random.Random(params["x0"]).lognormvariate(-(spread**2) / 2, spread)
+        # Seeded by all of them, since the surrogate often leaves one as it was.
+        return seconds * random.Random(repr(params)).lognormvariate(-(spread**2) / 2, spread)
 
     def objective(params: dict[str, float]) -> float:
         time.sleep(duration(params))

@@ -10,8 +10,8 @@ from hpo.estimators.fingerprints import describe_data
 from hpo.study.functions import load_study
 from hpo.study.handles import without_password
 from hpo.study.hashing import digest
+from hpo.study.seeds import as_seed
 from hpo.study.store import StoreError
-from hpo.study.study import as_seed
 
 
 def settings_for(options: Tune, task: Task, folder: Folder, earlier: Summary | None) -> Summary:

@@ -40,8 +40,10 @@ class Run:
 
     def tell(self, evaluated: Trial) -> None:
         assert self.open is not None
-        self.study.tell(self.open, evaluated.value, error=evaluated.error)
-        self.records.append((evaluated.value, self._proposing, evaluated.cost))
+        result = {"value": evaluated.value, "constraints": evaluated.constraints}
+        self.study.tell(self.open, None if evaluated.error else result, error=evaluated.error)
+        value = evaluated.value if evaluated.feasible else None
+        self.records.append((value, self._proposing, evaluated.cost))
         self.open = None
 
 

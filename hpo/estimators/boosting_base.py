@@ -24,7 +24,7 @@ from hpo.estimators.boosting_curve import loss_by_round
 from hpo.evaluation import metrics
 from hpo.evaluation.dataset import Rows, Split
 from hpo.evaluation.problem import CELLS_FOR_THREADS
-from hpo.study.study import as_seed
+from hpo.study.seeds import as_seed
 from hpo.workers import count_workers
 
 METRICS = {

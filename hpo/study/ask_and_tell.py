@@ -55,9 +55,8 @@ class AskAndTell:
             step = int(step) if isinstance(step, Integral) else float(step)
             known.steps.append((step, result.values[0]))
             self._reported[known.number] = result
-            if enters_rung(known.steps) and (cutoffs := self._cutoffs(known)).is_behind(
-                known.steps
-            ):
+            cutoffs = self._cutoffs(known)
+            if cutoffs.is_behind(known.steps):
                 self._finish(cutoffs.stop(known))
                 return False
             if _is_worth_storing(len(known.steps)):
@@ -110,7 +109,7 @@ class AskAndTell:
     def _cutoffs(self, trial: Trial) -> Cutoffs:
         """The caller sets the order of events, so trials that are still running can be rivals."""
         ledger = self._ledger
-        if self._halving is None:
+        if self._halving is None or not enters_rung(trial.steps):
             return Cutoffs()
         ledger.reveal()
         for ended in ledger.revealed[self._observed :]:

@@ -77,6 +77,13 @@ def test_maximising_mirrors_minimising():
     assert high.table["behind"].equals(low.table["behind"])
 
 
+def test_an_infeasible_trial_is_no_runs_best():
+    def objective(params):
+        return {"value": params["x"], "constraints": [0.5 - params["x"]]}
+
+    assert hpo.compare(objective, {"x": hpo.Float(0, 1)}, **QUICK).best.min(axis=None) >= 0.5
+
+
 def test_workers_do_not_change_the_result():
     two = hpo.compare(lambda p: p["x"] ** 2 + p["y"], LATTICE, n_jobs=2, **QUICK)
     one = hpo.compare(lambda p: p["x"] ** 2 + p["y"], LATTICE, **QUICK)

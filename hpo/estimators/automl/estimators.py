@@ -23,9 +23,10 @@ from hpo.estimators.automl.session import AutoSession
 from hpo.estimators.delegation import HoldsBest
 from hpo.evaluation.dataset import Rows
 from hpo.evaluation.scoring import SINGLE
+from hpo.study.errors import attach
 from hpo.study.handles import HoldsHandles
 from hpo.study.store import Location
-from hpo.study.study import Callback, attach
+from hpo.study.study import Callback
 from hpo_strategies import Strategy, Trial
 
 
