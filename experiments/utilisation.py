@@ -23,9 +23,9 @@ RUNS = [
     {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "time_budget": 60},
     {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "time_budget": 60},
     {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "n_trials": 400},
-    {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "n_trials": 400},
     {"strategy": "surrogate", "seconds": 0.01, "spread": 0.2, "n_trials": 1000},
     {"strategy": "random", "seconds": 0.01, "spread": 0.2, "n_trials": 1000},
+    {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "n_trials": 400},
 ]
 
 
