@@ -117,7 +117,7 @@ def measure(method: str, kind: str, case: Case, cores: int) -> dict[str, Any]:
     seconds, used = time.perf_counter() - wall, time.process_time() - cpu
     return {
         "seconds": round(seconds, 1),
-        "cpu_share": round(used / seconds, 2),
+        "cpu_seconds": round(used, 1),
         "megabytes": round(peak_megabytes() - imported),
         "table_megabytes": round(train.X.memory_usage(deep=True).sum() / 2**20),
         "trials": len(model.study_.trials) if hasattr(model, "study_") else None,
@@ -146,7 +146,7 @@ def summary(args: argparse.Namespace) -> None:
         records.frame(args.out).query("kind == @args.kind").set_index(["case", "cores", "method"])
     )
     runs["tables"] = (runs["megabytes"] / runs["table_megabytes"]).round(1)
-    shown = ["loss", "seconds", "cpu_share", "megabytes", "tables", "trials"]
+    shown = ["loss", "seconds", "cpu_seconds", "megabytes", "tables", "trials"]
     print(runs[shown].sort_index().round(4).to_string())
 
 

@@ -47,7 +47,7 @@ class Stage:
     #: One for each watched set.
     predictions: list[Prediction]
     #: When training got this far, on `time.monotonic`.
-    reached: float = field(default_factory=time.monotonic)
+    reached: float = field(default_factory=lambda: time.monotonic())
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,8 @@ class Run:
     patience: int | None = None
     at_least: int = 0
     clock: Clock = field(default_factory=Clock)
+    #: Every round is a checkpoint, and only the predictions' values are read.
+    traces: bool = False
 
     def after_round(self, done: int) -> None:
         """Raises if the fit is no longer wanted."""
