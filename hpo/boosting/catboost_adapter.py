@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice, pairwise
 from typing import Any, Self
 
 import catboost
@@ -237,16 +237,14 @@ class CatBoostAdapter(Adapter):
 
     def _replay(self, model: Any, prepared: Pools, watch: "Watch") -> bool:
         """Whether the caller wants more."""
-        run, done = watch.run, 0
-        sums: list[Any] = [0.0] * len(prepared.watched)
-        for rounds, reached in watch.reached.items():
-            for index, rows in enumerate(prepared.watched):
-                new = model.predict(rows, "RawFormulaVal", done, rounds, run.threads)
-                sums[index] = sums[index] + new
-            done = rounds
-            if not run.report(Stage(rounds, [self._link(raw) for raw in sums], reached)):
-                return False
-        return True
+        run, counts = watch.run, list(watch.reached)
+        stages = zip(
+            *(_margins_at(model, rows, counts, run) for rows in prepared.watched), strict=True
+        )
+        return all(
+            run.report(Stage(rounds, [self._link(raw) for raw in sums], watch.reached[rounds]))
+            for rounds, sums in zip(counts, stages, strict=False)
+        )
 
     def _link(self, margins: np.ndarray) -> Prediction:
         if self._classifies:
@@ -288,6 +286,17 @@ class Watch:
         # The caller's metric may peak later than the loss, and starting again is dear.
         end = horizon(horizon(self._best[1], self.run.patience), self.run.patience)
         return info.iteration < max(end, self._at_least)
+
+
+def _margins_at(model: Any, rows: catboost.Pool, counts: list[int], run: Run) -> Iterator[Any]:
+    if run.traces:
+        stages = model.staged_predict(rows, "RawFormulaVal", thread_count=run.threads)
+        yield from islice(stages, counts[0] - 1, counts[-1])
+        return
+    margins: Any = 0.0
+    for done, rounds in pairwise([0, *counts]):
+        margins = margins + model.predict(rows, "RawFormulaVal", done, rounds, run.threads)
+        yield margins
 
 
 def _accepts_column(column: pd.Series, is_declared: bool) -> bool:

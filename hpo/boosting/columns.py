@@ -175,10 +175,11 @@ def _as_floats(column: pd.Series) -> np.ndarray:
 
 def _positions_in(levels: pd.Index, column: pd.Series) -> np.ndarray:
     """-1 for a gap or an unknown level."""
-    if not is_category(column.dtype):
-        return levels.get_indexer(column.to_numpy(object))
-    found = levels.get_indexer(column.cat.categories.to_numpy(object))
-    return np.append(found, -1)[column.cat.codes]
+    if is_category(column.dtype):
+        codes, found = column.array.codes, column.array.categories
+    else:
+        codes, found = pd.factorize(column.array)
+    return np.append(levels.get_indexer(found.to_numpy(object)), -1)[codes]
 
 
 def align_categories(X: Any, dtypes: dict[Any, pd.CategoricalDtype]) -> Any:
@@ -187,7 +188,12 @@ def align_categories(X: Any, dtypes: dict[Any, pd.CategoricalDtype]) -> Any:
         return X
     X = X.copy(deep=False)
     for name, dtype in dtypes.items():
-        if name in X:
+        if name in X and not _has_levels_of(X[name], dtype):
             codes = _positions_in(dtype.categories, X[name])
             X[name] = pd.Categorical.from_codes(codes, dtype=dtype)
     return X
+
+
+def _has_levels_of(column: pd.Series, dtype: pd.CategoricalDtype) -> bool:
+    """Equal dtypes may list their levels in another order."""
+    return is_category(column.dtype) and column.dtype.categories.identical(dtype.categories)

@@ -25,7 +25,7 @@ class Encoding:
 
     def __init__(self, adapter: Adapter, X: Any, y: Any) -> None:
         self._adapter = adapter
-        self.classes = np.unique(y) if is_classifier(adapter.booster) else None
+        self.classes = _classes(y) if is_classifier(adapter.booster) else None
         self.codes_labels = self.classes is not None and not adapter.accepts_labels(self.classes)
         self._columns: ColumnEncoder | None = None
         #: What the booster needs to take the encoded columns.
@@ -56,7 +56,15 @@ class Encoding:
 
     def labels(self, y: Any) -> Any:
         """A class that the training rows lack becomes -1."""
-        return pd.Index(self.classes).get_indexer(np.ravel(y)) if self.codes_labels else y
+        if not self.codes_labels:
+            return y
+        codes, found = pd.factorize(y if isinstance(y, pd.Series) else np.ravel(y))
+        return np.append(pd.Index(self.classes).get_indexer(np.asarray(found)), -1)[codes]
+
+
+def _classes(y: Any) -> np.ndarray:
+    """To sort every row's text would take as long as several rounds."""
+    return np.unique(y.unique() if isinstance(y, pd.Series) else y)
 
 
 class EncodedBooster(MetaEstimatorMixin, BaseEstimator):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -156,16 +156,27 @@ class LightGBMAdapter(Adapter):
         params, objective = self._native(prepared.classes, run.threads), self.params["objective"]
         gradients = _ObjectiveFunctionWrapper(objective) if callable(objective) else None
         model, done = lightgbm.Booster(params, prepared.train), 0
-        link = LINKS.get(params["objective"]) if self._adds_up else None
-        sums = [RunningSum(model, X, run.threads) for X in prepared.watched]
+        predict = self._predictor(model, prepared, run, LINKS.get(params["objective"]))
         for checkpoint in run.checkpoints:
             for iteration in range(done, checkpoint):
                 model.update(fobj=gradients)
                 run.after_round(iteration + 1)
             done = checkpoint
-            predictions = [rows.predict(link, bool(prepared.classes)) for rows in sums]
-            if not run.report(Stage(checkpoint, predictions)):
+            if not run.report(Stage(checkpoint, predict())):
                 return
+
+    def _predictor(
+        self, model: lightgbm.Booster, prepared: Bins, run: Run, link: Any
+    ) -> Callable[[], list[Prediction]]:
+        if run.traces:
+            # Binned rows cost a third as much a round, but give no margins.
+            for X in prepared.watched:
+                labels, params = np.zeros(X.shape[0]), prepared.train.params
+                model.add_valid(prepared.train.create_valid(X, labels, params=params), "watched")
+            return partial(_tracked, model, bool(prepared.classes))
+        sums = [RunningSum(model, X, run.threads) for X in prepared.watched]
+        link = link if self._adds_up else None
+        return lambda: [rows.predict(link, bool(prepared.classes)) for rows in sums]
 
     @property
     def _adds_up(self) -> bool:
@@ -215,6 +226,19 @@ class RunningSum:
 
     def _call(self, **options: Any) -> Any:
         return self._model.predict(self._X, num_threads=self._threads, **options)
+
+
+def _tracked(model: lightgbm.Booster, classifies: bool) -> list[Prediction]:
+    """What the model predicts for its validation sets, which it hands only to a metric."""
+    found = []
+
+    def note(values: np.ndarray, _: Any) -> list[Any]:
+        is_binary = classifies and values.ndim == 1
+        found.append(Prediction(both_classes(values) if is_binary else values.copy()))
+        return []
+
+    model.eval_valid(note)
+    return found
 
 
 def _accepts_dtype(dtype: Any) -> bool:

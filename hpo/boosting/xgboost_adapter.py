@@ -177,6 +177,8 @@ class XGBoostAdapter(Adapter):
             params["objective"], gradients = "reg:squarederror", _objective_decorator(objective)
         # Listing a matrix here caches its predictions, so each tree is applied to it once.
         model, done = xgboost.Booster(params, [prepared.train, *prepared.watched]), 0
+        # It has taken the columns' names and types, and need not read them again in each round.
+        vars(model)["_assign_dmatrix_features"] = lambda _: None
         for checkpoint in run.checkpoints:
             for iteration in range(done, checkpoint):
                 model.update(prepared.train, iteration, gradients)

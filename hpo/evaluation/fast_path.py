@@ -45,8 +45,8 @@ class Stages:
     """Where to score. With `patience` or `seconds`, the fit may end before the last checkpoint.
 
     `quickly` allows metrics that agree with scikit-learn's only to rounding. A `metric` takes the
-    place of the problem's scorers. A fit that would take longer than `limit` is given up, and
-    its curve ends where it had got to.
+    place of the problem's scorers, to trace a curve through every round. A fit that would take
+    longer than `limit` is given up, and its curve ends where it had got to.
     """
 
     checkpoints: Sequence[int]
@@ -119,6 +119,7 @@ def boost_fold(
             stages.patience,
             stages.at_least,
             clock,
+            traces=stages.metric is not None,
         )
         adapter.boost(prepared.native, run)
     return recorder.curve
@@ -191,13 +192,13 @@ def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> 
     if recipe.steps is None:
         single = problem.data.is_large and recipe.adapter.reads_single_precision(recipe.encodes)
         return _encode(problem, recipe, *problem.data.fold(fold, fidelity, single))
-    transform = partial(_transform, problem, recipe.steps, fold, fidelity)
+    transform = partial(transform_fold, problem, recipe.steps, fold, fidelity)
     key = (fold, fidelity, recipe.steps_key)
     with problem.transformed.borrow(key, transform, fidelity) as sides:
         return _encode(problem, recipe, *sides)
 
 
-def _transform(problem: Problem, steps: Pipeline, fold: int, fidelity: float) -> list[Rows]:
+def transform_fold(problem: Problem, steps: Pipeline, fold: int, fidelity: float) -> list[Rows]:
     train, test = problem.data.fold(fold, fidelity)
     with problem.seeded():
         steps = clone(steps)

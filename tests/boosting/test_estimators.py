@@ -211,3 +211,15 @@ def test_scikit_learn_conventions(loss):
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     model = boosting(loss, n_estimators=5, learning_rate=0.6, cv=2)
     check_estimator(model, expected_failed_checks=dict.fromkeys(names, reason))
+
+
+@every_library
+def test_the_curve_holds_with_gaps_and_levels_that_a_fold_lacks(library, messy):
+    X, y = messy
+    train, test = np.arange(200), np.arange(200, len(y))
+    X = X.assign(home=X["home"].astype(object).mask(np.arange(len(y)) > 280, "castle"))
+    options = {"library": library, "learning_rate": 0.3, "n_estimators": 8, "random_state": 0}
+    curve = hpo.BoostingClassifier(cv=[(train, test)], **options).fit(X, y).cv_curve_
+    alone = hpo.BoostingClassifier(cv=None, **options).fit(X.iloc[train], y.iloc[train])
+    stages = alone.staged_predict_proba(X.iloc[test])
+    assert list(curve) == pytest.approx([log_loss(y.iloc[test], p) for p in stages], rel=1e-4)
