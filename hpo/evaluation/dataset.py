@@ -32,15 +32,15 @@ class Rows:
         self, rows: np.ndarray, columns: np.ndarray | None = None, single: bool = False
     ) -> "Rows":
         """`columns` is for a precomputed kernel, whose columns are the training rows."""
-        take = take_in_single_precision if single else _safe_indexing
+        take = take_in_single_precision if single else _take_rows
         X = take(self.X, rows) if columns is None else self.X[np.ix_(rows, columns)]
-        y = None if self.y is None else _safe_indexing(self.y, rows)
+        y = None if self.y is None else _take_rows(self.y, rows)
         return Rows(X, y, self._take(self.fit_params, rows), self._take(self.score_params, rows))
 
     def _take(self, params: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
         count = count_rows(self.X)
         return {
-            name: _safe_indexing(value, rows) if count_rows(value) == count else value
+            name: _take_rows(value, rows) if count_rows(value) == count else value
             for name, value in params.items()
         }
 
@@ -66,9 +66,7 @@ class Dataset:
 
     @cached_property
     def cells(self) -> int:
-        X = self.rows.X
-        shape = getattr(X, "shape", [count_rows(X) or 0])
-        return int(X.nnz if sparse.issparse(X) else np.prod(shape))
+        return count_cells(self.rows.X)
 
     @property
     def row_count(self) -> int:
@@ -105,6 +103,17 @@ class Dataset:
             strata = [shuffled[labels == label] for label in self.classes]
         # A rare class keeps enough rows to be learnt.
         return np.sort(np.concatenate([s[: max(int(share * len(s)), 10)] for s in strata]))
+
+
+def _take_rows(values: Any, rows: np.ndarray) -> Any:
+    """To tell what kind of table it has can take scikit-learn a tenth of a small fit's time."""
+    is_plain = type(values) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
+    return values[rows] if is_plain else _safe_indexing(values, rows)
+
+
+def count_cells(X: Any) -> int:
+    shape = getattr(X, "shape", [count_rows(X) or 0])
+    return int(X.nnz if sparse.issparse(X) else np.prod(shape))
 
 
 def count_rows(value: Any) -> int | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from hpo.boosting import rounds
 from hpo.evaluation.fast_path import Curve, Recipe, Stages, boost_fold
+from hpo.evaluation.last_step import fit_last_step, shares_steps
 from hpo.evaluation.outcome import conclude, followed_scores, with_settings
 from hpo.evaluation.problem import Problem, fit_fold
 from hpo.evaluation.racing import Race
@@ -56,8 +57,10 @@ def race_folds(
 
 
 def plain_fits(problem: Problem, trial: Trial, race: Race) -> Evaluation:
+    fit = fit_last_step if shares_steps(problem, trial.params) else fit_fold
+
     def task(fold: int, _: list[Result]) -> Task:
-        return Task(fit_fold, (trial.params, fold, trial.fidelity))
+        return Task(fit, (trial.params, fold, trial.fidelity))
 
     def running(results: list[Result]) -> float:
         return float(np.mean(followed_scores([r.value for r in results], problem.scoring)))

@@ -8,6 +8,8 @@ from difflib import get_close_matches
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from sklearn.base import ClassifierMixin
 from sklearn.metrics import check_scoring, get_scorer_names
 
 from hpo.evaluation.dataset import Rows
@@ -63,6 +65,8 @@ class Scoring:
     def score(self, model: Any, rows: Rows) -> Scores:
         """A metric that fails beside others is NaN, unless the search follows it."""
         data = (rows.X,) if rows.y is None else (rows.X, rows.y)
+        if (accuracy := self._plain_accuracy(model, rows)) is not None:
+            return {SINGLE: accuracy}
         result = self.scorer(model, *data, **rows.score_params)
         scores = result if isinstance(result, dict) else {SINGLE: result}
         for name, value in scores.items():
@@ -72,6 +76,19 @@ class Scoring:
                 warnings.warn(f"Scoring failed for {name!r}: {value}", stacklevel=2)
                 scores[name] = math.nan
         return {name: _as_score(value) for name, value in scores.items()}
+
+    def _plain_accuracy(self, model: Any, rows: Rows) -> float | None:
+        """On whole-number labels. scikit-learn's checks of them can take as long as a small fit."""
+        spec = self.specs.get(SINGLE, "")
+        is_usual = getattr(type(model), "score", None) is ClassifierMixin.score
+        if self.several or rows.score_params or not is_usual or spec not in (None, "accuracy"):
+            return None
+        truth = np.asarray(rows.y)
+        if truth.ndim != 1 or truth.dtype.kind not in "biu":
+            return None
+        predicted = np.asarray(model.predict(rows.X))
+        is_alike = predicted.shape == truth.shape and predicted.dtype.kind in "biu"
+        return float(np.mean(predicted == truth)) if is_alike else None
 
 
 def _check_name(spec: Any) -> None:
