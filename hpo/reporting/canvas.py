@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from hpo.reporting.metric import format_value
 from hpo.tables.cells import clean
@@ -23,8 +24,9 @@ def prepare(ax: Axes | None, title: str, x: str = "", y: str = "") -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
-    ax.set_title(as_text(title, 70), loc="left", fontsize=11, fontweight="bold")
+        ax = pyplot.subplots(figsize=SIZE, layout="tight")[1]
+    # To find a free place for the title, matplotlib would lay the ticks out once more a draw.
+    ax.set_title(as_text(title, 70), loc="left", y=1, pad=14, fontsize=11, fontweight="bold")
     ax.set_xlabel(as_text(x, 60))
     ax.set_ylabel(as_text(y, 40))
     ax.spines[["top", "right"]].set_visible(False)
@@ -46,6 +48,15 @@ def as_text(value: Any, width: int = 28) -> str:
 def scatter(ax: Axes, x: Any, y: Any, **style: Any) -> None:
     usual: dict[str, Any] = {"s": 16, "color": BLUE, "alpha": 0.65, "linewidths": 0}
     ax.scatter(x, y, rasterized=len(x) > MANY_MARKS, **usual | style)
+
+
+def logarithmic(ax: Axes, x: np.ndarray) -> None:
+    """Give it a logarithmic x axis with plain numbers. Powers take longer to set than the plot."""
+    ax.set_xscale("log")
+    ax.minorticks_off()
+    if x.max() < 300 * x.min():
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    ax.xaxis.set_major_formatter("{x:g}")
 
 
 def legend(ax: Axes, **style: Any) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from sklearn.inspection import permutation_importance
 from sklearn.metrics import auc, roc_curve
 from sklearn.utils import check_consistent_length
 
@@ -21,6 +20,8 @@ def plot_influence(
     model: Any, X: Any, y: Any, *, scoring: Any = None, ax: Axes | None = None
 ) -> Axes:
     """How much worse the score gets when one column is shuffled."""
+    from sklearn.inspection import permutation_importance
+
     drops = permutation_importance(model, X, y, scoring=scoring, random_state=0).importances_mean
     names = getattr(X, "columns", [f"column {index}" for index in range(len(drops))])
     return draw_influence(
@@ -72,14 +73,19 @@ def plot_roc(
 ) -> Axes:
     """The ROC curve, with some thresholds marked. Arguments are as in `threshold_table`."""
     truth, probability = _two_classes(y, probability, positive)
-    alarms, hits, _ = roc_curve(truth, probability, sample_weight=sample_weight)
+    alarms, hits, cuts = roc_curve(
+        truth, probability, sample_weight=sample_weight, drop_intermediate=False
+    )
     ax = prepare(ax, "ROC curve", "false positive rate", "recall")
     ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1, label="chance")
-    ax.plot(alarms, hits, color=BLUE, label=f"AUC {auc(alarms, hits):.3f}")
-    table = threshold_table(truth, probability, sample_weight=sample_weight)
+    # Finer steps than these would not show.
+    moves = np.flatnonzero(np.diff(np.round(1000 * (alarms + hits))))
+    shown = np.union1d(moves, moves + 1)
+    ax.plot(alarms[shown], hits[shown], color=BLUE, label=f"AUC {auc(alarms, hits):.3f}")
     marked: list[np.ndarray] = []
     for threshold in (0.5, 0.1, 0.9, 0.3, 0.7):
-        point = table.loc[threshold, ["false_positive_rate", "recall"]].to_numpy()
+        last = np.count_nonzero(cuts >= threshold) - 1
+        point = np.array([alarms[last], hits[last]])
         if all(np.abs(point - other).max() > 0.07 for other in marked):
             marked.append(point)
             ax.annotate(str(threshold), point, (6, -9), textcoords="offset points", fontsize=8)
@@ -91,7 +97,7 @@ def plot_roc(
 def _two_classes(y: Any, probability: Any, positive: Any) -> tuple[np.ndarray, np.ndarray]:
     check_consistent_length(y, probability)
     y, probability = np.ravel(y), np.asarray(probability, dtype=float)
-    classes = np.unique(y).tolist()
+    classes = np.sort(pd.unique(y)).tolist()
     if len(classes) != 2:
         raise ValueError(
             f"Thresholds need two classes, but y has {len(classes)}. For one class against the "

@@ -18,6 +18,7 @@ from hpo.reporting.canvas import (
     as_text,
     bars,
     legend,
+    logarithmic,
     prepare,
     scatter,
     without_stragglers,
@@ -64,7 +65,8 @@ def plot_effect(
         _label_options(ax, dimension, options)
     else:
         x, along = (np.array([dimension.decode(c) for c in part]) for part in (tried, steps))
-        ax.set_xscale("log" if x.min() > 0 and _is_logarithmic(dimension, x) else "linear")
+        if x.min() > 0 and _is_logarithmic(dimension, x):
+            logarithmic(ax, x)
     scatter(ax, x, values, label="trials")
     order = np.argsort(along)
     style = "D" if isinstance(dimension, Choice) and dimension.ranks is None else "-"

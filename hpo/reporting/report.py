@@ -91,7 +91,7 @@ def _render(title: str, lead: list[str], sections: list[Section], **more: Any) -
 
 def _picture(plot: Callable[..., Axes], *arguments: Any) -> Picture:
     """An SVG in an <img> can run no script. The browser draws its text, having more fonts."""
-    figure, buffer = Figure(SIZE, layout="constrained"), io.BytesIO()
+    figure, buffer = Figure(SIZE, layout="tight"), io.BytesIO()
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "text.usetex": False}),
         warnings.catch_warnings(),
