@@ -11,8 +11,7 @@ from hpo.cli.task import Task, automl_for, read_task
 from hpo.cli.terminal import say, say_table
 from hpo.estimators.automl import FAMILY_NAMES
 from hpo.estimators.automl.judging import AutoScoring
-from hpo.reporting.report import comparison_page
-from hpo.study.study import as_seed
+from hpo.study.seeds import as_seed
 from hpo.tables import ValidationPlan
 from hpo_spaces import Space, as_space
 
@@ -57,6 +56,8 @@ def compare(options: Compare) -> None:
         raise
     _show(found, task)
     if out:
+        from hpo.reporting.report import comparison_page
+
         title = f"Search strategies on {options.data.name}"
         page = comparison_page(
             title, [found.verdict, task.describe(), setting], found.rows(), found.plot

@@ -1,5 +1,7 @@
 """Read the arguments, run the command, and turn whatever goes wrong into one line."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -46,12 +48,16 @@ def _parse(arguments: Sequence[str]) -> Any:
     app = typer.Typer(callback=_root, add_completion=False, rich_markup_mode=None)
     for command, name in COMMANDS.items():
         app.command(name, short_help=f"{str(command.__doc__).partition('.')[0]}.")(command)
-    return typer.main.get_command(app).main(arguments or ["--help"], "hpo", standalone_mode=False)
+    return typer.main.get_command(app).main(
+        [*arguments] or ["--help"], "hpo", standalone_mode=False
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Return the exit status: 1 for an error, 2 for wrong usage, 130 after Ctrl-C."""
-    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _spare_collections()
     try:
         with _surroundings(arguments):
             chosen = _parse(arguments)
@@ -68,6 +74,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("error", _masked(_describe(error), arguments))
         return int(getattr(error, "exit_code", 1))
     return 0
+
+
+def _spare_collections() -> None:
+    """Looking for garbage among what the libraries import takes a quarter of a short command."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

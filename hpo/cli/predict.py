@@ -36,12 +36,11 @@ def _refuse_to_overwrite(options: Predict) -> None:
 def _predictions(model: TableModel, table: Table) -> pd.DataFrame:
     # Empty rows and titles are skipped, so a prediction needs something to be matched by.
     columns = list(table.identifiers.items()) or [("line", table.lines)]
-    spelt, predicted = _spellings(model.schema), model.predict_features(table.X)
+    spelt, (predicted, chances) = _spellings(model.schema), model.answers(table.X)
     results = [("prediction", pd.Series(predicted).map(spelt) if spelt else predicted)]
-    if hasattr(model, "predict_proba"):
-        chances = model.predict_proba_features(table.X).T
+    if chances is not None:
         names = [f"probability_{spelt.get(label, label)}" for label in model.schema.classes]
-        results += zip(names, chances, strict=True)
+        results += zip(names, chances.T, strict=True)
     names = name_columns([name for name, _ in (*results, *columns)])
     names = names[len(results) :] + names[: len(results)]
     return pd.DataFrame({n: v for n, (_, v) in zip(names, columns + results, strict=True)})

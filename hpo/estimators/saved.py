@@ -7,7 +7,7 @@ import platform
 import warnings
 import zipfile
 from collections.abc import Sequence
-from importlib import metadata
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -28,6 +28,9 @@ MODEL_FILE = "model.zip"
 LEARNERS = {"hpo": "surrogate-hpo", "sklearn": "scikit-learn"} | {
     name: name for name in ("xgboost", "lightgbm", "catboost")
 }
+PACKAGES = {name: package for package, name in LEARNERS.items()} | {
+    n: n for n in ("numpy", "pandas")
+}
 
 
 class TableModel(BaseEstimator):
@@ -35,7 +38,7 @@ class TableModel(BaseEstimator):
 
     Args:
         schema: How to read the rows.
-        estimator: Takes the schema's features. For classes, it predicts positions in `labels`.
+        estimator: Takes the schema's features. Its classes are positions in `labels`.
         labels: The classes, with the positive one of two last. Empty for regression.
     """
 
@@ -58,12 +61,12 @@ class TableModel(BaseEstimator):
         return self
 
     def predict(self, X: Source) -> np.ndarray:
-        return self.predict_features(self._features(X))
+        return self.answers(self._features(X))[0]
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    @available_if(lambda self: bool(self.labels))
     def predict_proba(self, X: Source) -> np.ndarray:
         """A column for each of `classes_`."""
-        return self.predict_proba_features(self._features(X))
+        return np.asarray(self.answers(self._features(X))[1])
 
     def score(self, X: Source, y: Any, sample_weight: Any = None) -> float:
         """Accuracy or R², as for other estimators."""
@@ -73,14 +76,13 @@ class TableModel(BaseEstimator):
         is_right = _positions(y, self.labels) == _positions(predicted, self.labels)
         return float(np.average(is_right, weights=sample_weight))
 
-    def predict_features(self, features: pd.DataFrame) -> np.ndarray:
-        """For rows that the schema has already read."""
-        predicted = np.ravel(self.estimator.predict(features)) if len(features) else np.empty(0)
-        return np.array(self.labels)[predicted.astype(int)] if self.labels else predicted
-
-    def predict_proba_features(self, features: pd.DataFrame) -> np.ndarray:
+    def answers(self, features: pd.DataFrame) -> tuple[np.ndarray, np.ndarray | None]:
+        """Predictions, and any probabilities, for rows that the schema has already read."""
+        if not self.labels:
+            return np.ravel(self.estimator.predict(features) if len(features) else []), None
         by_code = all_probabilities(self.estimator, features, len(self.labels))
-        return by_code[:, encode_labels(self.schema.classes, self.labels)]
+        columns = [self.labels.index(label) for label in self.schema.classes]
+        return np.array(self.labels)[by_code.argmax(axis=1)], by_code[:, columns]
 
     def _features(self, X: Source) -> pd.DataFrame:
         if not isinstance(X, pd.DataFrame | str | os.PathLike):
@@ -189,8 +191,10 @@ def _minor(version: str) -> list[str]:
 
 
 def _installed(name: str) -> str:
+    """As the module has it: XGBoost, for one, comes under two distributions' names."""
     if name == "Python":
         return platform.python_version()
-    # XGBoost has a second distribution, without GPU support.
-    found = (d.version for n in (name, f"{name}-cpu") for d in metadata.distributions(name=n))
-    return next(found, "not installed")
+    try:
+        return import_module(PACKAGES[name]).__version__
+    except (ImportError, KeyError):
+        return "not installed"

@@ -23,7 +23,10 @@ class TableError(ValueError):
 
 @dataclass
 class Cells:
-    """Columns of numbers, timestamps or (as categoricals) tidy cells, indexed by line."""
+    """Columns of numbers, timestamps or (as categoricals) tidy cells, indexed by line.
+
+    A column that the request calls spare may be as it came.
+    """
 
     frame: pd.DataFrame
     notes: list[str] = field(default_factory=list)
@@ -45,7 +48,9 @@ def clean(text: str) -> str:
 
 def fold(text: str) -> str:
     """Return a key that is equal for spellings differing in case, spacing or letter width."""
-    return " ".join(unicodedata.normalize("NFKC", clean(text)).casefold().split())
+    is_plain = text.isascii() and text.isprintable()
+    text = text if is_plain else unicodedata.normalize("NFKC", clean(text))
+    return " ".join(text.casefold().split())
 
 
 def words(name: str) -> list[str]:

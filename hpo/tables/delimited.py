@@ -61,14 +61,21 @@ def read_delimited(open_bytes: Opener, stored: int, request: Request) -> Cells:
     body = Body(open_text, skip, dialect, width + 1, mark)
     frame = body.read(plain | {width}, _wordy_columns(sample) - plain)
     frame.index = body.line_numbers(frame, n_lines)
-    frame = pd.DataFrame({i: tidy(column) for i, column in frame.items()}, copy=False)
-    cells = layout.assemble(frame, found, body.with_markers)
+    cells = layout.assemble(_tidied(frame, found.header or (), request), found, body.with_markers)
     if len(tall := frame.index[:-1][np.diff(frame.index) > 1]):
         cells.notes.append(
             f"A quoted cell runs over several lines from line {listing(tall, 3)}. If it should "
             "not, a stray quote has swallowed rows."
         )
     return replace(cells, decimal=proven, point_is_usual=separator == ",")
+
+
+def _tidied(frame: pd.DataFrame, header: Sequence[str], request: Request) -> pd.DataFrame:
+    """Every cell helps to tell rows of data from others, unless there can be no others."""
+    columns = dict(frame.items())
+    names = layout.name_columns(header) if layout.is_all_data(columns.values()) else []
+    spare = {i for i, name in enumerate(names) if name == header[i] and request.is_spare(name)}
+    return pd.DataFrame({i: c if i in spare else tidy(c) for i, c in columns.items()}, copy=False)
 
 
 def _survey(open_bytes: Opener, stored: int, encoding: str | None) -> tuple[str, int]:

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from hpo.tables.cells import (
     locate,
     quote,
     spread,
+    tidy,
     to_cell,
     to_text,
 )
@@ -50,8 +52,12 @@ class Layout:
 
 def count_names(row: Row, names: Sequence[str]) -> int:
     """Count the expected column names in a row. A number proves nothing: data has them too."""
-    shared = {fold(name) for name in names} & {fold(cell) for cell in row}
-    return sum(not numbers.is_plain(name, ".") for name in shared)
+    return len(_telling(tuple(names)).intersection(map(fold, row)))
+
+
+@lru_cache(maxsize=1)
+def _telling(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name for name in map(fold, names) if not numbers.is_plain(name, "."))
 
 
 def find_layout(rows: Sequence[Row], lines: Sequence[int], request: Request) -> Layout:
@@ -194,17 +200,22 @@ def _is_junk(column: pd.Series) -> bool:
     return all(not to_text(cell).strip(_LITTER) for cell in column.cat.categories)
 
 
+def is_all_data(columns: Iterable[pd.Series]) -> bool:
+    """Whether a column has a number in each row, so that none is empty, a header or a remark."""
+    return any(column.dtype.kind in "iuf" and not column.hasnans for column in columns)
+
+
 def _data_rows(
     frame: pd.DataFrame, header: Row, notes: list[str], not_empty: Recheck
 ) -> pd.DataFrame:
-    filled = np.zeros(len(frame), dtype=np.int16)
-    for _, column in frame.items():
-        filled += column.notna().to_numpy()
-    if not filled.all():
-        filled += frame.index.isin(not_empty(frame.index[filled == 0]))
-    repeated = _repeated_headers(frame, header)
-    remarks = _remarks(frame, filled, repeated)
-    keep = (filled > 0) & ~repeated & ~remarks
+    empty = repeated = remarks = np.zeros(len(frame), dtype=bool)
+    if not is_all_data(column for _, column in frame.items()):
+        filled = frame.notna().sum(axis=1).to_numpy(copy=True)
+        if not filled.all():
+            filled += frame.index.isin(not_empty(frame.index[filled == 0]))
+        empty, repeated = filled == 0, _repeated_headers(frame, header)
+        remarks = _remarks(frame, filled, repeated)
+    keep = ~(empty | repeated | remarks)
     total = np.zeros(len(frame), dtype=bool)
     if keep.sum() > 2:
         last = np.flatnonzero(keep)[-1]
@@ -213,8 +224,8 @@ def _data_rows(
     for noun, rows in kinds.items():
         if rows.any():
             notes.append(f"Skipped a {noun} on {frame.index.name} {listing(frame.index[rows])}.")
-    if empty := int((filled == 0).sum()):
-        notes.append(f"Skipped {count(empty, 'empty row')}.")
+    if empty.any():
+        notes.append(f"Skipped {count(empty.sum(), 'empty row')}.")
     keep &= ~total
     return frame if keep.all() else frame[keep]
 
@@ -246,8 +257,8 @@ def _remarks(frame: pd.DataFrame, filled: np.ndarray, repeated: np.ndarray) -> n
 
 
 def _is_total(frame: pd.DataFrame, position: int) -> bool:
-    row = [(name, column.array[position]) for name, column in frame.items()]
-    label, *others = [(name, cell) for name, cell in row if pd.notna(cell)] or row
-    if not _TOTAL.fullmatch(str(label[1])) or (frame[label[0]] == label[1]).sum() > 1:
+    row = [(name, to_cell(column.array[position])) for name, column in frame.items()]
+    label, *others = [(name, cell) for name, cell in row if cell is not None] or [("", "")]
+    if not _TOTAL.fullmatch(str(label[1])) or (tidy(frame[label[0]]) == label[1]).sum() > 1:
         return False
     return all(numbers.is_number(cell) or numbers.is_marker(cell) for _, cell in others)

@@ -11,7 +11,9 @@ from hpo.tables import numbers
 from hpo.tables.cells import TableError, to_cell
 from hpo.tables.sources import optional
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20].", re.DOTALL)
+_SIGNS = r"=+\-@\uff1d\uff0b\uff0d\uff20"
+_FORMULA = re.compile(rf"[\t\r]|\s*[{_SIGNS}].", re.DOTALL)
+_MAY_HOLD_FORMULA = re.compile(rf"\n[\s{_SIGNS}]")
 _SHEET_ROWS = 2**20
 
 
@@ -42,14 +44,16 @@ def _defuse(value: Any) -> Any:
 
 def _write_delimited(frame: pd.DataFrame, path: Path, separator: str) -> None:
     safe = frame.rename(columns=_defuse)
-    texts = list(map(str, frame.columns))
+    is_ascii = all(str(name).isascii() for name in frame.columns)
     for i, (_, column) in enumerate(frame.items()):
         if column.dtype.kind not in "biufM":
-            cells = [_defuse(value) for value in column.tolist()]
-            safe.isetitem(i, pd.Series(cells, index=frame.index, dtype=object))
-            texts += map(str, cells)
+            cells = column.tolist()
+            text = "\n".join(["", *map(str, cells)])
+            is_ascii = is_ascii and text.isascii()
+            if _MAY_HOLD_FORMULA.search(text):
+                safe.isetitem(i, pd.Series(list(map(_defuse, cells)), frame.index, dtype=object))
     # Without a byte-order mark, Excel garbles accents.
-    encoding = "utf-8" if all(map(str.isascii, texts)) else "utf-8-sig"
+    encoding = "utf-8" if is_ascii else "utf-8-sig"
     safe.to_csv(path, sep=separator, index=False, encoding=encoding)
 
 

@@ -27,6 +27,8 @@ class Request:
     names: Sequence[str]
     # Columns whose spelling matters even if they look like numbers.
     as_text: Callable[[str], bool]
+    # Columns that nothing is inferred or predicted from, which may be left untidy.
+    is_spare: Callable[[str], bool] = lambda name: False
 
     def __post_init__(self) -> None:
         if unknown := self.formats.keys() - Formats.__optional_keys__:

@@ -15,7 +15,6 @@ from hpo.tables.cells import (
     distinct,
     find_name,
     fold,
-    is_text,
     listing,
     tidy,
     to_text,
@@ -52,7 +51,7 @@ class Table:
         """The identifier columns that the table has, as text, to go beside its predictions."""
         columns = {}
         for name, column in self._identifying.items():
-            codes, cells = distinct(column if is_text(column) else tidy(column))
+            codes, cells = distinct(tidy(column))
             texts = [cell if isinstance(cell, str) else to_text(cell) for cell in cells]
             columns[name] = pd.array(texts, dtype="str").take(codes, allow_fill=True)
         return pd.DataFrame(columns, index=self.X.index, dtype="str")
@@ -91,7 +90,13 @@ class Schema:
         exact = {fold(c.name) for c in self.columns if not c.is_numeric}
         exact |= {fold(c.name) for c in self.columns if not decimal and c.decimal != mark}
         formats |= {"header": header, "decimal": mark}
-        request = Request(formats, list(self.kinds), lambda name: not header or fold(name) in exact)
+        needed = {fold(column.name) for column in self.inputs}
+        request = Request(
+            formats,
+            list(self.kinds),
+            as_text=lambda name: not header or fold(name) in exact,
+            is_spare=lambda name: bool(header) and fold(name) not in needed,
+        )
         cells = read_cells(source, request)
         from_frame = isinstance(source, pd.DataFrame)
         context = Context(cells.notes, decimal, date_order, cells.decimal, from_frame)

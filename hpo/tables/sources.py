@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import IO, Any, TypeAlias, cast
 
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from hpo.tables import layout, limits
 from hpo.tables.cells import Cells, TableError, clean, listing, tidy, to_cell, to_text
@@ -43,7 +44,7 @@ def optional(library: str, purpose: str) -> ModuleType:
 
 def read_cells(source: Source, request: Request) -> Cells:
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, first_row=0)
+        return _from_frame(source, 0, request)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"Expected a path or a DataFrame, got {type(source).__name__}.")
     path = Path(source).expanduser()
@@ -68,7 +69,7 @@ def _from_file(path: Path, request: Request) -> Cells:
         if start.startswith(signature):
             raise TableError(f"{path} is {what}. {_SUPPORTED}")
     if start.startswith(b"PAR1"):
-        return _from_parquet(path)
+        return _from_parquet(path, request)
     if start.startswith(b"PK\x03\x04"):
         return _from_workbook(path, stored, request)
     if not start.startswith(b"\x1f\x8b"):
@@ -80,16 +81,13 @@ def _from_file(path: Path, request: Request) -> Cells:
     return read_delimited(partial(io.BytesIO, content.getvalue()), stored, request)
 
 
-def _from_frame(frame: pd.DataFrame, first_row: int) -> Cells:
+def _from_frame(frame: pd.DataFrame, first_row: int, request: Request) -> Cells:
     """Keep every row: the caller lines predictions up with the frame."""
     names = layout.name_columns(list(frame.columns))
     frame = frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame), name="row"))
-    columns = {name: tidy(column) for name, (_, column) in zip(names, frame.items(), strict=True)}
-    booleans = frozenset(
-        name
-        for name, (_, column) in zip(names, frame.items(), strict=True)
-        if pd.api.types.infer_dtype(column, skipna=True) == "boolean"
-    )
+    given = {name: column for name, (_, column) in zip(names, frame.items(), strict=True)}
+    columns = {n: column if request.is_spare(n) else tidy(column) for n, column in given.items()}
+    booleans = frozenset(n for n, column in given.items() if infer_dtype(column) == "boolean")
     return Cells(pd.DataFrame(columns, index=frame.index, copy=False), booleans=booleans)
 
 
@@ -103,7 +101,7 @@ def _reading(path: Path, what: str) -> Iterator[None]:
         raise TableError(f"{path} is not a readable {what}: {clean(str(error))}") from error
 
 
-def _from_parquet(path: Path) -> Cells:
+def _from_parquet(path: Path, request: Request) -> Cells:
     parquet = optional("pyarrow.parquet", "Reading Parquet")
     with _reading(path, "Parquet file"):
         about = parquet.read_metadata(path)
@@ -113,7 +111,7 @@ def _from_parquet(path: Path) -> Cells:
         frame = pd.read_parquet(path)
     # A named index, often the date or the identifier, is a column of the table.
     named = [name for name in frame.index.names if name is not None and name not in frame]
-    return _from_frame(frame.reset_index(named) if named else frame, first_row=1)
+    return _from_frame(frame.reset_index(named) if named else frame, 1, request)
 
 
 def _from_workbook(path: Path, stored: int, request: Request) -> Cells:
