@@ -28,9 +28,10 @@ model.fit(X, y.astype(int), time_budget=int(sys.argv[2]))
 Path("scratch-flaml.pkl").write_bytes(pickle.dumps(model))
 """
 PREDICT = """
+import numpy
 chances = pickle.loads(Path(sys.argv[2]).read_bytes()).predict_proba(X)
 table[["id"]].assign(
-    prediction=table["target"].cat.categories[chances.argmax(axis=1)],
+    prediction=numpy.array(["no", "yes"])[chances.argmax(axis=1)],
     probability_no=chances[:, 0].astype(float),
     probability_yes=chances[:, 1].astype(float),
 ).to_csv("scratch.csv", index=False)
@@ -77,6 +78,19 @@ hyperparameters:
 - {name: learning_rate, type: uniform_float, lower: 0.1, upper: 0.3, log: false}
 - {name: n_estimators, type: constant, value: 20}
 """
+MINIMIZE = """
+import hpo
+objective = lambda p: (p["x"] - 2) ** 2 + (p["y"] + 1) ** 2
+space = dict.fromkeys("xy", hpo.Float(-5, 5))
+print(hpo.minimize(objective, space, strategy={!r}, n_trials={}, random_state=0).best.value)
+"""
+OPTIMIZE = """
+import optuna
+objective = lambda t: (t.suggest_float("x", -5, 5) - 2) ** 2 + (t.suggest_float("y", -5, 5) + 1) ** 2
+study = optuna.create_study(sampler=optuna.samplers.{}(seed=0))
+study.optimize(objective, {})
+print(study.best_value)
+"""  # noqa: E501
 GRID = """
 from sklearn.datasets import load_iris
 from sklearn.svm import SVC
@@ -90,17 +104,15 @@ def importing(_: int) -> Pair:
     return Pair(["-c", "import hpo"], ["-c", "import optuna"])
 
 
-@row("first result: minimize", "Optuna", "trials", 30)
-def first_study(trials: int) -> Pair:
-    ours = f"""import hpo
-space = {{"x": hpo.Float(-5, 5), "y": hpo.Float(-5, 5)}}
-study = hpo.minimize(lambda p: (p["x"] - 2) ** 2 + (p["y"] + 1) ** 2, space, n_trials={trials}, random_state=0)
-print(study.best.value)"""  # noqa: E501
-    theirs = f"""import optuna
-study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
-study.optimize(lambda t: (t.suggest_float("x", -5, 5) - 2) ** 2 + (t.suggest_float("y", -5, 5) + 1) ** 2, {trials})
-print(study.best_value)"""  # noqa: E501
+def first_study(strategy: str, sampler: str, trials: int) -> Pair:
+    ours, theirs = MINIMIZE.format(strategy, trials), OPTIMIZE.format(sampler, trials)
     return Pair(["-c", ours], ["-c", theirs], loss=float)
+
+
+for _strategy, _sampler in (("surrogate", "TPESampler"), ("random", "RandomSampler")):
+    row(f"first result: minimize, {_strategy}", f"Optuna {_sampler}", "trials", 30)(
+        partial(first_study, _strategy, _sampler)
+    )
 
 
 @row("first result: SearchCV", "GridSearchCV", "rows", 150)

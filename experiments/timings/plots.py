@@ -100,7 +100,7 @@ def _predictions(rows: int) -> tuple[np.ndarray, np.ndarray]:
     return y, X[:, 0] * X[:, 1] + 2 * np.sin(X[:, 2])
 
 
-@row("plot_roc", "RocCurveDisplay", "rows", 1000, 1_000_000)
+@row("plot_roc", "RocCurveDisplay", "rows", 1000, 1_000_000, bare=True)
 def roc(rows: int) -> Pair:
     y, predicted = _predictions(rows)
     data = (y > 0).astype(int), expit(predicted)
@@ -108,14 +108,14 @@ def roc(rows: int) -> Pair:
     return drawn(partial(hpo.plot_roc, *data), peer)
 
 
-@row("plot_confusion", "ConfusionMatrixDisplay", "rows", 1000, 1_000_000)
+@row("plot_confusion", "ConfusionMatrixDisplay", "rows", 1000, 1_000_000, bare=True)
 def confusion(rows: int) -> Pair:
     data = [np.digitize(values, [-1, 0, 1]) for values in _predictions(rows)]
     peer = partial(metrics.ConfusionMatrixDisplay.from_predictions, *data, colorbar=False)
     return drawn(partial(hpo.plot_confusion, *data), peer)
 
 
-@row("plot_residuals", "PredictionErrorDisplay", "rows", 1000, 200_000)
+@row("plot_residuals", "PredictionErrorDisplay", "rows", 1000, 200_000, bare=True)
 def residuals(rows: int) -> Pair:
     data = _predictions(rows)
     peer = partial(metrics.PredictionErrorDisplay.from_predictions, *data, subsample=None)
