@@ -26,8 +26,8 @@ from experiments import records
 from experiments.timings.measuring import forked, measure
 from experiments.timings.rows import ROWS, Row
 
-GROUPS = ("commands", "studies", "searches", "files", "plots")
-PEERS = ("optuna", "scikit-learn", "xgboost", "lightgbm", "catboost", "flaml", "pandas")
+GROUPS = ("commands", "studies", "tradeoffs", "searches", "files", "plots")
+PEERS = ("optuna", "scikit-learn", "xgboost", "lightgbm", "catboost", "flaml", "pandas", "skrub")
 # The libraries load these on first use, which only the rows of whole processes should pay for.
 LATE_IMPORTS = (
     "openpyxl pyarrow.parquet pyarrow.dataset hpo.study.sql_store sqlalchemy.dialects.sqlite "

@@ -2,6 +2,7 @@
 
 import pickle
 import shutil
+from functools import partial
 from pathlib import Path
 from uuid import uuid4
 
@@ -146,8 +147,8 @@ def tuning(seconds: int, rows: int) -> Pair:
     return Pair(ours, ["-c", READING + FLAML, path, seconds], loss=loss)
 
 
-row("hpo tune, 10 s", "pandas, FLAML", "rows", 1000)(lambda rows: tuning(10, rows))
-row("hpo tune, 20 s", "pandas, FLAML", "rows", 50_000)(lambda rows: tuning(20, rows))
+row("hpo tune, 10 s", "pandas, FLAML", "rows", 1000)(partial(tuning, 10))
+row("hpo tune, 20 s", "pandas, FLAML", "rows", 50_000)(partial(tuning, 20))
 
 
 @row("hpo predict", "pandas, pickle, xgboost", "rows", 100, 200_000, bare=True)

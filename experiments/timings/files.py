@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from skrub import Cleaner
 from xgboost import XGBClassifier
 
 import hpo
@@ -33,6 +34,16 @@ def reading(suffix: str, rows: int) -> Pair:
 for _suffix, _large in SIZES.items():
     row(f"read_table: {_suffix}", "pandas", "rows", 1000, _large, bare=True)(
         partial(reading, _suffix)
+    )
+
+
+@row("read_table: csv, types unknown to both", "pandas, skrub Cleaner", "rows", 1000, 200_000)
+def inferring(rows: int) -> Pair:
+    path = file_of("csv", rows, 50 if rows > 1000 else 20)
+    return Pair(
+        lambda: hpo.read_table(path, "target").X,
+        lambda: with_pandas.features(Cleaner().fit_transform(pd.read_csv(path))),
+        same=_cells,
     )
 
 

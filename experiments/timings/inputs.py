@@ -147,7 +147,7 @@ def as_optuna(study: hpo.Study, **options: Any) -> optuna.Study:
     """A study with the same trials."""
     theirs, space = optuna.create_study(**options), distributions()
     theirs.add_trials(
-        optuna.create_trial(params=trial.params, distributions=space, value=trial.value)
+        optuna.create_trial(params=trial.params, distributions=space, values=trial.values)
         for trial in study.trials
     )
     return theirs

@@ -16,7 +16,7 @@ from sklearn.inspection import permutation_importance
 from xgboost import XGBClassifier
 
 import hpo
-from experiments.timings import inputs, studies
+from experiments.timings import inputs, studies, tradeoffs
 from experiments.timings.rows import Pair, row
 
 SIX = ["x0", "x1", "rate", "depth", "width", "kind"]
@@ -62,6 +62,23 @@ def study_plot(name: str, trials: int) -> Pair:
 
 for _name in OF_STUDIES:
     row(_name, "Optuna, matplotlib", "trials", 100, 2000)(partial(study_plot, _name))
+
+
+@row("plot_pareto_front", "Optuna, matplotlib", "trials", 100, 2000)
+def front(trials: int) -> Pair:
+    plots = hpo.plot_pareto_front, theirs.plot_pareto_front
+    return drawn(*map(partial, plots, tradeoffs.two_objective_studies(trials)))
+
+
+@row("plot_steps", "Optuna, matplotlib", "trials", 50, 500)
+def steps(trials: int) -> Pair:
+    study, twin = tradeoffs.our_stepwise(trials), tradeoffs.optuna_stepwise(trials)
+
+    def peer() -> None:
+        # To draw a legend with an entry for each trial would take most of its time.
+        theirs.plot_intermediate_values(twin).get_legend().remove()
+
+    return drawn(partial(hpo.plot_steps, study), peer)
 
 
 @row("write_report", "Optuna's same 8 plots as SVG", "trials", 100, 2000)

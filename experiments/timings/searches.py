@@ -8,12 +8,14 @@ import pandas as pd
 from catboost import CatBoostClassifier
 from flaml import AutoML
 from lightgbm import LGBMClassifier
+from optuna.distributions import FloatDistribution
+from optuna_integration import OptunaSearchCV
 from scipy import sparse
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -65,6 +67,24 @@ for _library, (*_, _large) in LIBRARIES.items():
 @row("SearchCV: SVC", "GridSearchCV", "rows", 200, 3000)
 def svc(rows: int) -> Pair:
     return grid_pair(SVC(), {"C": [0.3, 1, 3], "gamma": [0.01, 0.1]}, *inputs.classes(rows))
+
+
+@row("SearchCV: SVC, 20 surrogate trials", "OptunaSearchCV", "rows", 200, 2000)
+def adaptive(rows: int) -> Pair:
+    (X, y), ranges = inputs.classes(rows), {"C": (0.01, 100), "gamma": (0.001, 1)}
+    options = {"n_trials": 20, "cv": 3, "n_jobs": 1, "random_state": SEED}
+    space = {name: hpo.Float(*ends, log=True) for name, ends in ranges.items()}
+    same = {name: FloatDistribution(*ends, log=True) for name, ends in ranges.items()}
+    return Pair(
+        lambda: hpo.SearchCV(SVC(), space, verbose=0, **options).fit(X, y),
+        lambda: OptunaSearchCV(SVC(), same, **options).fit(X, y),
+        loss=lambda search: 1 - search.best_score_,
+    )
+
+
+@row("SearchCV: Ridge", "GridSearchCV", "rows", SMALL, 100_000)
+def ridge(rows: int) -> Pair:
+    return grid_pair(Ridge(), {"alpha": list(np.geomspace(0.1, 1e3, 20))}, *inputs.numbers(rows))
 
 
 @row("SearchCV: Pipeline, linear", "GridSearchCV", "rows", SMALL, 50_000)

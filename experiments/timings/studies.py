@@ -206,7 +206,7 @@ def optuna_runs(trials: int) -> list[optuna.Study]:
 
 
 @row(
-    "compare: random and tpe, 3 repeats", "a loop over Optuna studies", "trials", 20, 150, bare=True
+    "compare: random and tpe, 3 repeats", "a loop over Optuna studies", "trials", 20, 100, bare=True
 )
 def comparing(trials: int) -> Pair:
     return Pair(
