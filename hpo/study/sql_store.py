@@ -140,4 +140,5 @@ def _decode(stored: dict[str, Any]) -> Entry:
         "constraints": tuple(fields["constraints"]),
         "steps": [tuple(step) for step in fields["steps"]],
     }
-    return Entry(**stored | {"trial": Trial(**fields)})
+    stored["trial"] = Trial(**fields)
+    return Entry(**stored)
