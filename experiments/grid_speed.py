@@ -5,9 +5,11 @@ import itertools
 import time
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+import xgboost
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -67,6 +69,20 @@ def table_for(case: str, rows: int) -> Table:
     return Table("synthetic", "binary", pd.DataFrame(X), y)
 
 
+def growing_seconds(search: Any, X: Any, y: Any) -> float:
+    """The time that XGBoost takes to grow the trees that the scores need: no search can beat it."""
+    spans, update = [], xgboost.Booster.update
+
+    def timed(*arguments: Any, **options: Any) -> None:
+        start = time.perf_counter()
+        update(*arguments, **options)
+        spans.append(time.perf_counter() - start)
+
+    with patch.object(xgboost.Booster, "update", timed):
+        search.fit(X, y)
+    return round(sum(spans), 3)
+
+
 def measure(case: str, n_jobs: int, repeats: int) -> dict[str, Any]:
     """The best of some runs each, in turn. Both include the refit, and reuse started workers."""
     estimator, grid, rows = CASES[case]
@@ -86,6 +102,8 @@ def measure(case: str, n_jobs: int, repeats: int) -> dict[str, Any]:
         start = time.perf_counter()
         scores[name] = search(grid).fit(X, y).cv_results_["mean_test_score"]
         seconds[name] = round(min(seconds[name], time.perf_counter() - start), 3)
+    if case.startswith("xgboost") and n_jobs == 1:
+        seconds["growing"] = growing_seconds(searches["hpo"](grid), X, y)
     return seconds | {"score_gap": float(np.abs(scores["hpo"] - scores["GridSearchCV"]).max())}
 
 
