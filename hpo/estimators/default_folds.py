@@ -20,7 +20,7 @@ ENOUGH_ROWS, ENOUGH_OF_A_CLASS = 12_000, 500
 FOLD_ROWS, MOST_PARTS = 20_000, 20
 # Folds are given up until the budget buys the first number of trials, or, once they would
 # validate on less than this share of enough, the second.
-MANY_TRIALS, FEW_TRIALS, FEW_ROWS = 8, 4, 1 / 6
+MANY_TRIALS, FEW_TRIALS, LEAST_SHARE = 8, 4, 1 / 6
 # Balancing the classes takes a pass in Python for each group, and so many balance themselves.
 MANY_GROUPS = 5_000
 
@@ -43,7 +43,7 @@ def fewer_folds(data: Dataset, folds: int, groups: Any, fits: float) -> FirstFol
     # Every fold must have each class on both sides, wherever the usual ones would.
     limits = [rows // max(FOLD_ROWS, enough), MOST_PARTS, group_count // 100, *counts[-1:]]
     parts = int(max(min(limits), folds))
-    wanted, least = (math.ceil(share * enough * parts / rows) for share in (1, FEW_ROWS))
+    wanted, least = (math.ceil(share * enough * parts / rows) for share in (1, LEAST_SHARE))
     if groups is not None and group_count < 100 * folds:
         # Rows of one group say much the same, so few groups are little evidence.
         wanted = least = folds

@@ -11,7 +11,8 @@ from lightgbm import LGBMRegressor
 from sklearn.datasets import make_friedman1
 from xgboost import XGBRegressor
 
-import hpo
+# Loaded now, or a module would keep the clock of whichever test first needed it.
+from hpo import AutoMLRegressor
 from tests.boosting.helpers import assert_score_is_real, search
 
 HOUR = 3600.0
@@ -85,7 +86,7 @@ def test_automl_feeds_one_booster_where_it_cannot_feed_two(clock):
     def tried(rounds):
         clock.ahead, clock.step = 0.0, HOUR
         options = {"cv": [(np.arange(1500), np.arange(1500, 2000))], "n_jobs": 1, "verbose": 0}
-        found = hpo.AutoMLRegressor(["xgboost", "lightgbm"], time_budget=rounds * HOUR, **options)
+        found = AutoMLRegressor(["xgboost", "lightgbm"], time_budget=rounds * HOUR, **options)
         return found.set_params(n_trials=3).fit(X, y).leaderboard_.set_index("family")
 
     assert "only one booster" in tried(600).loc["lightgbm", "note"]
@@ -95,7 +96,7 @@ def test_automl_feeds_one_booster_where_it_cannot_feed_two(clock):
 @pytest.mark.filterwarnings("ignore:The search took")
 def test_on_many_rows_the_boosters_audition_for_the_large_fit():
     X, y = make_friedman1(60_000, 6, noise=1, random_state=0)
-    found = hpo.AutoMLRegressor(["lightgbm", "xgboost"], time_budget=0.01, n_jobs=1).fit(X, y)
+    found = AutoMLRegressor(["lightgbm", "xgboost"], time_budget=0.01, n_jobs=1).fit(X, y)
     *auditions, large = found.study_.trials
     assert [trial.fidelity < 0.1 for trial in auditions] == [True, True]
     assert large.params["family"] == max(auditions, key=lambda t: t.value).params["family"]

@@ -21,6 +21,8 @@ TREES = "n_estimators"
 FEW_TREES, COUNTED_TREES, MOST_TREES = 40, 200, 300
 # Trees times rows. A forest of this size takes a few hundred megabytes.
 MOST_LEAVES = 4_000_000
+# A node holds this many numbers, and one more for each class.
+NODE_NUMBERS = 8
 GROW_EVERY = 3
 
 
@@ -83,6 +85,11 @@ class ForestPlan(StartsPlan):
         request = self._growth(history.trials) or super().next_request(history)
         return request and replace(request, settings={TREES: FEW_TREES} | request.settings)
 
+    def _trees_in_memory(self) -> float:
+        data = self.problem.data
+        classes = len(data.classes) if data.classifies else 2
+        return MOST_LEAVES / len(data.splits[0][0]) * (NODE_NUMBERS + 2) / (NODE_NUMBERS + classes)
+
     def _growth(self, trials: list[Trial]) -> Request | None:
         small = [t for t in trials if t.vector is not None and t.state == State.COMPLETE]
         if not small or len(trials) < 2 or any(t.vector is None for t in trials[-GROW_EVERY:]):
@@ -93,7 +100,7 @@ class ForestPlan(StartsPlan):
             if self.pace.budget.seconds_left() > self.pace.budget.elapsed():
                 return None
             trees = FEW_TREES * self.fold_allowance() / max(fold_seconds(leader), 1e-6)
-        trees = int(min(trees, MOST_TREES, MOST_LEAVES / len(self.problem.data.splits[0][0])))
+        trees = int(min(trees, MOST_TREES, self._trees_in_memory()))
         params = {k: v for k, v in leader.params.items() if k not in leader.settings}
         grown = [t.settings[TREES] for t in trials if params.items() <= t.params.items()]
         if trees < 2.5 * np.max(grown):

@@ -9,12 +9,14 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.svm import SVC
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, gen_batches, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.estimators.automl.calibration import Calibration, calibrate, probabilities_from_margins
 from hpo.estimators.automl.matrix import MatrixEncoder
+
+MARGINS_AT_ONCE = 1_000_000
 
 
 class TakesTables(MetaEstimatorMixin, BaseEstimator):
@@ -79,7 +81,11 @@ class Prepared(TakesTables):
             return model.predict(matrix)
         if hasattr(model, "predict_proba"):
             return model.predict_proba(matrix)
-        return probabilities_from_margins(model.decision_function(matrix), len(self.classes_))
+        # Each row has a margin for every pair of classes.
+        classes = len(self.classes_)
+        blocks = gen_batches(matrix.shape[0], max(MARGINS_AT_ONCE // classes**2, 1))
+        margins = (model.decision_function(matrix[rows]) for rows in blocks)
+        return np.vstack([probabilities_from_margins(block, classes) for block in margins])
 
     def _gives_probabilities(self) -> bool:
         return hasattr(self.estimator, "predict_proba") or isinstance(self.estimator, SVC)

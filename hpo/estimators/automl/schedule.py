@@ -54,18 +54,10 @@ class Schedule:
                 return
             boosters.sort(key=_audition_score, reverse=True)
             able = [*boosters, *(entrant for entrant in able if entrant not in boosters)]
-        hungry = next((e for e in boosters[:1] if self._is_hungry(e)), None)
-        if hungry is not None:
-            reason = f"There was time to fit only one booster well: {hungry.family.name}."
-            self.passed_over |= {entrant.family.name: reason for entrant in boosters[1:]}
-            able = [entrant for entrant in able if entrant not in boosters[1:]]
-        for entrant in able:
-            is_new = not (entrant.has_run or entrant.running)
-            if is_new and (turn := self._opening(entrant, left, is_lean=hungry is not None)):
-                yield turn
-        if hungry is not None:
-            yield self._feed(hungry)
-            able.remove(hungry)
+        if boosters and self._is_hungry(boosters[0]):
+            yield from self._turns_when_hungry(boosters, able, weights, left)
+            return
+        yield from self._openings(able, left, 1.0)
         yield from self._later_turns(able, weights, left)
         if not any(entrant.plan.best or entrant.running for entrant in self._entrants):
             # There must be a result, whatever it costs.
@@ -73,10 +65,40 @@ class Schedule:
                 entrant.allot(max(left, 1.0), self._pace.workers)
                 yield Turn(entrant)
 
+    def _turns_when_hungry(
+        self,
+        boosters: list[Entrant],
+        able: list[Entrant],
+        weights: Mapping[str, float],
+        left: float,
+    ) -> Iterator[Turn]:
+        """The first booster takes what it wants. Its own plan leaves the time for its refit."""
+        first, *rest = boosters
+        reason = f"There was time to fit only one booster well: {first.family.name}."
+        self.passed_over |= {entrant.family.name: reason for entrant in rest}
+        others = [entrant for entrant in able if entrant not in boosters]
+        budget, workers = self._pace.budget, self._pace.workers
+        crumbs = CRUMBS * (budget.time_budget or 0) - sum(e.seconds for e in others) / workers
+        if crumbs > 0:
+            yield from self._openings(others, left, LEAN_APPETITE)
+        kept = max(crumbs, 0) * any(entrant.has_run for entrant in others)
+        first.allot(budget.seconds_left() - kept, workers)
+        yield Turn(first)
+        yield from self._openings(others, left, LEAN_APPETITE)
+        yield from self._later_turns(others, weights, left)
+
+    def _openings(self, able: list[Entrant], left: float, leanness: float) -> Iterator[Turn]:
+        for entrant in able:
+            is_new = not (entrant.has_run or entrant.running)
+            if is_new and (turn := self._opening(entrant, left, leanness)):
+                yield turn
+
     def _later_turns(
         self, able: list[Entrant], weights: Mapping[str, float], left: float
     ) -> Iterator[Turn]:
-        shares = self._shares([entrant for entrant in able if entrant.has_run], weights)
+        # Without a time budget, a first result stays hidden until later trials have begun.
+        begun = [e for e in able if e.has_run or (e.running and not self._pace.timed)]
+        shares = self._shares(begun, weights)
         for entrant in sorted(shares, key=lambda entrant: self._load(entrant) / shares[entrant]):
             if not self._pace.timed:
                 yield Turn(entrant)
@@ -106,18 +128,11 @@ class Schedule:
         side_by_side = max(pace.workers / pace.folds, 1)
         return pace.seconds_a_fold(HUNGRY * (pace.budget.time_budget or 0)) * side_by_side
 
-    def _feed(self, booster: Entrant) -> Turn:
-        """Its own plan leaves the time for its refit."""
-        has_company = any(e.has_run and not e.interruptible for e in self._entrants)
-        seconds = self._pace.budget.seconds_left() * (1 - CRUMBS * has_company)
-        booster.allot(seconds, self._pace.workers)
-        return Turn(booster)
-
-    def _opening(self, entrant: Entrant, left: float, is_lean: bool) -> Turn | None:
+    def _opening(self, entrant: Entrant, left: float, leanness: float) -> Turn | None:
         budget = self._pace.budget.time_budget
         if budget is None:
             return Turn(entrant)
-        appetite = entrant.family.appetite * (LEAN_APPETITE if is_lean else 1)
+        appetite = entrant.family.appetite * leanness
         work = min(appetite * budget, left / 2) * self._pace.workers
         if not entrant.interruptible and (fidelity := entrant.next_probe(work)):
             return Turn(entrant, fidelity)
@@ -151,7 +166,7 @@ class Schedule:
             family = entrant.family
             staleness = entrant.since_best / entrant.patience
             standing = weights.get(family.name, 0.0) + LEADER_WORTH / rank**1.5
-            standing += NEWCOMER_WORTH / len(entrant.ended) / rank**0.5
+            standing += NEWCOMER_WORTH / max(len(entrant.ended), 1) / rank**0.5
             worth[entrant] = family.room * standing / (1 + staleness**2)
         total = sum(worth.values())
         return {entrant: value / total for entrant, value in worth.items()}

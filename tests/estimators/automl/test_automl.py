@@ -143,6 +143,12 @@ def test_threads_and_processes_give_the_same_trials(binary):
     assert threads.best_score_ == processes.best_score_
 
 
+@pytest.mark.parametrize("families", [["linear"], ["xgboost", "extra_trees"]])
+def test_more_workers_than_families_still_run_every_trial(families, wiggly):
+    found = regressor(families, n_jobs=4, n_trials=5, cv=2).fit(*wiggly)
+    assert (len(found.study_.trials), found.study_.stop_reason) == (5, "n_trials")
+
+
 def test_groups_and_time_order_are_honoured(wiggly):
     X, y = wiggly
     groups = np.arange(len(y)) % 30
