@@ -137,10 +137,12 @@ class BoostingPlan(Plan):
         parent = next((p for p in self._leaders() if proposed(p) == proposed(trial)), None)
         if trial.vector is None and parent is not None:
             # One fold alone often stops too early, and the parent has seen them all.
-            slowdown = self._rate(parent.settings) / self._rate(trial.settings)
-            return replace(
-                search, at_least=int(self._cost(parent).rounds * slowdown), seconds=allowance
+            cost, slowdown = (
+                self._cost(parent),
+                self._rate(parent.settings) / self._rate(trial.settings),
             )
+            at_least = 0 if cost.was_cut else int(cost.rounds * slowdown)
+            return replace(search, at_least=at_least, seconds=allowance)
         if trial.fidelity < 1 and (self._level.starts or trial.vector is None):
             return replace(search, seconds=self._share(AUDITION_SHARE) / self.pace.fits_in_a_row)
         usual = self._seconds_a_fit(self._share(TRIAL_SHARE))
