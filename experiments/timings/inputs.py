@@ -15,7 +15,7 @@ import hpo
 from experiments.command_line import tune
 from experiments.timings import with_pandas
 
-SEED = 11
+SEED = 23
 LEVELS = ["north", "south", "east", "west", "centre", "abroad"]
 SPACE = {
     **{f"x{index}": hpo.Float(0, 1) for index in range(6)},

@@ -21,7 +21,7 @@ def _curve(params: dict[str, Any]) -> Iterator[float]:
 
 
 def our_stepwise(trials: int) -> hpo.Study:
-    study = hpo.Study(SPACE, strategy="random", random_state=SEED)
+    study = hpo.Study(SPACE, strategy="random", racing=True, random_state=SEED)
     for _ in range(trials):
         trial = study.ask()
         for step, value in enumerate(_curve(trial.params), 1):

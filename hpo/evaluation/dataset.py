@@ -14,6 +14,7 @@ from sklearn.utils import _safe_indexing
 from hpo.evaluation.cache import LocalLock
 from hpo.evaluation.memory import release_freed_memory, take_in_single_precision
 
+CSR = sparse.csr_array, sparse.csr_matrix
 Split = tuple[np.ndarray, np.ndarray]
 # Fewer validation rows than this would add more noise than they save time.
 LEAST_VALIDATION_ROWS = 4000
@@ -107,8 +108,9 @@ class Dataset:
 
 def _take_rows(values: Any, rows: np.ndarray) -> Any:
     """To tell what kind of table it has can take scikit-learn a tenth of a small fit's time."""
-    is_plain = type(values) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
-    return values[rows] if is_plain else _safe_indexing(values, rows)
+    if type(values) is np.ndarray and values.flags.c_contiguous:
+        return values.take(rows, axis=0)
+    return values[rows] if isinstance(values, CSR) else _safe_indexing(values, rows)
 
 
 def count_cells(X: Any) -> int:

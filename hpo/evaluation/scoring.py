@@ -3,14 +3,14 @@
 import inspect
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
-from sklearn.metrics import check_scoring, get_scorer_names
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, check_scoring, get_scorer_names, r2_score
 
 from hpo.evaluation.dataset import Rows
 
@@ -65,8 +65,9 @@ class Scoring:
     def score(self, model: Any, rows: Rows) -> Scores:
         """A metric that fails beside others is NaN, unless the search follows it."""
         data = (rows.X,) if rows.y is None else (rows.X, rows.y)
-        if (accuracy := self._plain_accuracy(model, rows)) is not None:
-            return {SINGLE: accuracy}
+        is_simple = not (self.several or rows.score_params or rows.y is None)
+        if is_simple and (metric := self._default_metric(model)):
+            return {SINGLE: metric(rows.y, model.predict(rows.X))}
         result = self.scorer(model, *data, **rows.score_params)
         scores = result if isinstance(result, dict) else {SINGLE: result}
         for name, value in scores.items():
@@ -77,18 +78,40 @@ class Scoring:
                 scores[name] = math.nan
         return {name: _as_score(value) for name, value in scores.items()}
 
-    def _plain_accuracy(self, model: Any, rows: Rows) -> float | None:
-        """On whole-number labels. scikit-learn's checks of them can take as long as a small fit."""
-        spec = self.specs.get(SINGLE, "")
-        is_usual = getattr(type(model), "score", None) is ClassifierMixin.score
-        if self.several or rows.score_params or not is_usual or spec not in (None, "accuracy"):
-            return None
-        truth = np.asarray(rows.y)
-        if truth.ndim != 1 or truth.dtype.kind not in "biu":
-            return None
-        predicted = np.asarray(model.predict(rows.X))
-        is_alike = predicted.shape == truth.shape and predicted.dtype.kind in "biu"
-        return float(np.mean(predicted == truth)) if is_alike else None
+    def _default_metric(self, model: Any) -> Callable[[Any, Any], float] | None:
+        """Accuracy or R², if the scorer comes down to that."""
+        own = _DEFAULTS.get(getattr(type(model), "score", None))
+        return own[1] if own and self.specs[SINGLE] in (None, own[0]) else None
+
+
+def _accuracy(y: Any, predicted: Any) -> float:
+    if _are_vectors_of("biu", y, predicted):
+        return float(np.mean(np.asarray(y) == predicted))
+    return float(accuracy_score(y, predicted))
+
+
+def _r2(y: Any, predicted: Any) -> float:
+    if _are_vectors_of("d", y, predicted):
+        truth = np.asarray(y)
+        error, spread = np.sum((truth - predicted) ** 2), np.sum((truth - truth.mean()) ** 2)
+        if error < math.inf and spread > 0:
+            return float(1 - error / spread)
+    return float(r2_score(y, predicted))
+
+
+def _are_vectors_of(kinds: str, y: Any, predicted: Any) -> bool:
+    arrays = np.asarray(y), predicted
+    is_plain = type(predicted) is np.ndarray and arrays[0].shape == predicted.shape
+    return is_plain and all(
+        a.ndim == 1 and {a.dtype.kind, a.dtype.char} & set(kinds) for a in arrays
+    )
+
+
+# scikit-learn's checks of plain arrays can take as long as a small fit. These skip them.
+_DEFAULTS: dict[Any, tuple[str, Callable[[Any, Any], float]]] = {
+    ClassifierMixin.score: ("accuracy", _accuracy),
+    RegressorMixin.score: ("r2", _r2),
+}
 
 
 def _check_name(spec: Any) -> None:

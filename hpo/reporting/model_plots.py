@@ -88,7 +88,9 @@ def plot_roc(
         point = np.array([alarms[last], hits[last]])
         if all(np.abs(point - other).max() > 0.07 for other in marked):
             marked.append(point)
-            ax.annotate(str(threshold), point, (6, -9), textcoords="offset points", fontsize=8)
+            ax.annotate(
+                str(threshold), tuple(point), (6, -9), textcoords="offset points", fontsize=8
+            )
     ax.plot(*np.array(marked).T, "o", color=RED, markersize=4, label="threshold")
     legend(ax, loc="lower right")
     return ax

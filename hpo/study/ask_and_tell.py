@@ -12,6 +12,7 @@ from hpo.study.errors import SpaceExhausted
 from hpo.study.evaluator import Request
 from hpo.study.halving import Cutoffs, Halving, enters_rung
 from hpo.study.proposer import Proposer
+from hpo.study.store import MemoryStore
 from hpo.study.values import Measurement, conclude, is_number, read_value
 from hpo.workers import describe_error
 from hpo_spaces import Vector
@@ -59,7 +60,8 @@ class AskAndTell:
             if cutoffs.is_behind(known.steps):
                 self._finish(cutoffs.stop(known))
                 return False
-            if _is_worth_storing(len(known.steps)):
+            is_stored = not isinstance(self._ledger.store, MemoryStore)
+            if is_stored and _is_worth_storing(len(known.steps)):
                 self._ledger.commit(lambda: [known] if known.number in self._ledger.ours else [])
         return True
 

@@ -73,7 +73,7 @@ def _from_file(path: Path, request: Request) -> Cells:
     if start.startswith(b"PK\x03\x04"):
         return _from_workbook(path, stored, request)
     if not start.startswith(b"\x1f\x8b"):
-        return read_delimited(partial(path.open, "rb"), stored, request)
+        return read_delimited(lambda: path.open("rb"), stored, request)
     # The text is gone through more than once, and to inflate it takes as long as to parse it.
     with gzip.open(path) as packed:
         content = io.BytesIO()

@@ -86,6 +86,7 @@ class _Mirror:
             self._study = optuna.create_study(storage=storage, directions=directions)
         finally:
             optuna.logging.set_verbosity(verbosity)
+        self._sampler = optuna.samplers.TPESampler(n_startup_trials=0)
         # The sampler wants a running trial to sample for.
         self._study.ask()
         [self._open] = self._study.trials
@@ -93,10 +94,9 @@ class _Mirror:
         storage.get_all_trials = self._listed  # type: ignore[method-assign]
 
     def follow(self, history: History, seed: int) -> None:
-        """Take up the history as it is now, with a new sampler."""
-        from optuna.samplers import TPESampler
-
-        self._sampler = TPESampler(n_startup_trials=0, seed=seed)
+        """Take up the history as it is now."""
+        # Only its generator carries over from one proposal, and a new sampler costs a tenth of one.
+        self._sampler._rng.rng.seed(seed)
         # Optuna ignores failed trials and so keeps returning to where they fail.
         usable = history.scored & (history.violations == 0)
         losses = np.where(usable[:, None], history.all_losses, np.inf).T.tolist()

@@ -206,3 +206,23 @@ def test_passes_the_checks_that_grid_search_passes(estimator, grid):
     for name in failures(GridSearchCV(estimator, grid, cv=2)):
         ours.pop(name, None)
     assert not ours
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_default_scores_agree_to_the_last_bit(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rng.integers(30, 900), 3))
+    y = X[:, 0] * 10.0**seed + rng.normal(size=len(X))
+    cases = [
+        (Ridge(), "alpha", X, y),
+        (Ridge(), "alpha", X.astype("f4"), pd.Series(y)),
+        (Ridge(), "alpha", X, np.ones(len(y))),
+        (Ridge(), "alpha", X, np.c_[y, X[:, 1]]),
+        (LogisticRegression(), "C", X, y > 0),
+        (LogisticRegression(), "C", X, np.where(y > 0, "a", "b").tolist()),
+    ]
+    for model, name, *data in cases:
+        grid = {name: [0.1, 10]}
+        ours = hpo.SearchCV(model, grid, strategy="grid", cv=2, n_jobs=1).fit(*data).cv_results_
+        theirs = GridSearchCV(model, grid, cv=2).fit(*data).cv_results_
+        assert list(ours["split0_test_score"]) == list(theirs["split0_test_score"])
