@@ -131,25 +131,17 @@ class BoostingPlan(Plan):
     def round_search(self, trial: Trial, recipe: Recipe) -> RoundSearch | None:
         if not proposed(trial):
             return super().round_search(trial, recipe)
-        rate, allowance = recipe.adapter.rate, self.fold_allowance()
+        rate = recipe.adapter.rate
         patience = self._patience or recipe.adapter.patience or default_patience(rate)
         search = RoundSearch(int(np.clip(300 / rate, 1500, 20_000)), patience, thorough=False)
         parent = next((p for p in self._leaders() if proposed(p) == proposed(trial)), None)
-        if trial.vector is None and parent is not None:
-            # One fold alone often stops too early, and the parent has seen them all.
-            cost, slowdown = (
-                self._cost(parent),
-                self._rate(parent.settings) / self._rate(trial.settings),
-            )
-            at_least = 0 if cost.was_cut else int(cost.rounds * slowdown)
-            return replace(search, at_least=at_least, seconds=allowance)
-        if trial.fidelity < 1 and (self._level.starts or trial.vector is None):
-            return replace(search, seconds=self._share(AUDITION_SHARE) / self.pace.fits_in_a_row)
-        usual = self._seconds_a_fit(self._share(TRIAL_SHARE))
-        if self._pilot is not None:
-            return replace(search, seconds=min(usual, allowance))
-        is_tight = usual_fit_seconds(self.problem.data) > 3 * usual * self.problem.threads
-        return replace(search, seconds=usual * (BRIEF_PILOT_SHARE / TRIAL_SHARE if is_tight else 1))
+        if trial.vector is not None or parent is None:
+            return replace(search, seconds=self._exploring_seconds(trial))
+        # One fold alone often stops too early, and the parent has seen them all.
+        slowdown = self._rate(parent.settings) / self._rate(trial.settings)
+        cost = self._cost(parent)
+        at_least = 0 if cost.was_cut else int(cost.rounds * slowdown)
+        return replace(search, at_least=at_least, seconds=self.fold_allowance())
 
     def time_limit(self, trial: Trial) -> float | None:
         return self._given_limit() if self.pace.timed else None
@@ -174,6 +166,15 @@ class BoostingPlan(Plan):
     def _exploring(self) -> Request:
         return self._at(self._level.rate, self._level.fidelity)
 
+    def _exploring_seconds(self, trial: Trial) -> float:
+        if trial.fidelity < 1 and (self._level.starts or trial.vector is None):
+            return self._share(AUDITION_SHARE) / self.pace.fits_in_a_row
+        usual = self._seconds_a_fit(self._share(TRIAL_SHARE))
+        if self._pilot is not None:
+            return min(usual, self.fold_allowance())
+        is_tight = usual_fit_seconds(self.problem.data) > 3 * usual * self.problem.threads
+        return self._seconds_a_fit(self._share(BRIEF_PILOT_SHARE)) if is_tight else usual
+
     def _at(self, rate: float, fidelity: float = 1.0) -> Request:
         name = self._opening.rate_name
         chosen = {} if name is None else {name: float(f"{rate:.3g}")}
@@ -187,11 +188,8 @@ class BoostingPlan(Plan):
         return share * (self.pace.budget.time_budget or math.inf)
 
     def _is_on_level(self, trial: Trial) -> bool:
-        return self.tier(trial) == (
-            self._level.fidelity,
-            self._rate(self._exploring().settings),
-            True,
-        )
+        level = self._exploring()
+        return self.tier(trial) == (level.fidelity, self._rate(level.settings), True)
 
     def _given_seconds(self, pilot: Trial) -> float:
         """For one fit. Default settings can cost far more than this, hence the time limit."""
@@ -258,17 +256,16 @@ class BoostingPlan(Plan):
             # A run of the same configuration on all rows tells its cost best.
             known = next((trial for trial in reversed(alike) if trial.can_win), leader)
             rate = self._affordable_rate(known, is_interim)
-            if (
-                rate == HIGHEST_RATE
-                and self.best
-                and fold_seconds(self.best) > self.fold_allowance()
-            ):
-                # It would be cut short, and sooner than the best so far.
+            if rate == HIGHEST_RATE and self._is_outlasted():
                 continue
             request = self._at(rate)
             if not any(self._covers(trial, request) for trial in [leader, *alike]):
                 return replace(request, params=proposed(leader), comparable=False)
         return None
+
+    def _is_outlasted(self) -> bool:
+        """Whether a new trial would be cut short sooner than the best so far ended."""
+        return self.best is not None and fold_seconds(self.best) > self.fold_allowance()
 
     def _affordable_rate(self, known: Trial, is_interim: bool) -> float:
         seconds, lowest = self.fold_allowance(), LOWEST_RATE
