@@ -134,7 +134,8 @@ class BoostingPlan(Plan):
         rate = recipe.adapter.rate
         patience = self._patience or recipe.adapter.patience or default_patience(rate)
         search = RoundSearch(int(np.clip(300 / rate, 1500, 20_000)), patience, thorough=False)
-        parent = next((p for p in self._leaders() if proposed(p) == proposed(trial)), None)
+        known = filter(None, [*self._leaders(), self._pilot])
+        parent = next((p for p in known if proposed(p) == proposed(trial)), None)
         if trial.vector is not None or parent is None:
             return replace(search, seconds=self._exploring_seconds(trial))
         # One fold alone often stops too early, and the parent has seen them all.
@@ -251,7 +252,11 @@ class BoostingPlan(Plan):
         running = sum(not trial.state.finished for trial in earlier)
         if running > self.pace.workers // self.pace.folds:
             return None
-        for leader in self._denoised(leaders, history)[: 1 if is_interim else None]:
+        leaders = self._denoised(leaders, history)
+        if self._level.fidelity < 1 and self._pilot is self.best is not None and len(earlier) > 1:
+            # The sample's favourite lost to the pilot on all rows, so the sample misleads.
+            leaders = [self.best, *leaders]
+        for leader in leaders[: 1 if is_interim else None]:
             alike = [trial for trial in earlier if proposed(trial) == proposed(leader)]
             # A run of the same configuration on all rows tells its cost best.
             known = next((trial for trial in reversed(alike) if trial.can_win), leader)

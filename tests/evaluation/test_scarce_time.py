@@ -38,7 +38,7 @@ def clock(monkeypatch):
     return clock
 
 
-@pytest.mark.parametrize("rows", [6_000, 50_000])
+@pytest.mark.parametrize("rows", [6_000, 56_000])
 def test_three_untuned_fits_of_time_go_to_one_fit_that_is_better(rows, clock):
     def squared_error(y, output):
         clock.ahead += HOUR * len(y) / rows
@@ -95,7 +95,7 @@ def test_automl_feeds_one_booster_where_it_cannot_feed_two(clock):
 
 @pytest.mark.filterwarnings("ignore:The search took")
 def test_on_many_rows_the_boosters_audition_for_the_large_fit():
-    X, y = make_friedman1(60_000, 6, noise=1, random_state=0)
+    X, y = make_friedman1(64_000, 6, noise=1, random_state=0)
     found = AutoMLRegressor(["lightgbm", "xgboost"], time_budget=0.01, n_jobs=1).fit(X, y)
     *auditions, large = found.study_.trials
     assert [trial.fidelity < 0.1 for trial in auditions] == [True, True]

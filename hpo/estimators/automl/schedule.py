@@ -17,7 +17,9 @@ NEWCOMER_WORTH = 0.2
 COST_SPREAD = 2
 # One booster has the time to itself if a single good fit needs more than this share of it.
 HUNGRY = 0.4
-# It then leaves this share to the families that are no boosters, whose first trials get less too.
+# Until it has been timed, such a fit is taken to be as long as this many untuned ones.
+GOOD_FIT = 4
+# A hungry booster leaves this share to the families of other kinds, whose first trials get less.
 CRUMBS, LEAN_APPETITE = 0.15, 0.5
 
 
@@ -115,7 +117,7 @@ class Schedule:
             return None
         data = boosters[0].plan.problem.data
         fidelity = audition_fidelity(len(data.splits[0][0]))
-        is_scarce = fidelity and 2 * usual_fit_seconds(data) > self._hunger_seconds()
+        is_scarce = fidelity and GOOD_FIT * usual_fit_seconds(data) > self._hunger_seconds()
         return fidelity if is_scarce else None
 
     def _is_hungry(self, booster: Entrant) -> bool:
@@ -199,7 +201,7 @@ class Schedule:
 
 
 def _audition_score(entrant: Entrant) -> float:
-    score = entrant.audition and entrant.audition.value
+    score = None if entrant.audition is None else entrant.audition.value
     return -float("inf") if score is None else score
 
 
