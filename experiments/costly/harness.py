@@ -32,7 +32,7 @@ def main(
     parser.add_argument("data", type=Path, help="the folder of YAHPO scenarios")
     parser.add_argument("--methods", nargs="*", choices=methods, default=methods)
     parser.add_argument("--part", choices=list(parts), default="reported")
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=6)
     parser.add_argument("--results", type=Path, default=results)
     args = parser.parse_args()
     for seed in range(args.seeds):
