@@ -28,14 +28,10 @@ def category_codes(frame: pd.DataFrame) -> pd.DataFrame:
 
 def in_single_precision(frame: pd.DataFrame, rows: Any = slice(None)) -> pd.DataFrame:
     """Those rows, without ever holding them all in double precision."""
-    columns = {
-        position: pd.Series(
-            column.array[rows],
-            dtype=np.float32 if column.dtype == float else column.dtype,
-            copy=False,
-        )
-        for position, (_, column) in enumerate(frame.items())
-    }
+    columns = {}
+    for position, (_, column) in enumerate(frame.items()):
+        dtype = np.float32 if column.dtype == float else column.dtype
+        columns[position] = pd.Series(column.array[rows], dtype=dtype, copy=False)
     return pd.DataFrame(columns, copy=False).set_axis(frame.columns, axis=1)
 
 

@@ -80,7 +80,7 @@ class BaseSession:
         return adapter_for(final_step(estimator)[1]) is not None
 
     def _fewer_folds(self, estimator: Any, data: Dataset) -> FirstFolds | None:
-        if not self._chooses_folds():
+        if not (self._chooses_folds() and data.row_count):
             return None
         fits, seconds = math.inf, self.budget.time_budget
         # Nothing is known of what other estimators cost.

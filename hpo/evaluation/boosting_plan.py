@@ -253,7 +253,7 @@ class BoostingPlan(Plan):
         if running > self.pace.workers // self.pace.folds:
             return None
         leaders = self._denoised(leaders, history)
-        if self._level.fidelity < 1 and self._pilot is self.best is not None and len(earlier) > 1:
+        if self._level.fidelity < 1 and len(earlier) > 1 and self.best and self.best is self._pilot:
             # The sample's favourite lost to the pilot on all rows, so the sample misleads.
             leaders = [self.best, *leaders]
         for leader in leaders[: 1 if is_interim else None]:
