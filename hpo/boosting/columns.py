@@ -60,6 +60,11 @@ def has_text(X: Any) -> bool:
     return values.dtype.kind in "US"
 
 
+def most_levels(X: Any) -> int:
+    columns = X.items() if isinstance(X, pd.DataFrame) else ()
+    return max((column.nunique() for _, column in columns if _has_levels(column)), default=0)
+
+
 def has_infinity(X: Any) -> bool:
     if isinstance(X, pd.DataFrame):
         return bool(np.isinf(X.select_dtypes("floating")).any(axis=None))

@@ -10,6 +10,8 @@ import numpy as np
 from hpo.boosting.exponential import Exponential
 
 MOST_LIGHTGBM_LEAVES = 2**17
+# Among more levels than this, with fewer rows each, some set always seems to fit the target.
+MANY_LEVELS, ROWS_A_LEVEL = 32, 100
 # The settings that a library lacks, each with the value that asks for nothing.
 LACKING: dict[str, dict[str, float]] = {
     "catboost": {"min_split_gain": 0},
@@ -35,6 +37,8 @@ class Boosting:
     weights: np.ndarray
     #: Each class's share of the weight. None for a regressor.
     shares: np.ndarray | None
+    #: The most levels in a text or category column.
+    levels: int
 
     def estimator(self) -> Any:
         for name, nothing in LACKING.get(self.library, {}).items():
@@ -79,6 +83,10 @@ def _xgboost(plain: Boosting) -> Any:
         "absolute_error": {"objective": "reg:quantileerror", "quantile_alpha": 0.5},
         "exponential": {"objective": plain.exponential, "base_score": 0.0},
     }
+    settings = own.get(plain.loss, {})
+    if plain.levels > max(MANY_LEVELS, len(plain.weights) / ROWS_A_LEVEL):
+        # One level against the rest. The other libraries smooth thin levels themselves.
+        settings = settings | {"max_cat_to_onehot": plain.levels + 1}
     return _kind("xgboost", "XGB", plain.loss == "log_loss")(
         n_estimators=plain.n_estimators,
         learning_rate=plain.learning_rate,
@@ -89,7 +97,7 @@ def _xgboost(plain: Boosting) -> Any:
         min_child_weight=(plain.min_samples_leaf - 0.5) * plain.row_hessian,
         gamma=plain.min_split_gain,
         random_state=plain.seed,
-        **own.get(plain.loss, {}),
+        **settings,
     )
 
 

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_array, check_random_state, check_scalar, c
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import as_frame, has_text
+from hpo.boosting.columns import as_frame, has_text, most_levels
 from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import require_adapter
 from hpo.boosting.rounds import best_checkpoint
@@ -61,7 +61,7 @@ class BaseBoosting(BaseEstimator):
         checks.check_data(self, X, y, {"sample_weight": sample_weight, "groups": groups})
         y = self._target(column_or_1d(y, warn=True))
         weights = _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
-        plain = self._describe(y, weights)
+        plain = self._describe(X, y, weights)
         self._exponential = plain.exponential
         weighted = {} if sample_weight is None else {"sample_weight": weights}
         with warnings.catch_warnings():
@@ -127,12 +127,12 @@ class BaseBoosting(BaseEstimator):
     def _shares(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
         return None
 
-    def _describe(self, y: np.ndarray, weights: np.ndarray) -> Boosting:
+    def _describe(self, X: Any, y: np.ndarray, weights: np.ndarray) -> Boosting:
         params, shares = self.get_params(deep=False), self._shares(y, weights)
         own = {field.name: params[field.name] for field in fields(Boosting) if field.name in params}
         # As in scikit-learn, None draws on NumPy's global generator, which a search seeds.
         seed = as_seed(check_random_state(None) if self.random_state is None else self.random_state)
-        return Boosting(**own, seed=seed, weights=weights, shares=shares)
+        return Boosting(**own, seed=seed, weights=weights, shares=shares, levels=most_levels(X))
 
     def _split(self, rows: Rows, groups: Any, seed: int) -> list[Split]:
         splitter = splits.splitter_for(self.cv, rows.y, is_classifier(self), groups)

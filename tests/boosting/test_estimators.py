@@ -223,3 +223,12 @@ def test_the_curve_holds_with_gaps_and_levels_that_a_fold_lacks(library, messy):
     alone = hpo.BoostingClassifier(cv=None, **options).fit(X.iloc[train], y.iloc[train])
     stages = alone.staged_predict_proba(X.iloc[test])
     assert list(curve) == pytest.approx([log_loss(y.iloc[test], p) for p in stages], rel=1e-4)
+
+
+def test_a_column_of_thin_levels_does_not_drown_the_others():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=3000), "noise": rng.integers(0, 300, 3000).astype(str)})
+    y = X["x"] + 2 * rng.normal(size=3000)
+    model = hpo.BoostingRegressor(n_estimators=40, cv=None, n_jobs=1, random_state=0)
+    without = clone(model).fit(X[["x"]][:1500], y[:1500]).score(X[["x"]][1500:], y[1500:])
+    assert model.fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > without - 0.02
