@@ -50,13 +50,14 @@ def scatter(ax: Axes, x: Any, y: Any, **style: Any) -> None:
     ax.scatter(x, y, rasterized=len(x) > MANY_MARKS, **usual | style)
 
 
-def logarithmic(ax: Axes, x: np.ndarray) -> None:
-    """Give it a logarithmic x axis with plain numbers. Powers take longer to set than the plot."""
-    ax.set_xscale("log")
-    ax.minorticks_off()
-    if x.max() < 300 * x.min():
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
-    ax.xaxis.set_major_formatter("{x:g}")
+def logarithmic(ax: Axes, which: str, values: np.ndarray) -> None:
+    """Make the "x" or "y" axis so, with plain numbers. Powers take longer to set than the plot."""
+    ax.set(**{f"{which}scale": "log"})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    axis.minorticks_off()
+    if values.max() < 300 * values.min():
+        axis.set_major_locator(LogLocator(subs=(1, 3)))
+    axis.set_major_formatter("{x:g}")
 
 
 def legend(ax: Axes, **style: Any) -> None:

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hpo.reporting.canvas import GREY, RED, legend_below, prepare, scatter, without_stragglers
+from hpo.reporting.canvas import (
+    GREY,
+    RED,
+    legend_below,
+    logarithmic,
+    prepare,
+    scatter,
+    without_stragglers,
+)
 from hpo.reporting.trials import Trials
 
 
@@ -28,7 +36,7 @@ def plot_pareto_front(
     numbers = np.array([trial.number for trial in complete])
     on_front = np.isin(numbers, list(front))
     feasible = np.array([trial.feasible for trial in complete], dtype=bool)
-    x, y = _shown(across, on_front, ax.set_xscale), _shown(up, on_front, ax.set_yscale)
+    x, y = _shown(across, on_front, ax, "x"), _shown(up, on_front, ax, "y")
     chosen = numbers == trials.chosen
     kinds: dict[str, tuple[np.ndarray, dict[str, Any]]] = {
         "infeasible": (~feasible, {"color": GREY, "marker": "x", "linewidths": 1}),
@@ -48,10 +56,10 @@ def plot_pareto_front(
     return ax
 
 
-def _shown(trials: Trials, on_front: np.ndarray, set_scale: Any) -> np.ndarray:
+def _shown(trials: Trials, on_front: np.ndarray, ax: Axes, which: str) -> np.ndarray:
     values = trials.values(trials.complete)
     if len(values) and 0 < 30 * values.min() < values.max():
-        set_scale("log")
+        logarithmic(ax, which, values)
         return values
     losses = trials.sign * values
     # The far end of the front is no straggler, however bad on this objective.

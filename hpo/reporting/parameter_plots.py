@@ -66,7 +66,7 @@ def plot_effect(
     else:
         x, along = (np.array([dimension.decode(c) for c in part]) for part in (tried, steps))
         if x.min() > 0 and _is_logarithmic(dimension, x):
-            logarithmic(ax, x)
+            logarithmic(ax, "x", x)
     scatter(ax, x, values, label="trials")
     order = np.argsort(along)
     style = "D" if isinstance(dimension, Choice) and dimension.ranks is None else "-"

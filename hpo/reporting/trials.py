@@ -17,6 +17,7 @@ from hpo_strategies import History, State, Trial, predict_losses
 
 # Trials from which the surrogate's view is taken, and the steps along one parameter.
 BASES, STEPS = 128, 15
+QUANTILES = 256
 # With fewer trials, the surrogate's view is mostly its prior.
 WELL_TRIED = 8
 PREDICT_TIME = Metric("seconds a predicted row")
@@ -215,10 +216,10 @@ class Trials:
         return history
 
     def _predict(self, blocks: list[np.ndarray]) -> list[np.ndarray]:
-        losses = predict_losses(self.space, self._history, np.vstack([self.vectors, *blocks]))
-        at_trials, *elsewhere = np.split(
-            losses, np.cumsum([len(self.vectors), *map(len, blocks)])[:-1]
-        )
+        ranks = np.linspace(0, len(self.placed) - 1, min(len(self.placed), QUANTILES)).round()
+        blocks = [self.vectors[ranks.astype(int)], *blocks]
+        losses = predict_losses(self.space, self._history, np.vstack(blocks))
+        at_trials, *elsewhere = np.split(losses, np.cumsum(list(map(len, blocks)))[:-1])
         # The surrogate has a scale of its own. Matching quantiles leads back to the metric's.
-        values = without_stragglers(self.values(self.placed), self.sign)
+        values = without_stragglers(self.values(self.placed), self.sign)[ranks.astype(int)]
         return [np.interp(part, np.sort(at_trials), values) for part in elsewhere]

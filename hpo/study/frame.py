@@ -1,5 +1,7 @@
 """Trials as a table."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,21 +11,21 @@ FACTS = ["fidelity", "cost", "started", "ended", "error"]
 
 
 def trials_frame(trials: list[Trial], objectives: int) -> pd.DataFrame:
-    frame = pd.DataFrame({"number": [trial.number for trial in trials]})
-    frame["state"] = [trial.state.value for trial in trials]
+    columns: dict[str, Any] = {"number": [trial.number for trial in trials]}
+    columns["state"] = [trial.state.value for trial in trials]
     names = ["value"] if objectives == 1 else [f"value_{index}" for index in range(objectives)]
-    frame[names] = _numbers([trial.values for trial in trials], objectives)
+    columns.update(zip(names, _numbers([t.values for t in trials], objectives).T, strict=True))
     if count := max((len(trial.constraints) for trial in trials), default=0):
-        names = [f"constraint_{index}" for index in range(count)]
-        frame[names] = _numbers([trial.constraints for trial in trials], count)
-        frame["feasible"] = [trial.state == State.COMPLETE and trial.feasible for trial in trials]
+        constraints = _numbers([trial.constraints for trial in trials], count).T
+        columns |= {f"constraint_{index}": column for index, column in enumerate(constraints)}
+        columns["feasible"] = [t.state == State.COMPLETE and t.feasible for t in trials]
     if any(trial.steps for trial in trials):
-        frame["last_step"] = [trial.steps[-1][0] if trial.steps else None for trial in trials]
-    frame = frame.assign(**{name: [getattr(trial, name) for trial in trials] for name in FACTS})
+        columns["last_step"] = [trial.steps[-1][0] if trial.steps else None for trial in trials]
+    columns |= {name: [getattr(trial, name) for trial in trials] for name in FACTS}
     for name in ("started", "ended"):
-        frame[name] = pd.to_datetime(frame[name].astype(float), unit="s", utc=True)
-    params = pd.DataFrame([trial.params for trial in trials], index=frame.index)
-    return frame.join(params.add_prefix("param_"))
+        columns[name] = pd.to_datetime(np.array(columns[name], dtype=float), unit="s", utc=True)
+    params = pd.DataFrame([trial.params for trial in trials], index=range(len(trials)))
+    return pd.concat([pd.DataFrame(columns), params.add_prefix("param_")], axis=1)
 
 
 def _numbers(rows: list[tuple[float, ...]], width: int) -> np.ndarray:

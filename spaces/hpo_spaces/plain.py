@@ -47,6 +47,8 @@ def to_plain(value: Any) -> Any:
 
 def from_plain(data: Any) -> Any:
     match data:
+        case float() | int() | str():
+            return data
         case list():
             return [from_plain(item) for item in data]
         case {"$float": text}:

@@ -1,6 +1,5 @@
 """The trials that a strategy may see, as objects and as arrays."""
 
-import copy
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -170,7 +169,7 @@ class History:
 
 
 def _snapshot(trial: Trial) -> Trial:
-    kept = copy.copy(trial)
+    kept = Trial(**vars(trial))
     kept.params, kept.settings = dict(trial.params), dict(trial.settings)
     kept.steps, kept.details = list(trial.steps), dict(trial.details)
     kept.vector = None if trial.vector is None else np.array(trial.vector, dtype=float)
