@@ -2,6 +2,8 @@
 
 import math
 import pickle
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,6 @@ import pandas as pd
 from xgboost import XGBClassifier
 
 import hpo
-from experiments.command_line import tune
 from experiments.timings import with_pandas
 
 SEED = 23
@@ -100,7 +101,9 @@ def finished_run() -> Path:
 
     def write(out: Path) -> None:
         options = "--model", "xgboost", "--n-trials", 20, "--seed", SEED, "--n-jobs", 1
-        tune(file_of("csv", 1000), "target", out, *options)
+        command = "-m", "hpo", "tune", file_of("csv", 1000), "--target", "target", "--out", out
+        arguments = map(str, (*command, *options))
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
         table = with_pandas.read(file_of("csv", 1000))
         rows = with_pandas.features(table), table["target"] == "yes"
         (out / "booster.pkl").write_bytes(
@@ -154,6 +157,6 @@ def as_optuna(study: hpo.Study, **options: Any) -> optuna.Study:
 
 
 def journal(path: Path) -> Any:
-    """The store that Optuna reads fastest."""
+    """Optuna's fastest store."""
     files = optuna.storages.journal
     return files.JournalStorage(files.JournalFileBackend(str(path)))

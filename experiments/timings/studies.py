@@ -85,10 +85,10 @@ def grid(trials: int) -> Pair:
     return Pair(ours, theirs, same=float)
 
 
-@row("minimize, in a store", "Optuna, SQLite", "trials", 20, 150)
+@row("minimize, in a store", "Optuna, journal file", "trials", 20, 150)
 def stored(trials: int) -> Pair:
     def theirs() -> optuna.Study:
-        storage = f"sqlite:///scratch-{uuid4()}.db"
+        storage = inputs.journal(Path(f"scratch-{uuid4()}.log"))
         study = optuna.create_study(storage=storage, sampler=RandomSampler(SEED))
         study.optimize(suggested, n_trials=trials)
         return study

@@ -34,7 +34,7 @@ ALSO_SHOWN = {
 }
 # Stands in where the winning family's defaults are too slow, as CatBoost's can be.
 QUICK_FAMILY = "xgboost"
-UNTUNED_SECONDS, REPORT_SECONDS = 2.5, 1.5
+UNTUNED_SECONDS, REPORT_SECONDS = 1.5, 1.5
 # Of the time budget, and the least seconds.
 INFLUENCE_SHARE, INFLUENCE_SECONDS = 0.02, 1.0
 UNTIMED_SECONDS = 600.0

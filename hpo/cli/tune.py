@@ -28,7 +28,7 @@ from hpo.tables.cells import count
 
 DEFAULT_SECONDS = 60.0
 # Kept back from the search for the untuned model, feature influence and the report.
-CLOSING_SECONDS, CLOSING_SHARE = 4.5, 0.08
+CLOSING_SECONDS, CLOSING_SHARE = 3.0, 0.08
 # The search's own refit, and ours on a quarter more rows.
 REFITS = 2.3
 
