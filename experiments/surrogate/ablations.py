@@ -15,6 +15,7 @@ def changed(exploration: float = Surrogate.exploration, **changes: Any) -> Strat
 
 ABLATIONS = {
     "no-leaves": changed(leaf_weight=0.0),
+    "no-additive": changed(additive_weight=0.0),
     "no-kernel-fit": changed(fit_kernel=False),
     "no-saturation": changed(saturate=False),
     "no-centre": changed(centre=False),

@@ -15,12 +15,12 @@ from hpo_spaces import Vector
 CONSTANT = 1.0
 # The prior deviation of a log length scale. A wider one lets a few dozen trials write off a
 # parameter that matters somewhere they have not looked.
-LENGTH_SPREAD = 0.45
+LENGTH_SPREAD = 0.55
 
 
 def usual_theta(d: int) -> Vector:
     """The centre of the prior. Distances grow as sqrt(d), so the length scales do too."""
-    return np.log([0.24 * np.sqrt(d)] * d + [1.0, 0.02])
+    return np.log([0.28 * np.sqrt(d)] * d + [1.0, 0.02])
 
 
 def fit_theta(x: Vector, y: Vector) -> Vector:
@@ -80,6 +80,17 @@ def _inverse_root(covariance: Vector) -> Vector:
     if failed:
         raise np.linalg.LinAlgError("The surrogate's covariance is not positive definite.")
     return lapack.dtrtri(factor, lower=True)[0]
+
+
+def waves(x: Vector) -> Vector:
+    """Features for a sum of one smooth effect an input, with a variance of about 1.
+
+    They carry a trend from where it was seen to the far side of the space, which the Matern
+    kernel cannot do. An input that is NaN has no effect.
+    """
+    half = np.cos(np.float32(np.pi) * x.astype(np.float32))
+    both = np.hstack([half, 0.7 * (2 * half * half - 1)])
+    return np.where(np.isnan(both), 0, both) / np.float32(np.sqrt(0.75 * x.shape[1]))
 
 
 class Process:

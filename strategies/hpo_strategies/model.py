@@ -13,7 +13,7 @@ from hpo_spaces import Space, Vector
 from hpo_strategies.design import Design
 from hpo_strategies.features import features
 from hpo_strategies.history import History
-from hpo_strategies.kernel import Process, fit_theta, usual_theta
+from hpo_strategies.kernel import Process, fit_theta, usual_theta, waves
 from hpo_strategies.targets import targets
 from hpo_strategies.trees import FOREST_SIZE, Forest
 
@@ -35,8 +35,8 @@ class Target:
 
 
 class Model:
-    """A Gaussian process in which configurations are alike if they are near each other, and more
-    so if an XGBoost forest puts them in the same leaves.
+    """A Gaussian process in which configurations are alike if they are near each other, agree on
+    single parameters, or share the leaves of an XGBoost forest.
 
     The forests and the kernel's settings are the slow part. They are learnt from the first
     trials, up to a count that grows in steps, and so can be cached without changing any answer.
@@ -60,7 +60,7 @@ class Model:
         self._theta, self._forest = self._cached(self._target.name, self._fit, self._target.values)
 
         y = self._targets(finished)
-        self.leaders = history.vectors[finished[np.argsort(y, kind="stable")[:5]]]
+        self.leaders = history.vectors[finished[np.argsort(y, kind="stable")[:4]]]
         kept = _most_telling(y, design.max_rows)
         rows = np.append(finished[kept], np.flatnonzero(history.pending)[-MAX_PENDING:])
         self._process = Process(*self._for_kernel(self._inputs_of(rows)), y[kept], self._theta)
@@ -117,8 +117,9 @@ class Model:
         return self.inputs(self._history.vectors[rows], self._history.fidelities[rows])
 
     def _for_kernel(self, inputs: Vector) -> tuple[Vector, Any]:
-        scale = (self._design.leaf_weight / FOREST_SIZE) ** 0.5
-        return _filled(inputs), scale * self._forest.leaves(inputs)
+        leaves = (self._design.leaf_weight / FOREST_SIZE) ** 0.5 * self._forest.leaves(inputs)
+        additive = self._design.additive_weight**0.5 * waves(inputs)
+        return _filled(inputs), np.hstack([leaves, additive], dtype=float)
 
 
 def _filled(inputs: Vector) -> Vector:

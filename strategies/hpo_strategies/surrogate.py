@@ -58,7 +58,7 @@ class Surrogate:
     def _ranked(self, space: Space, history: History, rng: Generator) -> Vector:
         design = self.design
         model, leaders, gains = self._aim(history, rng)
-        local = _around(space, leaders, design.n_local, (0.04, 0.3), rng)
+        local = _around(space, leaders, design.n_local, (0.05, 0.3), rng)
         candidates = np.vstack([local, space.sample(design.n_random, rng)])
         merits = _merits(model, gains, history, candidates)
         best = candidates[np.argsort(-merits, kind="stable")[:5]]
@@ -80,7 +80,7 @@ class Surrogate:
         gain = (model.best - mean) / deviation + self.exploration
         # The soft floor keeps an order among candidates that promise no gain. It shrinks with the
         # deviation, or near copies of the best trial would win whenever nothing else stood out.
-        return np.log(deviation * np.logaddexp(0, np.maximum(4 * gain, -500)))
+        return np.log(deviation * np.logaddexp(0, np.maximum(5 * gain, -500)))
 
 
 def _merits(model: Model, gains: Gains, history: History, candidates: Vector) -> Vector:

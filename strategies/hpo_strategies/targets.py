@@ -6,13 +6,17 @@ from hpo_spaces import Vector
 
 
 def targets(losses: Vector, saturate: bool = True) -> Vector:
-    """Standardised, and lower is better. A trial that failed is level with the worst."""
+    """With a deviation of 1, and lower is better. A trial that failed is level with the worst.
+
+    Zero is what a model expects far from any trial. It lies between the average and the worst,
+    since trials gather where the loss is low.
+    """
     scored = np.isfinite(losses)
     values = np.zeros(len(losses))
     if scored.any():
         values[scored] = _scaled(losses[scored], saturate)
         values[~scored] = values.max() or 1.0
-    return (values - values.mean()) / (values.std() or 1.0)
+    return (values - 0.4 * values.mean() - 0.6 * values.max()) / (values.std() or 1.0)
 
 
 def _scaled(losses: Vector, saturate: bool) -> Vector:

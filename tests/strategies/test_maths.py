@@ -5,7 +5,7 @@ import xgboost
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
-from hpo_strategies.kernel import Process, fit_theta
+from hpo_strategies.kernel import Process, fit_theta, waves
 from hpo_strategies.trees import Forest
 
 
@@ -27,6 +27,14 @@ def test_the_fit_finds_the_noise_and_the_input_that_matters():
     *lengths, _, noise = np.exp(fit_theta(x, np.sin(8 * x[:, 1]) + rng.normal(0, 0.3, 100)))
     assert 4 * lengths[1] < min(lengths[0], lengths[2])
     assert 0.06 < noise < 0.13
+
+
+def test_waves_carry_single_effects_to_a_corner_that_was_never_seen():
+    x = np.random.default_rng(0).random((60, 2))
+    x, corner = x[x.min(axis=1) < 0.2], np.array([[0.9, 0.9]])
+    y, theta = np.cos(np.pi * x).sum(axis=1), np.log([0.3, 0.3, 1e-2, 1e-4])
+    [mean], _ = Process(x, 10 * waves(x), y, theta).predict(corner, 10 * waves(corner))
+    assert abs(mean - np.cos(np.pi * corner).sum()) < 0.1
 
 
 def test_shared_leaves_equal_xgboosts():

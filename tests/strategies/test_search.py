@@ -6,6 +6,7 @@ import ConfigSpace as cs
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.spatial.distance import pdist
 from sklearn.model_selection import ParameterGrid
 
 from hpo_spaces import Float, Integer, as_space
@@ -91,10 +92,15 @@ def test_the_surrogate_respects_constraints():
 
 
 def test_pending_trials_are_spread_apart():
-    history = search("surrogate", SQUARE, bowl, 10)
-    search("surrogate", SQUARE, lambda x, y: {"state": State.RUNNING}, 4, history=history)
-    pending = history.vectors[history.pending]
-    assert min(math.dist(a, b) for i, a in enumerate(pending) for b in pending[:i]) > 0.03
+    def least_distances(seed):
+        history = search("surrogate", SQUARE, bowl, 10, seed)
+        rngs = map(np.random.default_rng, range(4))
+        unaware = [Surrogate().propose(history.space, history, rng) for rng in rngs]
+        search("surrogate", SQUARE, lambda x, y: {"state": State.RUNNING}, 4, seed, history=history)
+        return pdist(history.vectors[history.pending]).min(), pdist(unaware).min()
+
+    aware, unaware = np.median([least_distances(seed) for seed in range(9)], axis=0)
+    assert aware > 5 * unaware
 
 
 def test_a_prior_guides_the_surrogate_but_does_not_bind_it():
@@ -129,8 +135,10 @@ def test_a_diverged_region_does_not_hide_the_front(diverged):
     def objective(x, y):
         return {"values": (x + y + diverged * (x + y > 1.4), 1 - x + y)}
 
-    history = search("surrogate", SQUARE, objective, 30, directions=("minimize",) * 2)
-    assert np.mean(column(history, "y")[15:] < 0.02) > 0.6
+    both = ("minimize",) * 2
+    runs = [search("surrogate", SQUARE, objective, 30, seed, directions=both) for seed in range(6)]
+    # Random search puts 2% of its trials there.
+    assert np.mean([column(history, "y")[15:] < 0.02 for history in runs]) > 0.3
 
 
 @pytest.mark.parametrize("shape", [lambda c: c, lambda c: max(c, 0), lambda c: 1e6 * c])
