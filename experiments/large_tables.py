@@ -41,7 +41,8 @@ CASES = {
     "levels": Case(200_000, 30, shape={"levels": 50_000}),
     "10k-5-trials": Case(10_000, trials=5),
     "100k-5-trials": Case(100_000, trials=5),
-    "10k-50-trials": Case(10_000, trials=50),
+    "1k-10-trials": Case(1_000, trials=10),
+    "1k-100-trials": Case(1_000, trials=100),
 }
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from hpo.boosting.exponential import Exponential
+from hpo_spaces.boosters import MANY_CLASSES, are_thin
 
 MOST_LIGHTGBM_LEAVES = 2**17
-# Among more levels than this, with fewer rows each, some set always seems to fit the target.
-MANY_LEVELS, ROWS_A_LEVEL = 32, 100
+# A class's Hessian is about its share, so with many classes a Newton step could be huge.
+LONGEST_STEP = 2.0
 # The settings that a library lacks, each with the value that asks for nothing.
 LACKING: dict[str, dict[str, float]] = {
     "catboost": {"min_split_gain": 0},
@@ -58,6 +59,11 @@ class Boosting:
         return Exponential(0.0 if self.library.endswith("gradient_boosting") else start)
 
     @property
+    def step_limit(self) -> dict[str, float]:
+        has_many = self.shares is not None and len(self.shares) >= MANY_CLASSES
+        return {"max_delta_step": LONGEST_STEP} if has_many else {}
+
+    @property
     def row_hessian(self) -> float:
         """What an average row adds to a leaf's Hessian in XGBoost's first round."""
         weight = float(self.weights.mean())
@@ -83,8 +89,8 @@ def _xgboost(plain: Boosting) -> Any:
         "absolute_error": {"objective": "reg:quantileerror", "quantile_alpha": 0.5},
         "exponential": {"objective": plain.exponential, "base_score": 0.0},
     }
-    settings = own.get(plain.loss, {})
-    if plain.levels > max(MANY_LEVELS, len(plain.weights) / ROWS_A_LEVEL):
+    settings = own.get(plain.loss, {}) | plain.step_limit
+    if are_thin(plain.levels, len(plain.weights)):
         # One level against the rest. The other libraries smooth thin levels themselves.
         settings = settings | {"max_cat_to_onehot": plain.levels + 1}
     return _kind("xgboost", "XGB", plain.loss == "log_loss")(
@@ -121,6 +127,7 @@ def _lightgbm(plain: Boosting) -> Any:
         cat_l2=0,
         feature_pre_filter=False,
         random_state=plain.seed,
+        **plain.step_limit,
     )
 
 

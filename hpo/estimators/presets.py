@@ -148,17 +148,22 @@ def seed_settings(estimator: Any, seed: int, fixed: Collection[str], prefix: str
 
 def shape_of(problem: Problem) -> Shape:
     data, X = problem.data, problem.booster_input
-    rows = len(data.splits[0][0])
+    rows, classes = len(data.splits[0][0]), len(data.classes) if data.classifies else 0
     if not isinstance(X, pd.DataFrame | np.ndarray | list):
         # Sparse, or made by earlier steps.
         return Shape(
-            data.classifies, rows, columns=getattr(X, "shape", (0, 20))[1], levels=0, distinct=256
+            data.classifies,
+            rows,
+            columns=getattr(X, "shape", (0, 20))[1],
+            levels=0,
+            distinct=256,
+            classes=classes,
         )
     sample = pd.DataFrame(X[:: len(X) // SAMPLED_ROWS + 1]).infer_objects()
     counts = sample.nunique().to_numpy()
     numeric = np.array([is_number(dtype) for dtype in sample.dtypes], dtype=bool)
     levels, distinct = (int(counts[kind].max(initial=0)) for kind in (~numeric, numeric))
-    return Shape(data.classifies, rows, sample.shape[1], levels, distinct)
+    return Shape(data.classifies, rows, sample.shape[1], levels, distinct, classes)
 
 
 def measure_input(

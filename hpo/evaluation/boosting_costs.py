@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hpo.evaluation.dataset import Dataset
+from hpo.evaluation.outcome import fold_seconds
 from hpo_strategies import Trial
 
 # A fit runs this far past its best round.
@@ -43,6 +44,15 @@ def proposed(trial: Trial) -> dict[str, Any]:
     return {name: value for name, value in trial.params.items() if name not in trial.settings}
 
 
+def preparing_seconds(trial: Trial) -> float:
+    return float(np.mean([fold["prepare_time"] for fold in trial.details["folds"]]))
+
+
+def boosting_seconds(trial: Trial) -> float:
+    """The rest of a fold's fit, and all that it takes where the fold is found prepared."""
+    return max(fold_seconds(trial) - preparing_seconds(trial), 1e-6)
+
+
 @dataclass(frozen=True)
 class Cost:
     """One fold of a configuration: seconds to prepare the rows, and to boost to its best round.
@@ -59,9 +69,7 @@ class Cost:
     @classmethod
     def of(cls, trial: Trial, rows: int = USUAL_ROWS) -> "Cost":
         """`rows` are those of a whole training fold."""
-        folds = trial.details["folds"]
-        preparing = float(np.mean([fold["prepare_time"] for fold in folds]))
-        boosting = max(float(np.mean([fold["fit_time"] for fold in folds])) - preparing, 1e-6)
+        preparing, boosting = preparing_seconds(trial), boosting_seconds(trial)
         rounds, scores = np.transpose(trial.steps or [(ENOUGH_ROUNDS, 0.0)])
         best = int(np.argmax(scores))
         stretch = max(rows * trial.fidelity / USUAL_ROWS, 1) ** ROUNDS_EXPONENT

@@ -17,7 +17,14 @@ import numpy as np
 from scipy.stats import rankdata
 
 from hpo.boosting.rounds import default_patience
-from hpo.evaluation.boosting_costs import OVERSHOOT, Cost, proposed, usual_fit_seconds
+from hpo.evaluation.boosting_costs import (
+    OVERSHOOT,
+    Cost,
+    boosting_seconds,
+    preparing_seconds,
+    proposed,
+    usual_fit_seconds,
+)
 from hpo.evaluation.boosting_level import (
     AUDITION_SHARE,
     CLEARLY_LOWER,
@@ -28,7 +35,6 @@ from hpo.evaluation.boosting_level import (
     choose_level,
 )
 from hpo.evaluation.fast_path import Recipe
-from hpo.evaluation.outcome import fold_seconds
 from hpo.evaluation.plan import SAFETY, Pace, Plan
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.procedures import RoundSearch
@@ -149,8 +155,7 @@ class BoostingPlan(Plan):
 
     def seconds_to_refit(self, trial: Trial) -> float:
         # A trial may have found its folds prepared, but the refit never does.
-        prepared = np.mean([fold["prepare_time"] for fold in trial.details["folds"]])
-        skipped = max(self._preparing - float(prepared), 0)
+        skipped = max(self._preparing - preparing_seconds(trial), 0)
         return super().seconds_to_refit(trial) + SAFETY * self.pace.refit * skipped
 
     def fold_allowance(self) -> float:
@@ -270,7 +275,7 @@ class BoostingPlan(Plan):
 
     def _is_outlasted(self) -> bool:
         """Whether a new trial would be cut short sooner than the best so far ended."""
-        return self.best is not None and fold_seconds(self.best) > self.fold_allowance()
+        return self.best is not None and boosting_seconds(self.best) > self.fold_allowance()
 
     def _affordable_rate(self, known: Trial, is_interim: bool) -> float:
         seconds, lowest = self.fold_allowance(), LOWEST_RATE
@@ -299,5 +304,5 @@ class BoostingPlan(Plan):
         is_pilot = self._pilot is not None and trial.number == self._pilot.number
         is_first_try = is_pilot or trial.vector is not None
         if is_first_try and self._cost(trial).was_cut:
-            return self.fold_allowance() < 1.5 * fold_seconds(trial)
+            return self.fold_allowance() < 1.5 * boosting_seconds(trial)
         return self._rate(request.settings) >= CLEARLY_LOWER * self._rate(trial.settings)

@@ -8,7 +8,13 @@ from typing import Any
 from hpo_spaces.dimensions import Float, Integer
 
 FEWEST_BINS = 32
-MANY_ROWS = 50_000
+MANY_ROWS, MANY_CLASSES = 50_000, 10
+MANY_LEVELS, ROWS_A_LEVEL = 32, 100
+
+
+def are_thin(levels: int, rows: int) -> bool:
+    """Among many levels of few rows each, some set always seems to fit the target."""
+    return levels > max(MANY_LEVELS, rows / ROWS_A_LEVEL)
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,7 @@ class Shape:
     #: The most levels in a category column, and the most distinct values in a column of numbers.
     levels: int
     distinct: int
+    classes: int = 2
 
     @property
     def is_large(self) -> bool:

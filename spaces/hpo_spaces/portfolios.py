@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hpo_spaces.boosters import MANY_ROWS, Shape
+from hpo_spaces.boosters import MANY_CLASSES, MANY_ROWS, Shape, are_thin
 from hpo_spaces.dimensions import Range
 
 FILE = Path(__file__).with_suffix(".json")
@@ -39,6 +39,11 @@ FOR_MANY_ROWS: dict[str, list[dict[str, Any]]] = {
         _CATBOOST | {"depth": 6, "one_hot_max_size": 2},
     ],
 }
+# A round grows a tree for each class, and each tree sees few rows of its own class.
+FOR_MANY_CLASSES: dict[str, dict[str, Any]] = {
+    "xgboost": _XGBOOST | ONE_HOT | {"max_depth": 3, "min_child_weight": 2.0, "reg_lambda": 3.0},
+    "lightgbm": _LIGHTGBM | ONE_HOT | {"num_leaves": 8, "reg_lambda": 3.0},
+}
 
 
 @cache
@@ -50,7 +55,13 @@ def portfolio(library: str, shape: Shape, space: dict[str, Any]) -> list[dict[st
     """Best first, each moved to the nearest point of `space`."""
     task = "classification" if shape.classifies else "regression"
     starts = _stored().get(library, {}).get(task, [{}])
-    starts = FOR_MANY_ROWS.get(library, starts) if shape.rows >= MANY_ROWS else starts
+    if shape.rows >= MANY_ROWS:
+        starts = FOR_MANY_ROWS.get(library, starts)
+    elif are_thin(shape.levels, shape.rows):
+        # The last keeps to sets of levels, in case the levels do matter.
+        starts = [*(start | ONE_HOT for start in starts[:-1]), starts[-1]]
+    if shape.classes >= MANY_CLASSES and library in FOR_MANY_CLASSES:
+        starts = [FOR_MANY_CLASSES[library], *starts]
     moved = [nearest(start, space) for start in starts]
     return [start for index, start in enumerate(moved) if start not in moved[:index]]
 

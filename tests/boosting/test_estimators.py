@@ -225,6 +225,16 @@ def test_the_curve_holds_with_gaps_and_levels_that_a_fold_lacks(library, messy):
     assert list(curve) == pytest.approx([log_loss(y.iloc[test], p) for p in stages], rel=1e-4)
 
 
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_many_classes_do_not_make_the_steps_diverge(library):
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 50, 2000)
+    X = rng.normal(size=(50, 3))[y] + rng.normal(size=(2000, 3))
+    options = {"n_estimators": 5, "learning_rate": 0.3, "cv": None, "n_jobs": 1, "random_state": 0}
+    model = hpo.BoostingClassifier(library=library, **options).fit(X[:1000], y[:1000])
+    assert log_loss(y[1000:], model.predict_proba(X[1000:])) < 0.95 * np.log(50)
+
+
 def test_a_column_of_thin_levels_does_not_drown_the_others():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=3000), "noise": rng.integers(0, 300, 3000).astype(str)})
