@@ -13,9 +13,11 @@ MARGIN = 0.3
 
 def checkpoints(cap: int, rate: float) -> list[int]:
     """Rounds at which to score. A lower cap gives the same ones, but for the last."""
-    least_step, chosen = max(round(0.3 / rate), 1), [1]
+    least_step, chosen = max(min(round(0.3 / rate), cap // 25), 1), [1]
     while chosen[-1] < cap:
-        step = max(min(least_step, max(cap // 25, 1)), int(CHECKPOINT_GROWTH * chosen[-1]))
+        # A fit that is out of time ends at its next checkpoint, so that must not be far off.
+        step = min(least_step, max(chosen[-1] // 6, 4))
+        step = max(step, int(CHECKPOINT_GROWTH * chosen[-1]))
         chosen.append(min(chosen[-1] + step, cap))
     return chosen
 

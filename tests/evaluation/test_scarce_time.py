@@ -9,6 +9,8 @@ import pytest
 from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
 from sklearn.datasets import make_friedman1
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from xgboost import XGBRegressor
 
 # Loaded now, or a module would keep the clock of whichever test first needed it.
@@ -51,6 +53,20 @@ def test_three_untuned_fits_of_time_go_to_one_fit_that_is_better(rows, clock):
     assert found.refit_time_ > 0.2 * budget
     assert found.score(*later) > XGBRegressor(n_jobs=1).fit(X, y).score(*later)
     assert_score_is_real(found, X, y)
+
+
+def test_a_pilot_that_mostly_prepared_its_fold_is_run_again(clock):
+    def slowly(X):
+        clock.ahead += 50 * HOUR * (len(X) > 500)
+        return X
+
+    X, y = make_friedman1(2000, noise=1, random_state=0)
+    model = make_pipeline(FunctionTransformer(slowly), XGBRegressor(learning_rate=0.001))
+    clock.step, cv = HOUR / 10, [(np.arange(1900), np.arange(1900, 2000))]
+    pilot, again, *_ = search(model, time_budget=280 * HOUR, cv=cv).fit(X, y).study_.trials
+    changed = {name for name, value in again.params.items() if value != pilot.params[name]}
+    assert changed == {"xgbregressor__n_estimators"}
+    assert again.value > pilot.value
 
 
 @pytest.mark.parametrize(
