@@ -79,7 +79,7 @@ def count_failures(method: str) -> dict[str, Any]:
 def main() -> None:
     sizes = [(100, 10), (1000, 10), (5000, 50)]
     runs = list(itertools.product(["surrogate", "optuna-tpe"], sizes))
-    runs += [(method, size) for method in ("greedy", "tpe") for size in sizes[:2]]
+    runs += [("greedy", size) for size in sizes[:2]]
     for method, (trial, dimensions) in [*runs, ("random", (100, 10)), ("random", (20000, 10))]:
         key = {"method": method, "trial": trial, "dimensions": dimensions}
         records.once(RESULTS, key, partial(time_proposals, method, trial, dimensions))

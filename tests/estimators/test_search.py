@@ -101,15 +101,21 @@ class Recorder(BaseEstimator):
         return X
 
 
-@pytest.mark.parametrize(("last", "fits"), [(XGBRegressor(n_estimators=3), 3), (Ridge(), 12)])
-def test_every_trial_sees_the_same_folds_and_only_training_rows(regression, last, fits):
+@pytest.mark.parametrize(
+    ("last", "scoring", "fits"),
+    [
+        (XGBRegressor(n_estimators=3), None, 3),
+        (Ridge(), None, 3),
+        (Ridge(), lambda model, X, y: model.score(X, y), 12),
+    ],
+)
+def test_every_trial_sees_the_same_folds_and_only_training_rows(regression, last, scoring, fits):
     X, y = regression
     Recorder.seen.clear()
     name = "ridge__alpha" if isinstance(last, Ridge) else "xgbregressor__max_depth"
     options = {"cv": KFold(3, shuffle=True), "refit": False, "n_jobs": 1, "strategy": "grid"}
-    search = hpo.SearchCV(make_pipeline(Recorder(), last), {name: [1, 2, 3, 4]}, **options).fit(
-        X, y
-    )
+    model, space = make_pipeline(Recorder(), last), {name: [1, 2, 3, 4]}
+    search = hpo.SearchCV(model, space, scoring=scoring, **options).fit(X, y)
     assert set(Recorder.seen) == {frozenset(X[train, 0]) for train, _ in search.splits_}
     assert len(Recorder.seen) == fits
 
