@@ -120,7 +120,7 @@ def measure(method: str, kind: str, case: Case, cores: int) -> dict[str, Any]:
         "seconds": round(seconds, 1),
         "cpu_seconds": round(used, 1),
         "megabytes": round(peak_megabytes() - imported),
-        "table_megabytes": round(train.X.memory_usage(deep=True).sum() / 2**20),
+        "table_megabytes": round(train.X.memory_usage(deep=True).sum() / 2**20, 1),
         "trials": len(model.study_.trials) if hasattr(model, "study_") else None,
         "loss": source.table(TEST_CELLS // source.columns, seed=1).loss(model),
         "calibration": records.calibrate(),
