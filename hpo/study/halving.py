@@ -17,7 +17,9 @@ from hpo_strategies import State, Strategy, Trial
 
 Steps = Sequence[tuple[float, float]]
 
-KEPT_SHARE = 0.1
+# The share that passes a rung grows with each trial. Strictness finds a good region fast, and
+# would then keep the search from the late bloomers in it.
+FIRST_SHARE, SHARE_A_TRIAL, LAST_SHARE = 0.1, 0.01, 0.5
 LEAST_RIVALS = 4
 LEADERS = 10
 # In shares of the longest complete trial. Earlier values say little of the end, and to stop later
@@ -99,11 +101,13 @@ class Halving:
         self._losses: dict[int, list[float]] = defaultdict(list)
         self._leaders: list[Leader] = []
         self._longest = 0.0
+        self._count = 0
 
     def observe(self, trial: Trial) -> None:
         # A pace that leads to a failure or an infeasible end is none that others must keep.
         if not trial.steps or not (trial.can_win or trial.state == State.STOPPED):
             return
+        self._count += 1
         at_rung = _by_rung(trial.steps, self._sign)
         for rung, loss in at_rung.items():
             bisect.insort(self._losses[rung], loss)
@@ -128,7 +132,8 @@ class Halving:
         return Cutoffs(self._sign, losses, *span, self._leaders)
 
     def _cutoff(self, rung: int, known: list[float]) -> float:
-        usual = known[int(KEPT_SHARE * len(known))]
+        share = min(FIRST_SHARE + SHARE_A_TRIAL * self._count, LAST_SHARE)
+        usual = known[int(share * len(known))]
         best = next((one.at_rung[rung] for one in self._leaders if rung in one.at_rung), known[0])
         # If the best trial started slowly, a slower one may be better still, as with low learning
         # rates. So a trial may lag by twice as much as the best did.
