@@ -47,6 +47,14 @@ def optuna_step(space: Any, known: int) -> Any:
 
 
 def time_proposals(method: str, trial: int, dimensions: int) -> dict[str, float]:
+    # One collection of the interpreter's garbage can outweigh a whole short window.
+    repeats = 5 if trial <= 100 else 1
+    return {
+        "ms": float(np.median([time_window(method, trial, dimensions) for _ in range(repeats)]))
+    }
+
+
+def time_window(method: str, trial: int, dimensions: int) -> float:
     """The mean over a window around `trial` that is long enough to hold a refit."""
     window = max(25, trial // 6) if method == "surrogate" else min(max(25, trial // 8), 50)
     space = ConfigurationSpace({f"x{i}": (0.0, 1.0) for i in range(dimensions)})
@@ -57,7 +65,7 @@ def time_proposals(method: str, trial: int, dimensions: int) -> dict[str, float]
     start = time.process_time()
     for _ in range(window):
         step(rng)
-    return {"ms": round(1000 * (time.process_time() - start) / window, 3)}
+    return round(1000 * (time.process_time() - start) / window, 3)
 
 
 def count_failures(method: str) -> dict[str, Any]:

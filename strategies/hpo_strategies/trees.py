@@ -37,17 +37,17 @@ class Forest(Trees):
         self._read_paths()
 
     def _read_paths(self) -> None:
-        """A row for each node and a column for each leaf, with 1 for a left turn, -1 for a right.
+        """A row for each split and a column for each leaf, with 1 for a left turn, -1 for a right.
 
         XGBoost's own `pred_leaf` needs a DMatrix, which would take a third of a proposal's time.
         """
         model = json.loads(self._booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
         trees = model["trees"]
-        self._columns, self._thresholds, self._missing_left = (
+        columns, thresholds, missing_left = (
             np.concatenate([tree[name] for tree in trees])
             for name in ("split_indices", "split_conditions", "default_left")
         )
-        turns = np.zeros((len(self._columns), len(self._columns)), np.float32)
+        turns = np.zeros((len(columns), len(columns)), np.float32)
         leaves, start = [], 0
         for tree in trees:
             children = zip(tree["left_children"], tree["right_children"], strict=True)
@@ -59,13 +59,17 @@ class Forest(Trees):
                     turns[:, child] = turns[:, node]
                     turns[node, child] = sign
             start += len(tree["left_children"])
-        self._paths = turns[:, leaves]
+        splits = turns.any(axis=1)
+        self._columns, self._missing_left = columns[splits], missing_left[splits] == 1
+        self._thresholds = thresholds[splits].astype(np.float32)
+        self._paths = turns[np.ix_(splits, leaves)]
+        self._left_turns = (self._paths > 0).sum(axis=0, dtype=np.float32)
 
     def leaves(self, inputs: Vector) -> NDArray[np.float32]:
         """Indicators of leaves. The product of two rows is the number of trees that join them."""
         values = inputs.astype(np.float32)[:, self._columns]
-        left = values < self._thresholds.astype(np.float32)
-        left |= np.isnan(values) & (self._missing_left == 1)
+        left = values < self._thresholds
+        left |= np.isnan(values) & self._missing_left
         # Only on the path taken is every left turn met and no right turn.
         met = left.astype(np.float32) @ self._paths
-        return (met == (self._paths > 0).sum(axis=0)).astype(np.float32)
+        return (met == self._left_turns).astype(np.float32)
