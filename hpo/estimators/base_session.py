@@ -10,9 +10,8 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import process_routing
 
-from hpo.boosting.libraries import adapter_for, final_step
 from hpo.estimators import checks, fingerprints, splits
-from hpo.estimators.default_folds import FirstFolds, fewer_folds
+from hpo.estimators.default_folds import SomeFolds, fewer_folds
 from hpo.evaluation.boosting_costs import usual_fit_seconds
 from hpo.evaluation.dataset import Dataset, Rows, count_rows
 from hpo.evaluation.plan import Pace
@@ -76,18 +75,18 @@ class BaseSession:
     def _chooses_folds(self) -> bool:
         return self._search.cv is None
 
-    def _tunes_boosters(self, estimator: Any) -> bool:
-        return adapter_for(final_step(estimator)[1]) is not None
+    def _has_usual_cost(self, estimator: Any) -> bool:
+        """Whether the table's shape tells what a fit takes, as with a booster's built-in space."""
+        raise NotImplementedError
 
-    def _fewer_folds(self, estimator: Any, data: Dataset) -> FirstFolds | None:
+    def _fewer_folds(self, estimator: Any, data: Dataset) -> SomeFolds | None:
         if not (self._chooses_folds() and data.row_count):
             return None
         fits, seconds = math.inf, self.budget.time_budget
-        # Nothing is known of what other estimators cost.
-        if seconds is not None and self._tunes_boosters(estimator):
+        if seconds is not None and self._has_usual_cost(estimator):
             work = max(seconds, LEAST_SECONDS) * count_workers(self._search.n_jobs)
             fits = work / usual_fit_seconds(data)
-        return fewer_folds(data, self._splitter.n_splits, self._split_params.get("groups"), fits)
+        return fewer_folds(data, self._splitter, self._split_params.get("groups"), fits)
 
     def _route(
         self, scoring: Scoring, X: Any, y: Any, params: dict[str, Any]

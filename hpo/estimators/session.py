@@ -69,7 +69,12 @@ class Session(BaseSession):
         """What GridSearchCV and RandomizedSearchCV could also be asked gets their folds."""
         search = self._search
         is_ours = search.space is None or search.time_budget is not None
-        return search.cv is None and is_ours and not isinstance(self._strategy, Grid)
+        # The choice among the front takes a standard error over the folds.
+        needs_all = search.minimize_predict_time or isinstance(self._strategy, Grid)
+        return search.cv is None and is_ours and not needs_all
+
+    def _has_usual_cost(self, estimator: Any) -> bool:
+        return self._search.space is None and adapter_for(final_step(estimator)[1]) is not None
 
     def _estimator(self) -> Any:
         estimator, fixed = copy_model(self._search.estimator), self._search.fixed or ()

@@ -94,8 +94,8 @@ class AutoSession(BaseSession):
                 mixture = contest.candidates.mixture(self._most_members, cost, max(allowance(), 0))
         return mixture, [fitted[trial] for trial in mixture.weights]
 
-    def _tunes_boosters(self, estimator: Any) -> bool:
-        return any(family.scaling is None for family in self.families)
+    def _has_usual_cost(self, estimator: Any) -> bool:
+        return any(family.scaling is None and family.space is None for family in self.families)
 
     def _fit(self, trial: Trial) -> Any:
         family = trial.params[FAMILY]
