@@ -2,22 +2,24 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import KFold
-from xgboost import XGBRegressor
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, KFold, check_cv
+from sklearn.naive_bayes import GaussianNB
+from xgboost import XGBClassifier, XGBRegressor
 
 import hpo
 
 pytestmark = pytest.mark.filterwarnings("ignore:The search took")
 
 
-def splits(y, groups=None, model=None, **options):
+def splits(y, groups=None, model=None, sample_weight=None, **options):
     model = model or DummyRegressor()
     space = {"random_state" if hasattr(model, "random_state") else "quantile": [0]}
     options = {"time_budget": 1e6, "n_jobs": 1, "random_state": 0, "verbose": 0} | options
     found = hpo.SearchCV(model, space, **options)
-    return found.fit(np.zeros((len(y), 1)), y, groups=groups).splits_
+    return found.fit(np.zeros((len(y), 1)), y, groups=groups, sample_weight=sample_weight).splits_
 
 
 @pytest.mark.parametrize(
@@ -33,13 +35,24 @@ def test_a_larger_table_needs_fewer_folds(rows, folds, validated):
     assert all(len(np.union1d(*split)) == rows for split in found)
 
 
+@pytest.mark.parametrize("classifies", [False, True])
+def test_fewer_folds_are_the_last_of_grid_searchs_so_rows_in_time_order_do_not_leak(classifies):
+    y = np.random.default_rng(0).integers(0, 2, 30_000)
+    ours = splits(y, model=DummyClassifier() if classifies else None)
+    theirs = list(check_cv(None, y, classifier=classifies).split(y, y))[-2:]
+    assert all(np.array_equal(a[1], b[1]) for a, b in zip(ours, theirs, strict=True))
+
+
 def test_one_split_is_a_fair_sample_of_a_sorted_table():
     [(_, test)] = splits(np.arange(100_000))
     assert test.mean() == pytest.approx(50_000, rel=0.02)
 
 
-@pytest.mark.parametrize("options", [{"time_budget": None}, {"strategy": "grid"}, {"cv": 5}])
-def test_what_grid_search_could_be_asked_keeps_its_folds(options):
+@pytest.mark.parametrize(
+    "options",
+    [{"time_budget": None}, {"strategy": "grid"}, {"cv": 5}, {"minimize_predict_time": True}],
+)
+def test_what_grid_search_could_be_asked_or_needs_a_standard_error_keeps_its_folds(options):
     y = np.arange(100_000)
     pairs = zip(splits(y, **options), KFold(5).split(y), strict=True)
     assert all(np.array_equal(ours[1], theirs[1]) for ours, theirs in pairs)
@@ -63,17 +76,56 @@ def test_groups_stay_whole(model, groups, folds):
     assert not any(np.isin(group[test], group[train]).any() for train, test in found)
 
 
+def test_a_class_that_few_groups_have_is_on_both_sides():
+    group = np.arange(240_000) // 200
+    y = np.where(group % 200 == 0, 2, np.arange(240_000) % 2)
+    [split] = splits(y, group, DummyClassifier())
+    assert all(set(y[side]) == {0, 1, 2} for side in split)
+    assert len(split[1]) == pytest.approx(240_000 / 6, rel=0.05)
+
+
+def test_weights_that_leave_the_score_to_few_rows_keep_all_folds():
+    weights = np.where(np.arange(100_000) % 100, 1e-3, 1)
+    assert len(splits(np.arange(100_000), sample_weight=weights)) == 5
+
+
 def test_a_booster_short_of_time_gets_fewer_folds_and_keeps_them_on_resuming(tmp_path):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(8_000, 60)), rng.normal(size=8_000)
-    model = XGBRegressor(n_estimators=1, max_bin=4)
-    search = hpo.SearchCV(model, {"max_depth": [1, 2, 3]}, n_jobs=1, n_trials=1, verbose=0)
+    model = XGBRegressor(n_estimators=1, max_bin=4, max_depth=1)
+    search = hpo.SearchCV(model, n_jobs=1, n_trials=1, random_state=0, verbose=0)
     assert search.set_params(time_budget=1000).fit(X, y).n_splits_ == 5
     [(_, test)] = search.set_params(time_budget=1, store=tmp_path / "runs.db").fit(X, y).splits_
     for trials, seconds in [(2, 1000), (3, None)]:
         [(_, again)] = search.set_params(time_budget=seconds, n_trials=trials).fit(X, y).splits_
         assert np.array_equal(again, test)
     assert len(search.cv_results_["params"]) == 3
+
+
+def test_your_own_space_on_a_small_table_gets_grid_searchs_score_whatever_the_budget():
+    X, y = load_digits(return_X_y=True)
+    model, space = XGBClassifier(n_estimators=1), {"max_depth": [1]}
+    ours = hpo.SearchCV(model, space, time_budget=1, n_jobs=1, verbose=0).fit(X, y)
+    assert ours.best_score_ == pytest.approx(GridSearchCV(model, space).fit(X, y).best_score_)
+    automl = hpo.AutoMLClassifier([(model, space)], time_budget=1, n_jobs=1, verbose=0)
+    assert len(automl.fit(X, y).splits_) == 5
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_on_one_fold_a_family_is_tied_unless_it_is_clearly_behind(classifies):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70_000, 2))
+    y = X[:, 0] + rng.normal(size=70_000)
+    options = {"n_trials": 3, "n_jobs": 1, "random_state": 0, "verbose": 0}
+    if classifies:
+        alike = [(LogisticRegression(), {}), (GaussianNB(), {}), (DummyClassifier(), {})]
+        found = hpo.AutoMLClassifier(alike, scoring="roc_auc", **options).fit(X, y > 0)
+    else:
+        alike = [(Ridge(), {}), (Lasso(1e-3), {}), (DummyRegressor(), {})]
+        found = hpo.AutoMLRegressor(alike, **options).fit(X, y)
+    assert len(found.splits_) == 1
+    assert found.leaderboard_["score"].is_unique
+    assert list(found.leaderboard_["tied"]) == [True, True, False]
 
 
 def test_built_in_spaces_and_automl_need_no_time_budget_for_fewer_folds():

@@ -88,6 +88,12 @@ class Candidates:
         score = mean_score(self._folds, mixed)
         return Mixture(weights, score) if score > alone.score else alone
 
+    def paired_scores(self, trial: Trial) -> list[float]:
+        """A leader's scores on rows that all trials share: each fold's, or parts of a lone one."""
+        if len(self._folds) == 1 and (predictions := self._predictions_of(trial)) is not None:
+            return self._folds[0].part_scores(predictions[0])
+        return [next(iter(fold["test"].values())) for fold in trial.details["folds"]]
+
     def _mix(self, members: Predictions, weights: list[float]) -> np.ndarray:
         mean = np.average(members, axis=0, weights=weights)
         return mean if mean.ndim == 1 else mean / mean.sum(axis=1, keepdims=True)

@@ -170,10 +170,13 @@ class _AutoML(HoldsHandles, HoldsBest):
 
     def _summarise(self, session: AutoSession, weights: dict[Trial, float]) -> None:
         trials, names = session.trials(), [family.name for family in session.families]
-        best = session.contest.candidates.ranked()[0]
+        candidates = session.contest.candidates
+        best = candidates.ranked()[0]
         self.best_params_, self.best_single_score_ = dict(best.params), best.values[0]
         reasons = session.unsuited | session.contest.schedule.passed_over
-        self.leaderboard_: pd.DataFrame = leaderboard(names, trials, weights, reasons, self.splits_)
+        self.leaderboard_: pd.DataFrame = leaderboard(
+            names, trials, weights, reasons, self.splits_, candidates.paired_scores
+        )
 
 
 class AutoMLClassifier(ClassifierMixin, _AutoML):

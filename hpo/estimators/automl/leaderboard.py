@@ -1,6 +1,6 @@
 """How each family did."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,16 +26,19 @@ def leaderboard(
     weights: Mapping[Trial, float],
     reasons: Mapping[str, str],
     splits: Sequence[Split],
+    scores_of: Callable[[Trial], list[float]],
 ) -> pd.DataFrame:
     """A row for each family, best first. `reasons` say why a family was not tried."""
     best = _best(trials)
     assert best is not None, "a search without a result has raised"
-    rows = []
+    rows, best_scores = [], scores_of(best)
     for name in names:
         own = [trial for trial in trials if trial.params[FAMILY] == name]
         leader = _best(own)
         row = {FAMILY: name, "score": np.nan}
-        row["tied"] = leader is not None and _is_tied(leader, best, splits)
+        row["tied"] = leader is not None and (
+            leader.values == best.values or _is_tied(scores_of(leader), best_scores, splits)
+        )
         row["weight"] = float(sum(weights.get(trial, 0) for trial in own))
         row |= {"trials": len(own), "seconds": float(sum(trial.cost for trial in own))}
         row["note"] = "" if leader else _excuse(own, reasons.get(name))
@@ -60,14 +63,13 @@ def _excuse(trials: Sequence[Trial], reason: str | None) -> str:
     return reason or "The budget ended before it had a full trial."
 
 
-def _is_tied(trial: Trial, best: Trial, splits: Sequence[Split]) -> bool:
+def _is_tied(ours: list[float], theirs: list[float], splits: Sequence[Split]) -> bool:
     """A paired t-test at 5%, widened as folds share training rows (Nadeau and Bengio, 2003)."""
-    ours, theirs = (
-        [next(iter(f["test"].values())) for f in t.details["folds"]] for t in (trial, best)
-    )
-    if len(ours) < 2 or len(ours) != len(theirs):
-        return trial.values == best.values
-    gaps = np.subtract(theirs, ours)
-    overlap = np.mean([len(test) / len(train) for train, test in splits])
+    gaps = np.subtract(theirs, ours) if len(ours) == len(theirs) else np.empty(0)
+    gaps = gaps[np.isfinite(gaps)]
+    if len(gaps) < 2:
+        return False
+    # Parts of one fold are each that much smaller beside its training rows.
+    overlap = np.mean([len(test) / len(train) for train, test in splits]) * len(splits) / len(gaps)
     error = gaps.std(ddof=1) * np.sqrt(1 / len(gaps) + overlap)
     return bool(gaps.mean() <= stats.t.ppf(0.95, len(gaps) - 1) * error)
