@@ -204,8 +204,9 @@ def transform_fold(problem: Problem, steps: Pipeline, fold: int, fidelity: float
         steps = clone(steps)
         fitted = replace(train, X=steps.fit_transform(train.X, train.y))
         # Scoring on training rows goes through `transform`, which a target encoder tells apart.
-        watched = [test, train] if problem.scores_training else [test]
-        return [fitted, *(replace(rows, X=_through(steps, rows.X)) for rows in watched)]
+        # They are taken anew, since a step may have overwritten them, as with copy=False.
+        again = problem.data.fold(fold, fidelity)[:1] if problem.scores_training else ()
+        return [fitted, *(replace(rows, X=_through(steps, rows.X)) for rows in (test, *again))]
 
 
 def _through(steps: Pipeline, X: Any) -> Any:

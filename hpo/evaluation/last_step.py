@@ -1,7 +1,7 @@
 """A Pipeline of which only the last step is searched: the earlier ones are fitted once a fold."""
 
 import time
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from sklearn import config_context
 from sklearn.pipeline import Pipeline
 
 from hpo.boosting.libraries import adapter_for, copy_model, final_step, own_fit_params
-from hpo.evaluation.dataset import Rows, count_cells
+from hpo.evaluation.dataset import Rows, count_cells, count_rows
 from hpo.evaluation.fast_path import transform_fold
 from hpo.evaluation.problem import FoldScore, Problem
 
@@ -58,8 +58,19 @@ def _transformed(problem: Problem, fold: int, fidelity: float) -> tuple[list[Row
             start = time.perf_counter()
             sides = transform_fold(problem, problem.estimator[:-1], fold, fidelity)
             made = sides, time.perf_counter() - start
-            if sum(count_cells(rows.X) for rows in sides) * len(problem.data.splits) > KEPT_CELLS:
+            if not _can_keep(sides, len(problem.data.splits)):
                 return made
             kept += made
-        # The last step may overwrite its input, as with copy_X=False.
-        return [replace(rows, X=deepcopy(rows.X), y=deepcopy(rows.y)) for rows in kept[0]], kept[1]
+        return [_copy(rows) for rows in kept[0]], kept[1]
+
+
+def _can_keep(sides: list[Rows], folds: int) -> bool:
+    """What has no rows to count, such as a generator, may not be readable twice."""
+    are_tables = all(count_rows(rows.X) for rows in sides)
+    return are_tables and sum(count_cells(rows.X) for rows in sides) * folds <= KEPT_CELLS
+
+
+def _copy(rows: Rows) -> Rows:
+    """The last step may overwrite its input, as with copy_X=False, and its weights."""
+    params = {k: copy(v) if count_rows(v) else v for k, v in rows.fit_params.items()}
+    return replace(rows, X=deepcopy(rows.X), y=deepcopy(rows.y), fit_params=params)

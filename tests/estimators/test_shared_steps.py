@@ -5,9 +5,17 @@ import pytest
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_regression
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction import FeatureHasher
 from sklearn.linear_model import Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler, TargetEncoder
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    PolynomialFeatures,
+    StandardScaler,
+    TargetEncoder,
+)
+from xgboost import XGBRegressor
 
 import hpo
 from hpo.evaluation import last_step
@@ -41,6 +49,39 @@ def test_earlier_steps_are_fitted_again_only_where_they_must_be(monkeypatch):
 
 def test_a_last_step_that_overwrites_its_input_does_not_spoil_the_next_trial():
     compare(make_pipeline(PolynomialFeatures(), Ridge(copy_X=False)), ALPHAS, X + 3, Y)
+
+
+@pytest.mark.parametrize("last", [Ridge(), XGBRegressor(n_estimators=3)], ids=["ridge", "booster"])
+def test_a_step_that_overwrites_its_input_does_not_see_the_training_rows_twice(last):
+    def scores(copy):
+        model = Pipeline([("scale", StandardScaler(copy=copy)), ("last", last)])
+        search = hpo.SearchCV(model, {"last__random_state": [0]}, n_jobs=1, return_train_score=True)
+        results = search.fit(5 * X + 3, Y).cv_results_
+        return [results[f"mean_{side}_score"][0] for side in ("test", "train")]
+
+    assert scores(copy=False) == pytest.approx(scores(copy=True))
+
+
+class SquaresWeights(Ridge):
+    def fit(self, X, y, sample_weight):
+        sample_weight **= 2
+        return super().fit(X, y, sample_weight)
+
+
+def test_a_last_step_that_overwrites_its_weights_does_not_spoil_the_next_trial():
+    model = Pipeline([("scale", StandardScaler()), ("ridge", SquaresWeights())])
+    search = hpo.SearchCV(model, ALPHAS, strategy="grid", refit=False, n_jobs=1)
+    ours, theirs = (
+        each.fit(X, Y, ridge__sample_weight=WEIGHTS).cv_results_["mean_test_score"]
+        for each in (search, GridSearchCV(model, ALPHAS, refit=False))
+    )
+    assert ours == pytest.approx(theirs)
+
+
+def test_a_step_may_hand_on_a_generator():
+    records = FunctionTransformer(lambda X: ({"a": row[0], "b": row[1]} for row in X))
+    model = Pipeline([("records", records), ("last", make_pipeline(FeatureHasher(8), Ridge()))])
+    compare(model, {"last__ridge__alpha": [1, 100]}, X, Y)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
