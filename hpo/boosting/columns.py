@@ -11,6 +11,7 @@ from scipy import sparse
 # Levels are many if they outnumber half the rows, taken within these bounds.
 MANY_LEVELS = (20, 1000)
 NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal")
+LARGEST = np.finfo(np.float32).max
 
 
 def is_number(dtype: Any) -> bool:
@@ -71,6 +72,19 @@ def has_infinity(X: Any) -> bool:
     return isinstance(X, np.ndarray) and X.dtype.kind == "f" and bool(np.isinf(X).any())
 
 
+def overflow_as_gaps(values: Any) -> Any:
+    """Infinity becomes a gap, and so does what single precision would turn into infinity."""
+    if not (isinstance(values, np.ndarray) and values.dtype.kind == "f"):
+        return values
+    overflows = (values > LARGEST) | (values < -LARGEST)
+    return np.where(overflows, np.nan, values) if overflows.any() else values
+
+
+def check_width(X: Any, width: int) -> None:
+    if X.shape[1] != width:
+        raise ValueError(f"X has {X.shape[1]} features, but had {width} in fit.")
+
+
 class ColumnEncoder:
     """Learns the levels of text columns from training rows. An unseen level becomes missing.
 
@@ -120,16 +134,15 @@ class ColumnEncoder:
             if missing := [name for name in self.names or () if name not in frame]:
                 raise ValueError(f"X lacks the columns {missing}, which it had in fit. Add them.")
             frame = frame[self.names]
-        if frame.shape[1] != len(self.levels):
-            raise ValueError(f"X has {frame.shape[1]} features, but had {len(self.levels)} in fit.")
+        check_width(frame, len(self.levels))
         return frame
 
 
 def as_csr(X: Any) -> sparse.csr_matrix:
     """The sparse form that every library takes. Infinity becomes a gap, as in other tables."""
     matrix = sparse.csr_matrix(X if sparse.issparse(X) else np.asarray(X, dtype=float))
-    values = matrix.data if matrix.dtype.kind == "f" else matrix.data.astype(np.float32)
-    values = np.where(np.isinf(values), np.nan, values) if has_infinity(values) else values
+    is_float = matrix.dtype.kind == "f"
+    values = overflow_as_gaps(matrix.data) if is_float else matrix.data.astype(np.float32)
     # Building it anew picks 32-bit indices where they will do.
     matrix = sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
     if not (matrix.has_canonical_format and values.all()):
@@ -167,7 +180,7 @@ def _encode(column: pd.Series, levels: pd.Index | None) -> Any:
         numbers = column.to_numpy() if is_plain else _as_floats(column)
     except ValueError as error:
         raise ValueError(f"The column {column.name!r} held numbers in fit. Now: {error}") from error
-    return np.where(np.isinf(numbers), np.nan, numbers) if has_infinity(numbers) else numbers
+    return overflow_as_gaps(numbers)
 
 
 def _as_floats(column: pd.Series) -> np.ndarray:

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import ColumnEncoder, as_csr, as_frame, has_infinity
+from hpo.boosting.columns import ColumnEncoder, as_csr, as_frame, check_width, overflow_as_gaps
 from hpo.boosting.copying import clonable, copy_model
 from hpo.boosting.libraries import require_adapter
 
@@ -31,10 +31,10 @@ class Encoding:
         #: What the booster needs to take the encoded columns.
         self.settings: dict[str, Any] = {}
         self._blanks: dict[str, float] = {}
+        self._sparse_width = X.shape[1] if sparse.issparse(X) else None
         # Later rows may hold a gap that these lack, so an array is left alone only where the
         # labels are reason enough for an encoding.
-        self._is_sparse = sparse.issparse(X)
-        is_left_alone = self._is_sparse or (self.codes_labels and adapter.accepts_columns(X))
+        is_left_alone = sparse.issparse(X) or (self.codes_labels and adapter.accepts_columns(X))
         if isinstance(X, pd.DataFrame) or not is_left_alone:
             names = as_frame(X[:1]).columns
             declared, is_plain = adapter.declared_categories(names), adapter.accepts_names(names)
@@ -46,11 +46,12 @@ class Encoding:
 
     def features(self, X: Any) -> Any:
         # XGBoost reads a sparse matrix's zeros as missing, so later rows take the form of these.
-        if self._is_sparse:
-            return as_csr(X)
+        if self._sparse_width is not None:
+            check_width(matrix := as_csr(X), self._sparse_width)
+            return matrix
         X = X.toarray() if sparse.issparse(X) else X
         if self._columns is None:
-            return np.where(np.isinf(X), np.nan, X) if has_infinity(X) else X
+            return overflow_as_gaps(X)
         frame = self._columns.transform(X)
         return self._adapter.convert(frame.fillna(self._blanks) if self._blanks else frame)
 

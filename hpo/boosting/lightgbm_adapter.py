@@ -106,10 +106,14 @@ class LightGBMAdapter(Adapter):
 
     def convert(self, frame: pd.DataFrame) -> Any:
         """It copies a frame into one matrix. The other libraries too work in single precision."""
-        return in_single_precision(frame)
+        return in_single_precision(frame) if self.reads_single_precision(encodes=True) else frame
 
     def reads_single_precision(self, encodes: bool) -> bool:
-        return encodes
+        # Rounding would merge the long codes of a column that is declared a category.
+        return encodes and self.setting("categorical_feature") is None
+
+    def encoding_key(self) -> Hashable:
+        return self.reads_single_precision(encodes=True)
 
     def can_boost(self) -> bool:
         # A classifier with its own objective gives margins in place of probabilities and labels.

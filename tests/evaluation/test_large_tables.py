@@ -36,6 +36,25 @@ def test_scores_are_real(library, has_text, table):
     assert_score_is_real(search(model, {"max_depth": [3]}, cv=ONE_SPLIT).fit(X, y), X, y)
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered")
+@pytest.mark.parametrize("library", [XGBOOST, LIGHTGBM], ids=lambda library: library.name)
+def test_a_value_beyond_single_precision_is_a_gap_in_the_trials_and_the_refit(library):
+    kind = np.arange(ROWS) % 3
+    X = pd.DataFrame(np.zeros((ROWS, 39))).assign(x=np.array([np.nan, 1, 1e300])[kind], text="a")
+    model = library.regressor(n_estimators=5)
+    assert_score_is_real(search(model, {"max_depth": [3]}, cv=ONE_SPLIT).fit(X, kind), X, kind)
+
+
+@pytest.mark.filterwarnings("ignore:.*categorical_feature")
+def test_long_codes_that_lightgbm_is_told_are_categories_stay_apart():
+    shop = np.arange(ROWS) % 7
+    X = pd.DataFrame(np.zeros((ROWS, 39))).assign(shop=17e6 + shop, text="a")
+    model = LIGHTGBM.regressor(n_estimators=20, categorical_feature=[39])
+    found = search(model, {"max_depth": [3]}, cv=ONE_SPLIT).fit(X, shop % 2)
+    assert found.best_score_ > 0.99
+    assert found.score(X, shop % 2) > 0.99
+
+
 def test_automl_leaves_out_bulky_families_unless_they_are_named(table):
     options = {"n_trials": 1, "cv": ONE_SPLIT, "n_jobs": 1, "verbose": 0}
     X, y = np.round(table[0]) * (np.arange(40) < 1), table[1]
@@ -67,7 +86,8 @@ print((-search(50) + search(80_000)) * 1024 / (80_000 * 40 * 8))
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 def test_deep_trees_take_only_a_few_tables_of_memory():
-    # Each thread has buffers of its own.
-    command, env = [sys.executable, "-c", PEAK], os.environ | {"LOKY_MAX_CPU_COUNT": "2"}
+    # Each thread has buffers of its own, and huge pages round every array up.
+    env = os.environ | {"LOKY_MAX_CPU_COUNT": "1", "NUMPY_MADVISE_HUGEPAGE": "0"}
+    command = [sys.executable, "-c", PEAK]
     done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
     assert 1 < float(done.stdout) < 4

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hpo.boosting.columns import ColumnEncoder, as_csr
+from hpo.boosting.columns import ColumnEncoder, as_csr, check_width
 from hpo.evaluation.dataset import LARGE_CELLS
 
 SCALINGS = ("standard", "ranks", "none")
@@ -87,17 +87,14 @@ class _Sparse:
 
     def _values(self, X: Any) -> sparse.csr_matrix:
         matrix = as_csr(X).astype(float)
-        matrix.data = np.nan_to_num(matrix.data).clip(-1e38, 1e38)
+        matrix.data = np.nan_to_num(matrix.data)
         if self._scaling == "ranks":
             matrix.data = np.sign(matrix.data) * np.log1p(np.abs(matrix.data))
         return matrix
 
     def transform(self, X: Any) -> sparse.csr_matrix:
         matrix = self._values(X)
-        if matrix.shape[1] != len(self._sizes):
-            raise ValueError(
-                f"X has {matrix.shape[1]} features, but had {len(self._sizes)} in fit."
-            )
+        check_width(matrix, len(self._sizes))
         matrix.data /= self._sizes[matrix.indices]
         return matrix
 

@@ -37,6 +37,14 @@ def test_rows_are_predicted_alike_in_either_form(family, fits_sparse, counts):
     assert np.array_equal(found.predict(stored_zeros), expected)
 
 
+@pytest.mark.parametrize("family", ["catboost", "linear"])
+def test_a_matrix_of_another_width_is_refused(family, counts):
+    X, y = counts
+    model = regressor([family], n_trials=1, cv=2).fit(X, y)
+    with pytest.raises(ValueError, match="24 features, but had 12"):
+        model.predict(sparse.hstack([X, X]))
+
+
 def test_a_matrix_too_large_to_fill_stays_sparse():
     rng = np.random.default_rng(0)
     rows, columns = np.arange(3000).repeat(2), rng.integers(0, 20, 6000) * 20_000
