@@ -264,7 +264,7 @@ def test_the_refit_keeps_to_the_usable_cores(regression):
 @every_library
 @pytest.mark.filterwarnings("ignore")
 def test_the_time_budget_ends_a_fit_that_has_rounds_left(library, regression):
-    model = library.regressor(learning_rate=0.005, **{library.rounds: 20_000})
-    options = {"time_budget": 0.2, "early_stopping_rounds": 20_000, "refit": False}
+    model = library.regressor(learning_rate=0.005, **{library.rounds: 500_000})
+    options = {"time_budget": 0.2, "early_stopping_rounds": 500_000, "refit": False}
     found = search(model, {"max_depth": [1]}, **options).fit(*regression)
-    assert found.study_.best.steps[-1][0] < 20_000
+    assert found.study_.best.steps[-1][0] < 500_000

@@ -1,5 +1,6 @@
 """Ctrl-C on entering each function of the package that runs once a first trial has ended."""
 
+import gc
 import inspect
 import signal
 import sys
@@ -46,6 +47,8 @@ def on_each_call(visit):
 )
 def test_ctrl_c_anywhere_arrives_as_itself_and_keeps_the_best(search):
     search.fit(X, y)
+    # What earlier tests left behind has finalizers in the package, which would run only once.
+    gc.collect()
     entered = {}
     with on_each_call(entered.setdefault) as start:
         search.set_params(callbacks=[start]).fit(X, y)

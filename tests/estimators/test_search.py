@@ -216,9 +216,9 @@ def test_a_seed_and_the_worker_count_fix_the_trials_and_the_races(regression, es
 def test_a_resumed_search_equals_an_unbroken_one(binary, tmp_path):
     options = {"cv": KFold(3, shuffle=True), "scoring": "neg_log_loss", "n_jobs": 1}
     search = hpo.SearchCV(XGBClassifier(), n_trials=10, store=tmp_path / "runs.db", **options)
-    seed = search.fit(*binary).study_.seed
-    resumed = clone(search).set_params(n_trials=20).fit(*binary)
-    whole = hpo.SearchCV(XGBClassifier(), n_trials=20, random_state=seed, **options).fit(*binary)
+    clone(search).set_params(random_state=5).fit(*binary)
+    resumed = search.set_params(n_trials=20).fit(*binary)
+    whole = hpo.SearchCV(XGBClassifier(), n_trials=20, random_state=5, **options).fit(*binary)
     assert outline(resumed) == outline(whole)
     np.testing.assert_array_equal(*(s.cv_results_["split0_test_score"] for s in (resumed, whole)))
 

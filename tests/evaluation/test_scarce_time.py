@@ -2,6 +2,7 @@
 so the machine's own speed makes no difference.
 """
 
+import threading
 import time
 
 import numpy as np
@@ -25,9 +26,12 @@ class Clock:
 
     def __init__(self):
         self.ahead = self.step = 0.0
-        self._real = time.monotonic
+        self._real, self._thread = time.monotonic, threading.get_ident()
 
     def __call__(self):
+        if threading.get_ident() != self._thread:
+            # A thread that another test left behind must not move it.
+            return self._real()
         self.ahead += self.step
         return self._real() + self.ahead
 
@@ -53,6 +57,19 @@ def test_three_untuned_fits_of_time_go_to_one_fit_that_is_better(rows, clock):
     assert found.refit_time_ > 0.2 * budget
     assert found.score(*later) > XGBRegressor(n_jobs=1).fit(X, y).score(*later)
     assert_score_is_real(found, X, y)
+
+
+@pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])
+def test_a_pilot_that_was_cut_short_is_run_again_in_the_time_left(scoring, clock):
+    def slow_squared_error(y, output):
+        clock.ahead += HOUR
+        return output - y, np.ones_like(y)
+
+    X = np.random.default_rng(0).normal(size=(20_000, 1))
+    model = XGBRegressor(objective=slow_squared_error, max_depth=2)
+    found = search(model, time_budget=120 * HOUR, scoring=scoring).fit(X, X[:, 0])
+    pilot = found.study_.trials[0]
+    assert found.best_params_["n_estimators"] > pilot.params["n_estimators"]
 
 
 def test_a_pilot_that_mostly_prepared_its_fold_is_run_again(clock):
@@ -103,7 +120,9 @@ def test_automl_feeds_one_booster_where_it_cannot_feed_two(clock):
         clock.ahead, clock.step = 0.0, HOUR
         options = {"cv": [(np.arange(1500), np.arange(1500, 2000))], "n_jobs": 1, "verbose": 0}
         found = AutoMLRegressor(["xgboost", "lightgbm"], time_budget=rounds * HOUR, **options)
-        return found.set_params(n_trials=3).fit(X, y).leaderboard_.set_index("family")
+        return (
+            found.set_params(n_trials=3, random_state=0).fit(X, y).leaderboard_.set_index("family")
+        )
 
     assert "only one booster" in tried(600).loc["lightgbm", "note"]
     assert tried(20_000)["score"].notna().all()
@@ -112,7 +131,8 @@ def test_automl_feeds_one_booster_where_it_cannot_feed_two(clock):
 @pytest.mark.filterwarnings("ignore:The search took")
 def test_on_many_rows_the_boosters_audition_for_the_large_fit():
     X, y = make_friedman1(64_000, 6, noise=1, random_state=0)
-    found = AutoMLRegressor(["lightgbm", "xgboost"], time_budget=0.01, n_jobs=1).fit(X, y)
+    options = {"time_budget": 1e-6, "n_jobs": 1, "random_state": 0}
+    found = AutoMLRegressor(["lightgbm", "xgboost"], **options).fit(X, y)
     *auditions, large = found.study_.trials
     assert [trial.fidelity < 0.1 for trial in auditions] == [True, True]
     assert large.params["family"] == max(auditions, key=lambda t: t.value).params["family"]

@@ -25,7 +25,8 @@ def assert_the_winner_is_whole_and_real(search, X, y):
 @pytest.mark.parametrize(("rows", "seconds"), [(200, 0.01), (200, 3), (30_000, 4)])
 def test_whatever_the_budget_the_winner_ran_on_all_rows(rows, seconds):
     X, y = make_friedman1(rows, noise=1, random_state=0)
-    search = hpo.SearchCV(XGBRegressor(), time_budget=seconds, cv=2, n_jobs=2).fit(X, y)
+    search = hpo.SearchCV(XGBRegressor(), time_budget=seconds, cv=2, n_jobs=2, random_state=0)
+    search.fit(X, y)
     assert search.study_.stop_reason == "time_budget"
     assert_the_winner_is_whole_and_real(search, X, y)
 
@@ -51,16 +52,3 @@ def test_time_is_left_for_the_refit(regression):
     search = hpo.SearchCV(Slow(), space, strategy="random", time_budget=2, cv=2, n_jobs=1)
     # Ten fits fill the budget. A slower machine only makes fewer.
     assert 2 * len(search.fit(*regression).study_.trials) + 1 <= 9
-
-
-@pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])
-def test_a_pilot_that_was_cut_short_is_run_again_in_the_time_left(scoring):
-    def slow_squared_error(y, output):
-        time.sleep(0.05)
-        return output - y, np.ones_like(y)
-
-    X = np.random.default_rng(0).normal(size=(20_000, 1))
-    model = XGBRegressor(objective=slow_squared_error, max_depth=2)
-    search = hpo.SearchCV(model, time_budget=6, cv=2, n_jobs=1, scoring=scoring).fit(X, X[:, 0])
-    pilot = search.study_.trials[0]
-    assert search.best_params_["n_estimators"] > pilot.params["n_estimators"]
