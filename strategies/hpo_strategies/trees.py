@@ -62,7 +62,7 @@ class Forest(Trees):
         splits = turns.any(axis=1)
         self._columns, self._missing_left = columns[splits], missing_left[splits] == 1
         self._thresholds = thresholds[splits].astype(np.float32)
-        self._paths = turns[np.ix_(splits, leaves)]
+        self._paths = turns[splits][:, leaves]
         self._left_turns = (self._paths > 0).sum(axis=0, dtype=np.float32)
 
     def leaves(self, inputs: Vector) -> NDArray[np.float32]:
