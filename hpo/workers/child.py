@@ -16,15 +16,18 @@ from typing import Any
 from joblib.externals.loky import process_executor
 from joblib.externals.loky.backend.reduction import dumps
 
+from hpo.workers.parcel import free_mappings
 from hpo.workers.tasks import Result, Task, run_task
 
 _context: Any = None
 _guard: Any = None
+_is_between_tasks = False
 
 
 def start(lifeline: Connection) -> None:
     """Only the parent holds the other end of the `lifeline`, which closes however it dies."""
-    global _guard
+    global _guard, _is_between_tasks
+    _is_between_tasks = True
     # loky would replace a worker that grows by 300 MB, and the data would go with it.
     process_executor._USE_PSUTIL = False
     # It then collects garbage after tasks, which need not walk through the imports each time.
@@ -55,10 +58,26 @@ def load(opener: Callable[[], Any], path: list[str], directory: str) -> int:
 def unload() -> None:
     global _context
     _context = None
+    free_mappings()
 
 
 def run(task: Task) -> Result:
-    return portable(run_task(task, _context))
+    global _is_between_tasks
+    _is_between_tasks = False
+    try:
+        return portable(run_task(task, _context))
+    finally:
+        _is_between_tasks = True
+
+
+def check_may_start_workers() -> None:
+    """Between tasks, only an import can start a search, and its workers would import it again."""
+    if _is_between_tasks:
+        raise RuntimeError(
+            "A module that a worker has to import starts a search with workers of its own, and "
+            "so on without end. Move that search into a function, or under "
+            "`if __name__ == '__main__':`."
+        )
 
 
 def portable(result: Result) -> Result:

@@ -1,5 +1,6 @@
 """A search's context, packed so that all worker processes of a machine share its large arrays."""
 
+import gc
 import mmap
 import os
 import pickle
@@ -14,6 +15,8 @@ LARGE_BYTES = 2**20
 # Where each buffer starts and ends.
 Spans = list[tuple[int, int]]
 
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
 
 class Parcel:
     """On Linux the `buffers` go into a file that has no name and lives in memory, so that it
@@ -22,15 +25,10 @@ class Parcel:
 
     def __init__(self, pickled: bytes, buffers: Sequence[Any]) -> None:
         self._pickled = pickled
-        self._spans: Spans = []
-        self._file = _memory_file() if buffers else None
+        self._file, self._spans = _memory_file(buffers)
         self._copies = [bytes(buffer) for buffer in buffers] if self._file is None else []
         if self._file is not None:
             weakref.finalize(self, os.close, self._file)
-            with open(self._file, "wb", closefd=False) as file:
-                for buffer in buffers:
-                    start = file.seek(-file.tell() % mmap.PAGESIZE, os.SEEK_CUR)
-                    self._spans.append((start, start + file.write(buffer)))
 
     @classmethod
     def of(cls, context: Any) -> "Parcel":
@@ -68,11 +66,26 @@ class Parcel:
             return [whole[start:end] for start, end in self._spans]
 
 
-def _memory_file() -> int | None:
+def free_mappings() -> None:
+    """In a worker that has dropped its context. A cycle would keep the arrays while it idles."""
+    if _mappings:
+        gc.collect()
+
+
+def _memory_file(buffers: Sequence[Any]) -> tuple[int | None, Spans]:
+    """No file if the system has no such files, or none this large (`ulimit -f`)."""
+    if not buffers or not hasattr(os, "memfd_create"):
+        return None, []
+    spans = []
     try:
-        return os.memfd_create("hpo")
-    except (AttributeError, OSError):
-        return None
+        with open(os.memfd_create("hpo"), "wb") as file:
+            for buffer in buffers:
+                start = file.seek(-file.tell() % mmap.PAGESIZE, os.SEEK_CUR)
+                spans.append((start, start + file.write(buffer)))
+            file.flush()
+            return os.dup(file.fileno()), spans
+    except OSError:
+        return None, []
 
 
 def _path_of(file: int) -> str:
@@ -81,7 +94,9 @@ def _path_of(file: int) -> str:
 
 def _open_shared(pickled: bytes, path: str, spans: Spans) -> Any:
     with open(path, "rb") as file:
-        whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+    _mappings.add(mapping)
+    whole = memoryview(mapping)
     return pickle.loads(pickled, buffers=[whole[start:end] for start, end in spans])
 
 

@@ -44,7 +44,9 @@ class Worker:
 
 class ProcessPool:
     def __init__(self, parcel: Parcel, size: int, threads: int) -> None:
-        self._parcel, self._threads = parcel, threads
+        child.check_may_start_workers()
+        self._parcel: Parcel | None = parcel
+        self._threads = threads
         self._workers: list[Worker] = []
         self._unstarted: list[Task] = []
         try:
@@ -104,7 +106,8 @@ class ProcessPool:
                     spares.keep(worker.process)
                 else:
                     worker.process.kill()
-            self._workers = []
+            # A notebook keeps the traceback of a Ctrl-C, and with it this pool.
+            self._workers, self._parcel = [], None
 
     def _died_unnoticed(self, worker: Worker) -> bool:
         """loky waits for a pipe to close, which a trial's own child processes can keep open."""
@@ -135,6 +138,7 @@ class ProcessPool:
         return future.result() if error is None else Result.of_error(_explained(error), seconds)
 
     def _add_worker(self, last_try: bool = False) -> None:
+        assert self._parcel is not None
         with uninterrupted():
             self._workers.append(Worker(self._parcel, self._threads, last_try))
 
