@@ -44,12 +44,12 @@ class AskAndTell:
         return trial
 
     def report(self, trial: Trial | int, step: float, value: Any) -> bool:
-        result = read_value(value, self._objectives)
         with self._ledger.lock:
             known = self._find(trial)
             if _was_ended_by_report(known):
                 return False
             _check_step(known, step)
+            result = read_value(value, self._objectives, self._reported.get(known.number))
             if result.fault:
                 self._finish(replace(conclude(known, result), details={"at_step": float(step)}))
                 return False
@@ -72,7 +72,7 @@ class AskAndTell:
                 return known
             result = self._reported.get(known.number)
             if value is not None:
-                result = read_value(value, self._objectives)
+                result = read_value(value, self._objectives, result)
             if result is None and error is None:
                 raise ValueError("Give the trial's value, or error= if it failed.")
             text = describe_error(error) if isinstance(error, BaseException) else error
@@ -92,10 +92,11 @@ class AskAndTell:
 
     def _find(self, trial: Trial | int) -> Trial:
         number = trial.number if isinstance(trial, Trial) else trial
+        if not isinstance(number, int | np.integer):
+            raise TypeError(f"Pass what ask() returned, or its number, first; got {trial!r:.80}.")
         self._ledger.sync()
         known = self._ledger.trials.get(number)
-        foreign = isinstance(trial, Trial) and known and trial.started != known.started
-        if known is None or (foreign and trial.params != known.params):  # type: ignore[union-attr]
+        if known is None or (isinstance(trial, Trial) and _is_another(trial, known)):
             raise ValueError(f"Trial {number} is not of this study. Tell what ask() returned.")
         return known
 
@@ -117,7 +118,14 @@ class AskAndTell:
         for ended in ledger.revealed[self._observed :]:
             self._halving.observe(ended)
         self._observed = len(ledger.revealed)
-        return self._halving.cutoffs(ledger.trials[n] for n in ledger.running if n != trial.number)
+        infeasible = {number for number, last in self._reported.items() if not last.feasible}
+        rivals = ledger.running.keys() - infeasible - {trial.number}
+        return self._halving.cutoffs(ledger.trials[number] for number in rivals)
+
+
+def _is_another(trial: Trial, known: Trial) -> bool:
+    """One sign is not enough: a trial may have started again, or its caller changed its dict."""
+    return trial.started != known.started and trial.params != known.params
 
 
 def _was_ended_by_report(trial: Trial) -> bool:

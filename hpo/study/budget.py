@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from hpo.study.front import Front
+from hpo.study.values import is_number, listed
 from hpo_strategies import State, Trial
 
 DEFAULT_TRIALS = 50
@@ -36,15 +37,15 @@ class Budget:
             _check_positive(name, getattr(self, name), Integral, "a whole number of trials")
         for name in ("time_budget", "trial_timeout"):
             _check_positive(name, getattr(self, name), Real, "a number of seconds")
-        if not all(isinstance(each, Real) for each in self.targets):
-            raise ValueError(f"target must be a number, or None; got {self.target!r}.")
+        if not all(is_number(each) and not math.isnan(each) for each in self.targets):
+            raise ValueError(
+                f"target must be a number for each objective, or None; got {self.target!r}."
+            )
 
     @property
     def targets(self) -> Sequence[Any]:
         """One for each objective, or none."""
-        if self.target is None:
-            return ()
-        return self.target if isinstance(self.target, list | tuple) else [self.target]
+        return () if self.target is None else listed(self.target)
 
     def elapsed(self) -> float:
         return time.monotonic() - self.started

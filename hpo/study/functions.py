@@ -74,6 +74,6 @@ def load_study(
     stored = SqlStore(database, name)
     stored.read_header()
     header = stored.header
-    kept = {"directions": header["directions"], "noisy": header["noisy"]}
+    kept = {key: header[key] for key in header.keys() & {"directions", "noisy", "racing"}}
     space = Space.from_description(header["space"])
     return Study(space, strategy=strategy, store=store, name=name, **kept)

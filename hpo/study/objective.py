@@ -1,8 +1,10 @@
 """A function as the thing being tuned: each trial is a single task, however many steps it has."""
 
-from collections.abc import Callable, Generator
-from contextlib import closing
+import operator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from hpo.study.evaluator import Evaluation, Evaluator
@@ -20,8 +22,9 @@ class FunctionEvaluator(Evaluator):
     def __init__(
         self, objective: Objective, objectives: int = 1, halving: Halving | None = None
     ) -> None:
-        self.context, self._objectives, self._halving = objective, objectives, halving
-        self.adaptive = halving is not None
+        # As part of the context, this module is imported before any trial_timeout starts to run.
+        self.context = partial(_call, objective, objectives)
+        self._halving, self.adaptive = halving, halving is not None
 
     def observe(self, trial: Trial) -> None:
         if self._halving is not None:
@@ -32,35 +35,33 @@ class FunctionEvaluator(Evaluator):
         [trial] = trials
         # Fixed at the start, so that neither timing nor the kind of worker changes a verdict.
         cutoffs = Cutoffs() if self._halving is None else self._halving.cutoffs()
-        [result] = yield [Task(call_objective, (dict(trial.params), self._objectives, cutoffs))]
+        [result] = yield [Task(operator.call, (dict(trial.params), cutoffs))]
         trial = replace(trial, steps=result.notes)
         if result.value is None and result.error is None:
             return [cutoffs.stop(trial)]
         return [conclude(trial, result.value, result.error)]
 
 
-def call_objective(
-    objective: Objective, params: dict[str, Any], objectives: int, cutoffs: Cutoffs
+def _call(
+    objective: Objective, objectives: int, params: dict[str, Any], cutoffs: Cutoffs
 ) -> Measurement | None:
     """None if the trial was stopped. Its steps go into the task's notes."""
     given = objective(params)
-    if not isinstance(given, Generator):
+    if not isinstance(given, Iterator):
         return read_value(given, objectives)
-    with closing(given):
+    with closing(given) if isinstance(given, Generator) else nullcontext():
         return _follow(given, objectives, cutoffs)
 
 
-def _follow(
-    generator: Generator[Any, None, Any], objectives: int, cutoffs: Cutoffs
-) -> Measurement | None:
+def _follow(results: Iterator[Any], objectives: int, cutoffs: Cutoffs) -> Measurement | None:
     steps, latest = task_notes(), None
     while True:
         try:
-            latest = read_value(next(generator), objectives)
+            latest = read_value(next(results), objectives, latest)
         except StopIteration as end:
             if end.value is None and latest is None:
                 raise ValueError("The objective ended without yielding a value.") from None
-            return latest if end.value is None else read_value(end.value, objectives)
+            return latest if end.value is None else read_value(end.value, objectives, latest)
         if latest.fault:
             return latest
         steps.append((len(steps) + 1, latest.values[0]))

@@ -76,14 +76,16 @@ class Study:
         self._races = should_race(racing, self.strategy, len(self.directions))
         self._allow_changes, self._is_stored = allow_changes, store is not None
         header = {"seed": as_seed(random_state), "directions": list(self.directions)}
-        header |= {"identity": {}, "space": self.space.describe(), "noisy": noisy}
+        # A resumed study takes these from its caller, and `load_study` finds the latest.
+        latest: Header = {"space": self.space.describe(), "noisy": noisy}
+        latest["racing"] = None if racing is None else bool(racing)
 
         history = History(self.space, self.directions, noisy)
         self._ledger = Ledger(self.space, history, open_store(store, self.name))
-        stored = self._ledger.store.open(header | {"stop_reason": None})
+        stored = self._ledger.store.open(header | latest | {"identity": {}, "stop_reason": None})
         check_directions(self.name, stored["directions"], list(self.directions))
         self._ledger.sync()
-        self._update_header(identity or {}, space=header["space"], noisy=noisy)
+        self._update_header(identity or {}, **latest)
         self.seed: int = stored["seed"]
         history.seed = self.seed
         self._proposer = Proposer(self._ledger, self.strategy, self.seed, starts)

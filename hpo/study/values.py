@@ -16,6 +16,10 @@ class Measurement:
     constraints: tuple[float, ...] = ()
 
     @property
+    def feasible(self) -> bool:
+        return all(constraint <= 0 for constraint in self.constraints)
+
+    @property
     def fault(self) -> str | None:
         """Why a trial with this result has failed."""
         if not all(map(math.isfinite, self.values)):
@@ -26,29 +30,34 @@ class Measurement:
         return None
 
 
-def read_value(given: Any, objectives: int) -> Measurement:
-    """From a number for each objective, bare or in {"value": ..., "constraints": [...]}."""
+def read_value(given: Any, objectives: int, earlier: Measurement | None = None) -> Measurement:
+    """From a number for each objective, bare or in {"value": ..., "constraints": [...]}.
+
+    The constraints of the trial's `earlier` step hold until others are given.
+    """
+    standing = earlier.constraints if earlier else ()
     if not isinstance(given, Mapping):
-        return Measurement(_values(given, objectives))
+        return Measurement(_values(given, objectives), standing)
     if "value" not in given or given.keys() - {"value", "constraints"}:
         raise TypeError(
             "A trial's result, if it is a dict, has the keys 'value' and 'constraints', but this "
             f"one has {list(given)!r:.80}."
         )
-    return Measurement(_values(given["value"], objectives), _constraints(given))
+    return Measurement(_values(given["value"], objectives), _constraints(given) or standing)
 
 
 def _values(given: Any, objectives: int) -> tuple[float, ...]:
-    numbers = _listed(given)
+    numbers = listed(given)
     if len(numbers) == objectives and all(map(is_number, numbers)):
         return tuple(map(float, numbers))
     wanted = "one number" if objectives == 1 else f"{objectives} numbers, one for each direction"
-    hint = " For several objectives, pass directions=." if objectives == 1 < len(numbers) else ""
+    hint = " For several objectives, pass directions=; for steps, yield one value at a time."
+    hint *= objectives == 1 < len(numbers)
     raise TypeError(f"A trial's value must be {wanted}, but it is {given!r:.80}.{hint}")
 
 
 def _constraints(given: Mapping[str, Any]) -> tuple[float, ...]:
-    numbers = _listed(given.get("constraints", ()))
+    numbers = listed(given.get("constraints", ()))
     # True would be read as a breach, where most people mean that the constraint is met.
     if any(isinstance(each, bool | np.bool_) or not is_number(each) for each in numbers):
         raise TypeError(
@@ -58,7 +67,7 @@ def _constraints(given: Mapping[str, Any]) -> tuple[float, ...]:
     return tuple(map(float, numbers))
 
 
-def _listed(given: Any) -> list[Any]:
+def listed(given: Any) -> list[Any]:
     is_row = isinstance(given, list | tuple) or getattr(given, "ndim", 0) == 1
     return list(given) if is_row else [given]
 

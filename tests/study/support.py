@@ -9,6 +9,8 @@ import psutil
 import hpo
 
 SPACE = {"x": hpo.Float(-2, 2), "n": hpo.Integer(1, 9)}
+# A trial_timeout that a trial with nothing to do meets even on a crowded machine.
+TIMEOUT = 4
 
 # Copies of one process that has done the imports, which would take most of the tests' time.
 FORKS = multiprocessing.get_context("forkserver")

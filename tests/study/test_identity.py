@@ -185,7 +185,8 @@ def test_a_changed_grid_goes_on_from_the_trials_that_fit(store):
 
 
 def test_a_changed_range_keeps_the_values_of_old_trials(store):
-    old = outline(hpo.minimize(bowl, SPACE, strategy="random", n_trials=12, store=store))
+    options = {"strategy": "random", "n_trials": 12, "random_state": 0}
+    old = outline(hpo.minimize(bowl, SPACE, store=store, **options))
     for total, (low, high) in [(14, (1, 2)), (16, (-5, 5))]:
         study = hpo.minimize(bowl, SPACE | {"x": hpo.Float(low, high)}, n_trials=total, store=store)
         inside = [trial for trial in study.trials if low <= trial.params["x"] <= high]
@@ -218,6 +219,7 @@ def test_a_warm_start_tries_the_best_that_fit_once(store):
 def test_a_warm_start_works_with_a_built_in_space(regression):
     X, y = (part[:90] for part in regression)
     search = hpo.SearchCV(XGBRegressor(n_estimators=5), n_trials=5, cv=2, n_jobs=1, racing=False)
+    search.set_params(random_state=0)
     old = clone(search).fit(X, y).study_
     new = clone(search.set_params(warm_start=old, n_trials=2)).fit(X, y).study_
     best = max((t for t in old.trials if t.vector is not None), key=lambda trial: trial.value)

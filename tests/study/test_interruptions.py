@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -50,6 +51,9 @@ def test_ctrl_c_at_any_step_of_a_commit_loses_nothing(tmp_path, event):
         return params["n"]
 
     def count_down(*_):
+        # Heartbeats, those of other tests' studies too, come at any moment.
+        if threading.current_thread() is not threading.main_thread():
+            return
         countdown[0] -= bool(calls)
         if calls and countdown[0] == 0:
             press_ctrl_c()

@@ -53,7 +53,9 @@ def test_a_front_is_found_and_is_the_same_after_a_restart(store):
     assert [t.values for t in loaded.trials] == [t.values for t in straight.trials]
     assert [t.number for t in loaded.pareto_front] == [t.number for t in straight.pareto_front]
     on_true_front = [t.params["x"] for t in loaded.pareto_front if t.params["y"] < 0.02]
-    assert np.histogram(on_true_front, bins=4, range=(0, 1))[0].min() >= 1
+    # Random search would put one trial there. These bounds hold for any seed, and so any processor.
+    assert len(on_true_front) >= 6
+    assert np.histogram(on_true_front, bins=2, range=(0, 1))[0].min() >= 1
     for other in ({}, {"directions": ["minimize", "minimize"]}):
         with pytest.raises(ValueError, match=r"directions \['minimize', 'maximize'\]"):
             hpo.Study(SQUARE, store=store, allow_changes=True, **other)
@@ -73,7 +75,7 @@ def test_patience_counts_from_the_last_gain_on_any_objective():
 
 def test_one_feasible_trial_must_meet_every_target():
     results = [(1, 1), (5, 9), {"value": (0, 9), "constraints": [1]}, (2, 5), (0, 9)]
-    study = listed(results, target=[2, 5], **BOTH)
+    study = listed(results, target=np.array([2, 5]), **BOTH)
     assert (study.stop_reason, len(study.trials)) == ("target", 4)
     with pytest.raises(ValueError, match="each of the study's 2 objectives"):
         listed(results, target=2, **BOTH)

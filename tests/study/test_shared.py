@@ -18,7 +18,7 @@ from sklearn.utils import estimator_html_repr
 
 import hpo
 from tests.study import postgres
-from tests.study.support import SPACE, bowl, exit_code, note, notes, outline, wait_for
+from tests.study.support import SPACE, TIMEOUT, bowl, exit_code, note, notes, outline, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +37,13 @@ def url(request, store):
     return f"sqlite:///{store}" if is_file else request.getfixturevalue("server").url
 
 
-def write(url, name, log, n_trials, seconds=0.0):
+def write(url, name, log, n_trials, seconds=0.0, gate=None):
+    """With a `gate`, the last trials wait until that file exists."""
+
     def objective(params):
         note(log, f"{params['x']} {params['n']}")
         time.sleep(seconds)
+        wait_for(lambda: gate is None or len(notes(log)) < n_trials - 20 or gate.exists())
         return bowl(params)
 
     hpo.minimize(objective, SPACE, strategy="random", n_trials=n_trials, store=url, name=name)
@@ -78,11 +81,11 @@ def hang(url, name, log, host):
 @pytest.mark.parametrize("host", ["", "elsewhere"])
 def test_a_trial_is_taken_over_only_from_the_dead(url, tmp_path, start, monkeypatch, host):
     monkeypatch.setattr("hpo.study.heartbeat.BEAT_SECONDS", 0.05)
-    monkeypatch.setattr("hpo.study.heartbeat.SILENT_SECONDS", 1.5)
+    monkeypatch.setattr("hpo.study.heartbeat.SILENT_SECONDS", TIMEOUT)
     owner = start(hang, url, f"taken {host}", tmp_path / "log", host)
     wait_for(lambda: notes(tmp_path / "log"))
     study = hpo.Study(SPACE, store=url, name=f"taken {host}")
-    study.optimize(bowl, n_trials=2, time_budget=2 if host else 0.2)
+    study.optimize(bowl, n_trials=2, time_budget=TIMEOUT + 1 if host else 0.2)
     assert [trial.state for trial in study.trials] == ["running", "complete"]
     owner.kill()
     assert [trial.state for trial in study.optimize(bowl, n_trials=2).trials] == ["complete"] * 2
@@ -102,11 +105,12 @@ def test_threads_may_share_a_study(store, stored):
 
 
 def test_a_crash_of_the_database_loses_nothing(server, tmp_path, start):
-    log = tmp_path / "log"
-    writers = [start(write, server.url, "restart", log, 120, 0.02) for _ in range(2)]
+    log, gate = tmp_path / "log", tmp_path / "crashed"
+    writers = [start(write, server.url, "restart", log, 120, 0.02, gate) for _ in range(2)]
     wait_for(lambda: len(notes(log)) >= 10)
     server.crash()
     begun = len(notes(log))
+    gate.touch()
     server.start()
     assert [exit_code(writer) for writer in writers] == [0, 0]
     assert begun < 120
@@ -137,6 +141,7 @@ def test_a_database_that_stays_away_is_reported_and_the_study_resumes(server, mo
             study.optimize(objective, n_trials=3)
     finally:
         server.start()
+    monkeypatch.undo()
     study.optimize(objective, n_trials=3)
     assert outline(study) == outline(hpo.minimize(bowl, SPACE, n_trials=3, random_state=0))
 

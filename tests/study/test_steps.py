@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import hpo
-from tests.study.support import notes
+from tests.study.support import TIMEOUT, notes
 
 LINE, EPOCHS = {"x": hpo.Float(0, 1)}, 16
 
@@ -73,9 +73,10 @@ def test_the_surrogate_stops_by_default_and_still_finds_the_optimum():
             yield -sum((x - 0.3) ** 2 for x in params.values()) - 10 / epoch
 
     space = {name: hpo.Float(0, 1) for name in "abcd"}
-    study = hpo.maximize(objective, space, n_trials=40, random_state=0)
-    assert sum(trial.state == "stopped" for trial in study.trials) >= 8
-    assert study.best.value > -10 / EPOCHS - 0.005
+    # Another processor's rounding acts like another seed, so the bounds must hold for any.
+    studies = [hpo.maximize(objective, space, n_trials=40, random_state=seed) for seed in range(3)]
+    assert sum(trial.state == "stopped" for study in studies for trial in study.trials) >= 18
+    assert np.median([study.best.value for study in studies]) > -10 / EPOCHS - 0.003
 
 
 def test_a_slow_starter_that_won_lets_slower_ones_go_on():
@@ -95,6 +96,53 @@ def test_an_infeasible_trial_sets_no_pace():
 
     space = {"x": [0.3, 0.31, 0.32, 0.33, 0.34, 0.9]}
     assert hpo.minimize(objective, space, strategy="grid", racing=True).best.params == {"x": 0.9}
+
+
+def test_nor_does_a_running_trial_that_has_reported_a_breach():
+    study = hpo.Study({"excess": [5, 4, 3, 2, 1, 0]}, strategy="grid", racing=True)
+    trials = [study.ask() for _ in range(6)]
+    for epoch in range(1, EPOCHS + 1):
+        for trial in trials:
+            excess = trial.params["excess"]
+            study.report(trial, epoch, {"value": -excess, "constraints": [excess]})
+    assert study.tell(trials[-1]).state == "complete"
+
+
+@pytest.mark.parametrize(
+    ("later", "constraints"),
+    [([], (1,)), ([2], (1,)), ([2, {"value": 2, "constraints": [-1]}], (-1,))],
+)
+def test_constraints_hold_until_others_are_given(later, constraints):
+    results = [{"value": 3, "constraints": [1]}, *later]
+
+    def objective(params):
+        yield from results
+        return 1
+
+    study = hpo.Study(LINE)
+    study.add({"x": 0}, 9)
+    trial = study.ask()
+    for step, result in enumerate(results):
+        study.report(trial, step, result)
+    study.tell(trial, 1)
+    _, told, yielded = study.optimize(objective, n_trials=3).trials
+    assert (told.value, told.constraints) == (yielded.value, yielded.constraints)
+    assert (told.value, told.constraints) == (1, constraints)
+
+
+def test_any_iterator_gives_steps_and_a_list_is_told_to_yield():
+    options = {"strategy": "random", "racing": True, "n_trials": 12, "random_state": 0}
+    mapped = hpo.minimize(lambda params: map(np.float64, curve(params["x"])), LINE, **options)
+    assert outline(mapped) == outline(hpo.minimize(train, LINE, **options))
+    with pytest.raises(hpo.AllTrialsFailed, match="yield one value at a time"):
+        hpo.minimize(lambda params: curve(params["x"]), LINE, **options)
+
+
+@pytest.mark.parametrize(("racing", "strategy"), [(False, "surrogate"), (True, "random")])
+def test_a_loaded_study_races_as_it_was_told_to(store, racing, strategy):
+    hpo.Study(LINE, racing=racing, random_state=0, store=store)
+    study = by_hand(hpo.load_study(store, strategy=strategy), 10)
+    assert ("stopped" in [trial.state for trial in study.trials]) == racing
 
 
 def test_with_several_objectives_nothing_is_stopped():
@@ -190,7 +238,7 @@ def test_in_a_process_a_crash_or_a_hang_between_steps_costs_one_trial():
         ]()
         yield 2
 
-    trials = hpo.minimize(objective, {"n": range(4)}, strategy="grid", trial_timeout=1.5).trials
+    trials = hpo.minimize(objective, {"n": range(4)}, strategy="grid", trial_timeout=TIMEOUT).trials
     errors = [trial.error and trial.error.partition(":")[0] for trial in trials]
     assert errors == ["WorkerDied", "TimeoutError", "ZeroDivisionError", None]
     assert [trial.steps for trial in trials[2:]] == [[(1, 1)], [(1, 1), (2, 2)]]
@@ -244,6 +292,8 @@ def test_report_refuses_bad_steps_and_fails_a_diverged_trial():
     for step, message in [(2, "must rise"), (-1, "from 0 up"), ("3", "from 0 up")]:
         with pytest.raises(ValueError, match=message):
             study.report(trial, step, 0.5)
+    with pytest.raises(TypeError, match=r"what ask\(\) returned"):
+        study.report(trial.params, 3, 0.5)
     assert not study.report(trial, 3, math.inf)
     assert (study.tell(trial, 0.1).state, trial.steps) == ("failed", [(2, 0.5)])
     with pytest.raises(ValueError, match="already ended"):

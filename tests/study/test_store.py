@@ -6,9 +6,9 @@ from tests.study.support import SPACE, bowl, outline
 
 @pytest.mark.parametrize("strategy", ["surrogate", "greedy", "random", "tpe"])
 def test_ten_trials_and_ten_more_equal_twenty(store, strategy):
-    first = hpo.minimize(bowl, SPACE, n_trials=10, strategy=strategy, store=store)
+    hpo.minimize(bowl, SPACE, n_trials=10, strategy=strategy, store=store, random_state=5)
     resumed = hpo.minimize(bowl, SPACE, n_trials=20, strategy=strategy, store=store)
-    whole = hpo.minimize(bowl, SPACE, n_trials=20, strategy=strategy, random_state=first.seed)
+    whole = hpo.minimize(bowl, SPACE, n_trials=20, strategy=strategy, random_state=5)
     assert outline(resumed) == outline(whole)
 
 

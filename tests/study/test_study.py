@@ -129,6 +129,7 @@ def test_a_search_in_which_all_fails_ends_early_with_the_first_cause():
         ({"n_trials": 0}, "n_trials must be"),
         ({"time_budget": -1}, "time_budget must be"),
         ({"time_budget": math.nan}, "time_budget must be"),
+        ({"target": math.nan}, "target must be"),
         ({"strategy": "bayes"}, "surrogate"),
         ({"n_jobs": 0}, "n_jobs must be"),
         ({"random_state": "a"}, "random_state must be"),

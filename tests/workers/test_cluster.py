@@ -14,7 +14,7 @@ from sklearn.base import clone
 from xgboost import XGBRegressor
 
 import hpo
-from tests.study.support import is_gone, notes, outline, wait_for
+from tests.study.support import TIMEOUT, is_gone, notes, outline, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +107,7 @@ def test_a_hang_or_a_crash_costs_one_trial_and_no_worker(client):
 
     workers, address = client.nthreads(), client.scheduler.address
     study = hpo.minimize(
-        objective, {"n": [0, 1, 2]}, strategy="grid", executor=address, trial_timeout=1.5
+        objective, {"n": [0, 1, 2]}, strategy="grid", executor=address, trial_timeout=TIMEOUT
     )
     errors = [trial.error and trial.error.split(":")[0] for trial in study.trials]
     assert errors == ["TimeoutError", "WorkerDied", None]

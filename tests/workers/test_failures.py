@@ -16,7 +16,7 @@ from sklearn.exceptions import FitFailedWarning
 
 import hpo
 from hpo.workers.process import Process
-from tests.study.support import is_gone, notes, wait_for
+from tests.study.support import TIMEOUT, is_gone, notes, wait_for
 
 pytestmark = pytest.mark.filterwarnings("ignore:The search took")
 
@@ -90,7 +90,7 @@ def test_trial_timeout_ends_native_code_and_what_it_started(tmp_path):
             ctypes.PyDLL(None).sleep(600)
         return 1
 
-    study = hpo.minimize(stuck, {"n": [0, 1]}, strategy="grid", trial_timeout=1.5)
+    study = hpo.minimize(stuck, {"n": [0, 1]}, strategy="grid", trial_timeout=TIMEOUT)
     assert [trial.error for trial in study.trials] == [
         "TimeoutError: The trial ran longer than trial_timeout.",
         None,

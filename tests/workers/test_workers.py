@@ -1,8 +1,9 @@
-import gc
 import os
+import resource
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import psutil
 import pytest
 
 import hpo
+from tests.study.support import wait_for
 
 SPACE = {"n": list(range(12))}
 
@@ -50,6 +52,35 @@ def test_a_script_needs_no_main_guard(tmp_path):
     assert (done.stdout, done.stderr) == ("started\n{'n': 3}\n", "")
 
 
+SEARCH_ON_IMPORT = """
+import os, hpo
+
+def objective(params):
+    return 1
+
+# Without the guard under test, this alone would end the chain of processes.
+os.environ["DEPTH"] = os.environ.get("DEPTH", "") + "."
+if len(os.environ["DEPTH"]) < 3:
+    hpo.minimize(objective, {"n": [0]}, isolate=True)
+"""
+
+
+def test_a_search_that_starts_on_import_is_not_started_again_by_its_workers(tmp_path):
+    (tmp_path / "tuning.py").write_text(SEARCH_ON_IMPORT)
+    command = [sys.executable, "-c", "import tuning"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "Move that search into a function" in done.stderr
+
+
+def test_a_trial_may_run_a_search_with_workers():
+    def objective(params):
+        return (
+            hpo.minimize(lambda _: os.getppid(), {"n": [0]}, isolate=True).best.value - os.getpid()
+        )
+
+    assert hpo.minimize(objective, {"n": [0]}, isolate=True).best.value == 0
+
+
 def test_workers_share_large_arrays_and_may_still_write_to_them():
     table = np.asfortranarray(np.arange(8e6).reshape(-1, 4))
 
@@ -67,8 +98,70 @@ def test_workers_share_large_arrays_and_may_still_write_to_them():
         assert total == table.sum()
         assert own < table.nbytes / 10 < table.nbytes <= shared
     assert table[0, 0] == 0
-    gc.collect()
-    assert not any("memfd" in os.path.realpath(file) for file in Path("/proc/self/fd").iterdir())
+
+
+def memory_files(pid="self"):
+    found = set()
+    for file in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(OSError):
+            if "memfd:hpo" in os.readlink(file):
+                found.add(file.stat().st_ino)
+    return found
+
+
+def test_shared_arrays_are_let_go_though_a_cycle_or_a_traceback_refers_to_them():
+    table, workers, before = np.ones(200_000), [], memory_files()
+
+    class Cycle:
+        def __call__(self, params):
+            self.itself = self
+            return os.getpid() * table[0]
+
+    def interrupt(study, trial):
+        workers.append(int(trial.value))
+        assert memory_files(workers[0])
+        raise KeyboardInterrupt
+
+    # The exception is kept, as a notebook keeps it.
+    with pytest.raises(KeyboardInterrupt) as _kept:
+        hpo.minimize(Cycle(), SPACE, isolate=True, callbacks=[interrupt])
+    assert memory_files() <= before
+    wait_for(lambda: not memory_files(workers[0]))
+
+
+def test_under_a_limit_on_file_sizes_workers_get_copies():
+    table, usual = np.arange(4e6), resource.getrlimit(resource.RLIMIT_FSIZE)
+    before = memory_files()
+    # Started now, so that no worker inherits the limit.
+    hpo.minimize(lambda params: 0, SPACE, n_trials=1, isolate=True)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (table.nbytes // 2, usual[1]))
+    try:
+        study = hpo.minimize(lambda params: table[-1], SPACE, n_trials=1, isolate=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert study.best.value == table[-1]
+    assert memory_files() <= before
+
+
+IMPORTS = """
+import sys, hpo
+
+class NewModules:
+    def __reduce__(self):
+        return NewModules, ()
+
+    def __init__(self):
+        self.loaded = set(sys.modules)
+
+    def __call__(self, params):
+        return sum(name.startswith("hpo") for name in set(sys.modules) - self.loaded)
+
+print(hpo.minimize(NewModules(), {"n": [0]}, trial_timeout=600).best.value)
+"""
+
+
+def test_a_new_workers_imports_do_not_count_against_trial_timeout():
+    assert subprocess.check_output([sys.executable, "-c", IMPORTS], text=True) == "0.0\n"
 
 
 def test_what_cannot_be_sent_is_named():
