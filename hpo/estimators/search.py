@@ -18,6 +18,7 @@ from hpo.estimators.results import cv_results, metric_names
 from hpo.estimators.session import Session
 from hpo.evaluation.scoring import SINGLE, Scoring
 from hpo.study.errors import attach
+from hpo.study.front import Front
 from hpo.study.handles import HoldsHandles
 from hpo.study.store import Location
 from hpo.study.study import Callback, Study
@@ -165,10 +166,9 @@ class SearchCV(HoldsHandles, Delegating):
         )
 
     def _summarise(self, scoring: Scoring) -> None:
-        # Read first, since in a shared study more trials may end meanwhile.
-        front = self.study_.pareto_front
         trials = [trial for trial in self.study_.trials_in_space if trial.state.finished]
-        trade_off.check_one_is_fast_enough(trials, self.max_predict_time)
+        trials = trade_off.held_to(self.max_predict_time, trials)
+        front = Front(self.study_.directions, trials).trials
         best = front[0] if front else self.study_.best
         error_score = np.nan if isinstance(self.error_score, str) else self.error_score
         sides = ["test", "train"] if self.return_train_score else ["test"]

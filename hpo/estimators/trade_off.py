@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hpo_strategies import Trial
+from hpo_strategies import State, Trial
 
 
 def check_time_options(minimize: Any, limit: Any) -> None:
@@ -24,14 +25,22 @@ def check_time_options(minimize: Any, limit: Any) -> None:
         )
 
 
-def check_one_is_fast_enough(trials: Sequence[Trial], limit: float | None) -> None:
+def held_to(limit: float | None, trials: Sequence[Trial]) -> list[Trial]:
+    """Judged by this limit, since a study that was resumed with changes has had others."""
+    if limit is None:
+        return [replace(trial, constraints=()) if trial.constraints else trial for trial in trials]
     times = [trial.details.get("predict_time", math.inf) for trial in trials]
-    if limit is not None and not any(trial.can_win for trial in trials):
+    judged = [
+        replace(trial, constraints=(seconds - limit,)) if trial.state == State.COMPLETE else trial
+        for trial, seconds in zip(trials, times, strict=True)
+    ]
+    if not any(trial.can_win for trial in judged):
         raise ValueError(
             f"No trial predicts within max_predict_time={limit:g} seconds a row; the fastest took "
             f"{min(times):.3g}. Raise the limit, run more trials, or allow smaller models. The "
             "trials are in study_."
         )
+    return judged
 
 
 def fastest_near_best(front: Sequence[Trial], metric: str) -> Trial:

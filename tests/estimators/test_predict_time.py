@@ -123,6 +123,10 @@ def test_a_stored_search_keeps_its_times_and_refuses_other_terms(data, tmp_path)
             clone(search).set_params(**change).fit(*data)
     with pytest.raises(ValueError, match="direction"):
         clone(search).set_params(minimize_predict_time=True).fit(*data)
+    for limit, columns in [(1.5, 1), (4.5, 4), (None, 4)]:
+        changed = clone(search).set_params(max_predict_time=limit, allow_changes=True).fit(*data)
+        assert changed.best_params_["columns"] == columns
+        assert changed.cv_results_["rank_test_score"][changed.best_index_] == 1
 
 
 @pytest.mark.parametrize(
