@@ -39,7 +39,7 @@ class Comparison:
         names = list(dict.fromkeys(run.strategy for run in runs))
         self.best = self._by_run("best", "last")[names]
         self.table = self._table()
-        self.verdict = self._verdict()
+        self.verdict = self._verdict() + self._caveat()
 
     def __repr__(self) -> str:
         header, *rows = self.rows()
@@ -90,6 +90,8 @@ class Comparison:
 
     def _verdict(self) -> str:
         leader, others, repeats = self.table.index[0], self.table.iloc[1:], len(self.best)
+        if self.best.isna().all(axis=None):
+            return "No trial meets the constraints, so no strategy leads."
         if repeats == 1:
             return f"{leader} leads, but one repeat cannot tell a difference from noise."
         close = list(others.index[others["within_noise"]])
@@ -102,6 +104,15 @@ class Comparison:
         if close:
             parts.append(f"The difference from {_joined(close)} is within noise.")
         return " ".join(parts)
+
+    def _caveat(self) -> str:
+        empty = int(self.best.isna().sum().sum())
+        if empty in (0, self.best.size):
+            return ""
+        return (
+            f" In {empty} of {self.best.size} runs every trial failed or broke a constraint; such "
+            "a run counts as the worst value seen."
+        )
 
     def plot(self, against: str = "trials", *, ax: "Axes | None" = None) -> "Axes":
         """The best value so far against "trials" or "time": the median and the middle half.

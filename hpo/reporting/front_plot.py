@@ -37,10 +37,12 @@ def plot_pareto_front(
     on_front = np.isin(numbers, list(front))
     feasible = np.array([trial.feasible for trial in complete], dtype=bool)
     x, y = _shown(across, on_front, ax, "x"), _shown(up, on_front, ax, "y")
+    within = (x == across.values(complete)) & (y == up.values(up.complete))
     chosen = numbers == trials.chosen
     kinds: dict[str, tuple[np.ndarray, dict[str, Any]]] = {
-        "infeasible": (~feasible, {"color": GREY, "marker": "x", "linewidths": 1}),
-        "dominated": (feasible & ~on_front, {}),
+        "infeasible": (~feasible & within, {"color": GREY, "marker": "x", "linewidths": 1}),
+        "dominated": (feasible & ~on_front & within, {}),
+        "off the scale": (~within, {"color": GREY, "marker": "D"}),
         "front": (on_front, {"color": RED, "alpha": 1, "s": 24}),
         "chosen": (chosen, {"color": "none", "edgecolors": "black", "linewidths": 1.2, "s": 110}),
     }

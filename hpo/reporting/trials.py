@@ -141,7 +141,8 @@ class Trials:
         if not self.varied:
             raise ValueError(
                 "This plot needs finished trials that differ in a hyperparameter, and the study "
-                f"has {len(self.placed)} with a value. Run more trials first."
+                f"has {len(self.placed)} that have a value and break no constraint. Run more "
+                "trials first."
             )
 
     def column_of(self, name: str) -> int:

@@ -84,6 +84,20 @@ def test_an_infeasible_trial_is_no_runs_best():
     assert hpo.compare(objective, {"x": hpo.Float(0, 1)}, **QUICK).best.min(axis=None) >= 0.5
 
 
+def test_the_verdict_owns_up_to_runs_with_no_feasible_trial():
+    def compare(least):
+        def objective(params):
+            return {"value": params["x"], "constraints": [least - params["x"]]}
+
+        options = {"strategies": ["grid", "random"], "n_trials": 2, "repeats": 3, "random_state": 0}
+        return hpo.compare(objective, {"x": hpo.Float(0, 1)}, **options)
+
+    some = compare(0.7)
+    empty = sum(run["value"].isna().all() for _, run in some.trials.groupby(["strategy", "repeat"]))
+    assert f"In {empty} of 6 runs every trial failed or broke" in some.verdict
+    assert compare(2).verdict == "No trial meets the constraints, so no strategy leads."
+
+
 def test_workers_do_not_change_the_result():
     two = hpo.compare(lambda p: p["x"] ** 2 + p["y"], LATTICE, n_jobs=2, **QUICK)
     one = hpo.compare(lambda p: p["x"] ** 2 + p["y"], LATTICE, **QUICK)

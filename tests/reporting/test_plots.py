@@ -61,6 +61,15 @@ def test_the_front_plot_tells_front_dominated_and_infeasible_apart(study, ax, tm
         hpo.plot_pareto_front(study)
 
 
+def test_the_front_plot_marks_a_trial_that_is_not_drawn_at_its_value(ax):
+    study = hpo.Study({"n": range(9)}, directions=["minimize"] * 2)
+    for n in range(9):
+        study.add({"n": n}, (500 if n == 8 else n, n))
+    drawn = hpo.plot_pareto_front(study, ax=ax).collections
+    heights = {marks.get_label(): list(marks.get_offsets()[:, 1]) for marks in drawn}
+    assert heights == {"dominated": list(range(1, 8)), "off the scale": [8], "front": [0]}
+
+
 def test_importance_is_that_for_the_objective_named():
     space, options = {"a": hpo.Float(0, 1), "b": hpo.Float(0, 1)}, {"strategy": "random"}
     options |= {"directions": ["minimize"] * 2, "n_trials": 20, "random_state": 0}
