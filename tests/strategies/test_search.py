@@ -115,7 +115,7 @@ def test_under_a_time_budget_cheap_trials_are_preferred():
         return {"values": ((y - 0.5) ** 2,), "cost": 100.0**x}
 
     def total_cost(spent):
-        runs = (search("surrogate", SQUARE, objective, 25, seed, spent) for seed in range(6))
+        runs = (search("surrogate", SQUARE, objective, 25, seed, spent) for seed in range(24))
         return sum(history.costs[10:].sum() for history in runs)
 
     assert total_cost(spent=0.2) < 0.7 * total_cost(spent=None)
