@@ -27,12 +27,12 @@ if TYPE_CHECKING:
     from hpo.reporting.study_plots import plot_rounds as plot_rounds
     from hpo.reporting.study_plots import plot_steps as plot_steps
     from hpo.reporting.study_plots import plot_timeline as plot_timeline
+    from hpo.store.log import StoreError as StoreError
     from hpo.study.errors import AllTrialsFailed as AllTrialsFailed
     from hpo.study.errors import SpaceExhausted as SpaceExhausted
     from hpo.study.functions import load_study as load_study
     from hpo.study.functions import maximize as maximize
     from hpo.study.functions import minimize as minimize
-    from hpo.study.store import StoreError as StoreError
     from hpo.study.study import Study as Study
     from hpo.tables import Schema as Schema
     from hpo.tables import read_table as read_table
@@ -67,7 +67,7 @@ _EXPORTS = {
     "hpo.reporting.study_plots": "plot_history plot_rounds plot_steps plot_timeline",
     "hpo.study.errors": "AllTrialsFailed SpaceExhausted",
     "hpo.study.functions": "load_study maximize minimize",
-    "hpo.study.store": "StoreError",
+    "hpo.store.log": "StoreError",
     "hpo.study.study": "Study",
     "hpo.tables": "Schema read_table",
     "hpo_spaces": "Float Integer Space",

@@ -30,7 +30,7 @@ GROUPS = ("commands", "studies", "tradeoffs", "searches", "files", "plots")
 PEERS = ("optuna", "scikit-learn", "xgboost", "lightgbm", "catboost", "flaml", "pandas", "skrub")
 # The libraries load these on first use, which only the rows of whole processes should pay for.
 LATE_IMPORTS = (
-    "openpyxl pyarrow.parquet pyarrow.dataset hpo.study.sql_store sqlalchemy.dialects.sqlite "
+    "openpyxl pyarrow.parquet pyarrow.dataset hpo.store.sql sqlalchemy.dialects.sqlite "
     "matplotlib.backends.backend_agg matplotlib.backends.backend_svg"
 )
 SIDES = ("peer", "hpo")

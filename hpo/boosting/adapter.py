@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from hpo.boosting.columns import as_frame
 from hpo.boosting.copying import copy_model
 from hpo.boosting.stages import Run, Training
+from hpo.data.frames import as_frame
 
 
 class Adapter:

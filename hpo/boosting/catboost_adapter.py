@@ -13,9 +13,9 @@ from pandas.api.types import infer_dtype
 
 from hpo.boosting.adapter import Adapter, default_settings
 from hpo.boosting.clock import TooSlow
-from hpo.boosting.columns import has_text, is_category, is_number, positions
 from hpo.boosting.rounds import horizon
 from hpo.boosting.stages import Prediction, Run, Stage, Training, probabilities
+from hpo.data.frames import has_text, is_category, is_number, positions
 from hpo.workers import Cancelled
 
 ALIASES = {

@@ -17,8 +17,8 @@ from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import has_text, in_single_precision, is_category, is_number
 from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes, probabilities
+from hpo.data.frames import has_text, in_single_precision, is_category, is_number
 
 # Each setting's names, the one that LightGBM prefers first.
 NAMES: dict[str, list[str]] = _ConfigAliases._get_all_param_aliases()

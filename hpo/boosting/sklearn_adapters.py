@@ -12,7 +12,8 @@ from sklearn.utils import get_tags
 from threadpoolctl import ThreadpoolController
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import (
+from hpo.boosting.stages import Prediction, Run, Stage, Training
+from hpo.data.frames import (
     category_codes,
     has_infinity,
     has_text,
@@ -20,7 +21,6 @@ from hpo.boosting.columns import (
     is_number,
     positions,
 )
-from hpo.boosting.stages import Prediction, Run, Stage, Training
 
 # Below every real value, so that one split sets the missing ones apart. It fits a float32.
 MISSING = -1e30

@@ -12,8 +12,8 @@ from sklearn.base import is_classifier
 from xgboost.sklearn import _objective_decorator
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import category_codes, has_infinity, has_text, is_category, is_number
 from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes
+from hpo.data.frames import category_codes, has_infinity, has_text, is_category, is_number
 
 ALIASES = {
     "eta": "learning_rate",

@@ -18,9 +18,9 @@ from hpo.cli.held_back import (
     predictions_of,
 )
 from hpo.cli.task import Task
+from hpo.data.dataset import Rows, seeded
 from hpo.estimators.automl.ensemble import weight_params
 from hpo.estimators.automl.joint_space import FAMILY
-from hpo.evaluation.dataset import Rows, seeded
 from hpo.reporting import answer
 from hpo.reporting.metric import Metric
 from hpo.study.budget import Budget

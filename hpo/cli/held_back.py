@@ -13,9 +13,9 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from hpo.data.dataset import Rows
 from hpo.estimators.automl.judging import OF_PROBABILITIES, score_probabilities
 from hpo.estimators.saved import all_probabilities
-from hpo.evaluation.dataset import Rows
 from hpo.reporting.metric import Metric
 from hpo.tables import Table
 

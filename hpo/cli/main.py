@@ -17,7 +17,7 @@ import typer
 import hpo
 from hpo.cli import options
 from hpo.cli.terminal import complain
-from hpo.study.handles import without_password
+from hpo.store.handles import without_password
 
 INTERRUPTED = 130
 COMMANDS = {

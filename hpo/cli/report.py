@@ -8,9 +8,9 @@ from hpo.cli.folder import HELD_BACK, REPORT, STUDY, Folder, Summary
 from hpo.cli.options import Report
 from hpo.cli.terminal import say
 from hpo.reporting.report import run_page
+from hpo.store.handles import MASK
+from hpo.store.log import Location, StoreError
 from hpo.study.functions import load_study
-from hpo.study.handles import MASK
-from hpo.study.store import Location, StoreError
 from hpo.study.study import Study
 
 

@@ -7,11 +7,11 @@ from hpo.cli.folder import Folder, Summary
 from hpo.cli.options import Tune
 from hpo.cli.task import Task
 from hpo.estimators.fingerprints import describe_data
+from hpo.store.handles import without_password
+from hpo.store.hashing import digest
+from hpo.store.log import StoreError
 from hpo.study.functions import load_study
-from hpo.study.handles import without_password
-from hpo.study.hashing import digest
 from hpo.study.seeds import as_seed
-from hpo.study.store import StoreError
 
 
 def settings_for(options: Tune, task: Task, folder: Folder, earlier: Summary | None) -> Summary:

@@ -9,9 +9,9 @@ from sklearn.metrics import get_scorer_names
 
 from hpo.cli.options import Compare, Learning, Tune
 from hpo.cli.terminal import say
+from hpo.data.dataset import Rows
 from hpo.estimators.automl import FAMILY_NAMES, AutoMLClassifier, AutoMLRegressor
 from hpo.estimators.saved import encode_labels
-from hpo.evaluation.dataset import Rows
 from hpo.reporting.metric import SHORT_NAMES, Metric
 from hpo.tables import Table, ValidationPlan, plan_validation, read_table
 from hpo.tables.cells import count, find_name, words

@@ -17,7 +17,7 @@ from hpo.cli.report import store_of, write_page
 from hpo.cli.resuming import settings_for
 from hpo.cli.task import Task, automl_for, read_task
 from hpo.cli.terminal import complain, say, say_table
-from hpo.estimators import splits
+from hpo.data import splits
 from hpo.estimators.automl.ensemble import weight_params
 from hpo.estimators.saved import MODEL_FILE, TableModel, save_model
 from hpo.reporting import answer

@@ -12,11 +12,11 @@ from hpo.comparison.runs import Run, SharedEvaluations
 from hpo.estimators.search import SearchCV
 from hpo.estimators.session import Session
 from hpo.reporting.metric import Metric, metric_of
+from hpo.store.log import Location
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
 from hpo.study.identity import describe_function
 from hpo.study.objective import FunctionEvaluator
-from hpo.study.store import Location
 from hpo.study.study import Study
 from hpo.workers import Resources, count_workers
 from hpo_strategies import Grid, State, Strategy, as_strategy

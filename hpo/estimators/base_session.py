@@ -10,17 +10,18 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import process_routing
 
-from hpo.estimators import checks, fingerprints, splits
-from hpo.estimators.default_folds import SomeFolds, fewer_folds
+from hpo.data import splits
+from hpo.data.dataset import Dataset, Rows, count_rows
+from hpo.data.default_folds import SomeFolds, fewer_folds
+from hpo.estimators import checks, fingerprints
 from hpo.evaluation.boosting_costs import usual_fit_seconds
-from hpo.evaluation.dataset import Dataset, Rows, count_rows
 from hpo.evaluation.plan import Pace
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import Scoring
+from hpo.store.handles import unwrap
+from hpo.store.hashing import digest
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
-from hpo.study.handles import unwrap
-from hpo.study.hashing import digest
 from hpo.study.seeds import as_seed
 from hpo.study.study import Study
 from hpo.workers import Resources, count_workers

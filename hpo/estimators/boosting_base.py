@@ -14,15 +14,17 @@ from sklearn.utils import Tags, check_array, check_random_state, check_scalar, c
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import as_frame, has_text, most_levels
+from hpo.boosting.columns import most_levels
 from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import require_adapter
 from hpo.boosting.rounds import best_checkpoint
 from hpo.boosting.translation import TRANSLATIONS, Boosting
-from hpo.estimators import checks, splits
+from hpo.data import splits
+from hpo.data.dataset import Rows, Split
+from hpo.data.frames import as_frame, has_text
+from hpo.estimators import checks
 from hpo.estimators.boosting_curve import loss_by_round
 from hpo.evaluation import metrics
-from hpo.evaluation.dataset import Rows, Split
 from hpo.evaluation.problem import CELLS_FOR_THREADS
 from hpo.study.seeds import as_seed
 from hpo.workers import count_workers

@@ -8,10 +8,10 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import is_number
 from hpo.boosting.encoding import Encoding
 from hpo.boosting.rounds import mean_curve
-from hpo.evaluation.dataset import LARGE_CELLS, Dataset, Rows, Split
+from hpo.data.dataset import LARGE_CELLS, Dataset, Rows, Split
+from hpo.data.frames import is_number
 from hpo.evaluation.fast_path import Curve, Recipe, Stages, boost_fold
 from hpo.evaluation.metrics import Metric
 from hpo.evaluation.problem import Problem

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 
 from hpo.boosting.libraries import adapter_for
 from hpo.boosting.stages import Prediction
-from hpo.evaluation.dataset import count_rows
+from hpo.data.dataset import count_rows
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.stage_scoring import PredictedClasses
 from hpo_spaces import Space

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from hpo.estimators.splits import is_unseeded, make_splits
-from hpo.evaluation.dataset import Dataset, count_rows
-from hpo.study.hashing import digest, digest_data
+from hpo.data.dataset import Dataset, count_rows
+from hpo.data.splits import is_unseeded, make_splits
+from hpo.store.hashing import digest, digest_data
 from hpo.study.identity import describe_function, is_users_function
 from hpo_spaces.plain import label_of
 

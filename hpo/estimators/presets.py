@@ -11,10 +11,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from hpo.boosting.adapter import Adapter, changed_settings
-from hpo.boosting.columns import is_number
 from hpo.boosting.libraries import adapter_for, final_step
+from hpo.data.dataset import count_rows, seeded
+from hpo.data.frames import is_number
 from hpo.evaluation.boosting_plan import BoostingPlan, Opening
-from hpo.evaluation.dataset import count_rows, seeded
 from hpo.evaluation.fast_path import recipe_for
 from hpo.evaluation.plan import Pace, Plan
 from hpo.evaluation.problem import Problem

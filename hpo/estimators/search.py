@@ -17,10 +17,10 @@ from hpo.estimators.delegation import Delegating
 from hpo.estimators.results import cv_results, metric_names
 from hpo.estimators.session import Session
 from hpo.evaluation.scoring import SINGLE, Scoring
+from hpo.store.handles import HoldsHandles
+from hpo.store.log import Location
 from hpo.study.errors import attach
 from hpo.study.front import Front
-from hpo.study.handles import HoldsHandles
-from hpo.study.store import Location
 from hpo.study.study import Callback, Study
 from hpo.workers import interrupt_insists
 from hpo_strategies import State, Strategy, Trial

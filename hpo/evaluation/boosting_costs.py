@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpo.evaluation.dataset import Dataset
+from hpo.data.dataset import Dataset
 from hpo.evaluation.outcome import fold_seconds
 from hpo_strategies import Trial
 

@@ -19,7 +19,7 @@ from hpo.boosting.encoding import Encoding
 from hpo.boosting.libraries import adapter_for, final_step, own_fit_params
 from hpo.boosting.rounds import EarlyStopping, best_checkpoint
 from hpo.boosting.stages import Run, Stage, Training
-from hpo.evaluation.dataset import Rows
+from hpo.data.dataset import Rows
 from hpo.evaluation.metrics import Metric
 from hpo.evaluation.outcome import followed_scores
 from hpo.evaluation.problem import FoldScore, Problem

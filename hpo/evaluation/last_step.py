@@ -9,7 +9,7 @@ from sklearn import config_context
 from sklearn.pipeline import Pipeline
 
 from hpo.boosting.libraries import adapter_for, copy_model, final_step, own_fit_params
-from hpo.evaluation.dataset import Rows, count_cells, count_rows
+from hpo.data.dataset import Rows, count_cells, count_rows
 from hpo.evaluation.fast_path import transform_fold
 from hpo.evaluation.problem import FoldScore, Problem
 

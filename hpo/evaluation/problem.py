@@ -22,8 +22,8 @@ from hpo.boosting.libraries import (
     own_fit_params,
     with_final_step,
 )
-from hpo.evaluation.cache import Shelf
-from hpo.evaluation.dataset import Dataset, Rows, count_rows, seeded
+from hpo.data.cache import Shelf
+from hpo.data.dataset import Dataset, Rows, count_rows, seeded
 from hpo.evaluation.scoring import Scores, Scoring
 from hpo.workers.pools import usable_cores
 

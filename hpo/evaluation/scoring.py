@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, check_scoring, get_scorer_names, r2_score
 
-from hpo.evaluation.dataset import Rows
+from hpo.data.dataset import Rows
 
 Scores = dict[str, float]
 SINGLE = "score"

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from hpo.boosting.stages import Prediction
+from hpo.data.dataset import Rows
 from hpo.evaluation import metrics
-from hpo.evaluation.dataset import Rows
 from hpo.evaluation.scoring import SINGLE, Scores, Scoring
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from hpo.store.log import MemoryStore
 from hpo.study.errors import SpaceExhausted
 from hpo.study.evaluator import Request
 from hpo.study.halving import Cutoffs, Halving, enters_rung
 from hpo.study.proposer import Proposer
-from hpo.study.store import MemoryStore
 from hpo.study.values import Measurement, conclude, is_number, read_value
 from hpo.workers import describe_error
 from hpo_spaces import Vector

@@ -3,10 +3,10 @@
 import inspect
 from typing import Any
 
+from hpo.store.log import Location
 from hpo.study.front import as_directions
 from hpo.study.identity import describe_objective
 from hpo.study.objective import Objective
-from hpo.study.store import Location
 from hpo.study.study import Study
 from hpo_spaces import Space
 from hpo_strategies import Strategy
@@ -59,8 +59,8 @@ def load_study(
     Choices that are not plain values come back as labels. To get your own objects, open the
     study with `Study(space, store=..., name=...)`.
     """
-    from hpo.study.database import Database
-    from hpo.study.sql_store import SqlStore
+    from hpo.store.database import Database
+    from hpo.store.sql import SqlStore
 
     if store is None:
         raise ValueError("load_study needs the path or URL of a store.")

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from hpo.study.hashing import digest, digest_data
+from hpo.store.hashing import digest, digest_data
 from hpo_spaces.plain import label_of
 
 # Ends the name of a part that may as well be a worker's number or a log as a part of the task.

@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
+from hpo.store.log import Entry, MemoryStore, Store, StoreError
+from hpo.store.owners import Owner
 from hpo.study.front import Front
-from hpo.study.owners import Owner
-from hpo.study.store import Entry, MemoryStore, Store, StoreError
 from hpo.workers import uninterrupted
 from hpo_spaces import Choice, Space
 from hpo_strategies import History, State, Trial

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
+from hpo.store.log import StoreError
 from hpo.study.budget import HOPELESS_FAILURES, Budget, is_hopeless
 from hpo.study.dispatcher import Dispatcher
 from hpo.study.evaluator import Evaluator
 from hpo.study.job import Job
 from hpo.study.proposer import Proposer
 from hpo.study.stalls import Stalls
-from hpo.study.store import StoreError
 from hpo.workers import Pool, Resources, Result, Task, open_pool, uninterrupted
 from hpo_strategies import Trial
 

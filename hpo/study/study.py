@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hpo.store.handles import unwrap
+from hpo.store.log import Header, Location, StoreError, open_store
 from hpo.study.ask_and_tell import AskAndTell
 from hpo.study.budget import Budget
 from hpo.study.errors import attach, raise_if_all_failed, warn_if_none_is_feasible, why_no_best
 from hpo.study.evaluator import Evaluator
 from hpo.study.front import SIGNS, as_directions
 from hpo.study.halving import Halving, should_race
-from hpo.study.handles import unwrap
 from hpo.study.identity import check_directions, check_identity, describe_objective
 from hpo.study.ledger import Ledger
 from hpo.study.loop import Loop
@@ -20,7 +21,6 @@ from hpo.study.objective import FunctionEvaluator, Objective
 from hpo.study.progress import describe_best, show_progress
 from hpo.study.proposer import Proposer
 from hpo.study.seeds import as_seed
-from hpo.study.store import Header, Location, StoreError, open_store
 from hpo.study.warm_start import best_that_fit
 from hpo.workers import Resources, count_workers
 from hpo_spaces import as_space

@@ -5,7 +5,7 @@ from scipy import stats
 
 import hpo
 from hpo.cli.held_back import ClassPredictions, Jackknife, Predictions, blocks_of
-from hpo.evaluation.dataset import Rows
+from hpo.data.dataset import Rows
 from hpo.reporting.metric import Metric
 
 

@@ -16,7 +16,7 @@ from sklearn.metrics import f1_score, log_loss, mean_absolute_error
 import hpo
 from hpo.cli.options import Tune
 from hpo.cli.task import read_task
-from hpo.estimators import splits
+from hpo.data import splits
 from tests.cli.conftest import FORMULA, MARKUP, QUICK, TAGS, hpo_command, summary_of
 from tests.study import postgres
 

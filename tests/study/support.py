@@ -15,7 +15,7 @@ TIMEOUT = 4
 # Copies of one process that has done the imports, which would take most of the tests' time.
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["pytest", "psycopg", "xgboost", "hpo.study.sql_store", "hpo.estimators.search"]
+    ["pytest", "psycopg", "xgboost", "hpo.store.sql", "hpo.estimators.search"]
 )
 
 

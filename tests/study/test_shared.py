@@ -72,7 +72,7 @@ def test_eight_writers_and_a_reader(url, tmp_path, start):
 def hang(url, name, log, host):
     if host:
         socket.gethostname = lambda: host
-        sys.modules["hpo.study.heartbeat"].BEAT_SECONDS = 0.05
+        sys.modules["hpo.store.heartbeat"].BEAT_SECONDS = 0.05
     study = hpo.Study(SPACE, store=url, name=name)
     note(log, study.ask().number)
     time.sleep(600)
@@ -80,8 +80,8 @@ def hang(url, name, log, host):
 
 @pytest.mark.parametrize("host", ["", "elsewhere"])
 def test_a_trial_is_taken_over_only_from_the_dead(url, tmp_path, start, monkeypatch, host):
-    monkeypatch.setattr("hpo.study.heartbeat.BEAT_SECONDS", 0.05)
-    monkeypatch.setattr("hpo.study.heartbeat.SILENT_SECONDS", TIMEOUT)
+    monkeypatch.setattr("hpo.store.heartbeat.BEAT_SECONDS", 0.05)
+    monkeypatch.setattr("hpo.store.heartbeat.SILENT_SECONDS", TIMEOUT)
     owner = start(hang, url, f"taken {host}", tmp_path / "log", host)
     wait_for(lambda: notes(tmp_path / "log"))
     study = hpo.Study(SPACE, store=url, name=f"taken {host}")
@@ -125,8 +125,8 @@ def test_a_commit_whose_answer_is_lost_counts_once(server, tmp_path):
 
 
 def test_a_database_that_stays_away_is_reported_and_the_study_resumes(server, monkeypatch):
-    monkeypatch.setattr("hpo.study.database.OUTAGE_SECONDS", 0.1)
-    monkeypatch.setattr("hpo.study.sql_store.OUTAGE_SECONDS", 0.1)
+    monkeypatch.setattr("hpo.store.database.OUTAGE_SECONDS", 0.1)
+    monkeypatch.setattr("hpo.store.sql.OUTAGE_SECONDS", 0.1)
     calls = []
 
     def objective(params):

@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 
 from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import adapter_for, copy_model
+from hpo.data.dataset import Rows
 from hpo.estimators.automl.ensemble import Ensemble
 from hpo.estimators.automl.families import Family, read_families
 from hpo.estimators.automl.inputs import checked_weights
@@ -21,11 +22,10 @@ from hpo.estimators.automl.judging import AutoScoring
 from hpo.estimators.automl.leaderboard import leaderboard, members_table
 from hpo.estimators.automl.session import AutoSession
 from hpo.estimators.delegation import HoldsBest
-from hpo.evaluation.dataset import Rows
 from hpo.evaluation.scoring import SINGLE
+from hpo.store.handles import HoldsHandles
+from hpo.store.log import Location
 from hpo.study.errors import attach
-from hpo.study.handles import HoldsHandles
-from hpo.study.store import Location
 from hpo.study.study import Callback
 from hpo_strategies import Strategy, Trial
 

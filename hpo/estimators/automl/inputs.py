@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils.validation import column_or_1d
 
-from hpo.boosting.columns import as_csr
+from hpo.data.frames import as_csr
 
 FOLDS = 5
 

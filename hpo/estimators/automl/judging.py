@@ -19,8 +19,8 @@ from sklearn.metrics import (
 )
 
 from hpo.boosting.stages import Prediction
+from hpo.data.dataset import Dataset, Rows
 from hpo.evaluation import metrics
-from hpo.evaluation.dataset import Dataset, Rows
 from hpo.evaluation.scoring import SINGLE, Scoring
 from hpo.evaluation.stage_scoring import StageScorer
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from hpo.data.dataset import Split
 from hpo.estimators.automl.joint_space import FAMILY, unqualified
-from hpo.evaluation.dataset import Split
 from hpo_strategies import Trial
 
 

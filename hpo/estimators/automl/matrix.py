@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hpo.boosting.columns import ColumnEncoder, as_csr, check_width
-from hpo.evaluation.dataset import LARGE_CELLS
+from hpo.boosting.columns import ColumnEncoder
+from hpo.data.dataset import LARGE_CELLS
+from hpo.data.frames import as_csr, check_width
 
 SCALINGS = ("standard", "ranks", "none")
 # Rarer levels, and those past the most frequent, are treated as one.

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn import config_context
 
 from hpo.boosting.sklearn_adapters import limit_threads
+from hpo.data.dataset import Rows
 from hpo.estimators.automl.calibration import Calibration, calibrate, choose_calibration
 from hpo.estimators.automl.judging import Fold
-from hpo.evaluation.dataset import Rows
 from hpo.evaluation.outcome import conclude, with_settings
 from hpo.evaluation.problem import FoldScore, Problem
 from hpo.evaluation.procedures import race_folds

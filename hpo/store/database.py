@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from hpo.study.engines import as_url, open_engine, will_pass
-from hpo.study.handles import MASK, unwrap, without_password
-from hpo.study.store import Location, StoreError
+from hpo.store.engines import as_url, open_engine, will_pass
+from hpo.store.handles import MASK, unwrap, without_password
+from hpo.store.log import Location, StoreError
 
 FORMAT_VERSION = 1
 OUTAGE_SECONDS = 600.0

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from hpo.study.handles import Handle
+from hpo.store.handles import Handle
 from hpo_strategies import Trial
 
 Location = str | os.PathLike[str] | Handle | None
@@ -113,7 +113,7 @@ class MemoryStore:
 def open_store(location: Location, name: str) -> Store:
     if location is None:
         return MemoryStore()
-    from hpo.study.database import Database
-    from hpo.study.sql_store import SqlStore
+    from hpo.store.database import Database
+    from hpo.store.sql import SqlStore
 
     return SqlStore(Database(location), name)

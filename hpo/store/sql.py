@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
-from hpo.study.database import OUTAGE_SECONDS, Database, blobs, log, studies
-from hpo.study.heartbeat import Heartbeats
-from hpo.study.store import Entry, Header
+from hpo.store.database import OUTAGE_SECONDS, Database, blobs, log, studies
+from hpo.store.heartbeat import Heartbeats
+from hpo.store.log import Entry, Header
 from hpo_spaces import from_plain, to_plain
 from hpo_strategies import State, Trial
 

@@ -11,8 +11,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from hpo.evaluation.cache import LocalLock
-from hpo.evaluation.memory import release_freed_memory, take_in_single_precision
+from hpo.data.cache import LocalLock
+from hpo.data.memory import release_freed_memory, take_in_single_precision
 
 CSR = sparse.csr_array, sparse.csr_matrix
 Split = tuple[np.ndarray, np.ndarray]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 
-from hpo.evaluation.dataset import Split, count_rows, seeded
-from hpo.study.store import StoreError
+from hpo.data.dataset import Split, count_rows, seeded
+from hpo.store.log import StoreError
 
 
 def splitter_for(cv: Any, y: Any, classifies: bool, groups: Any) -> Any:

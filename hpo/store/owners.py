@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from hpo.study.hashing import digest
-from hpo.study.store import Store
+from hpo.store.hashing import digest
+from hpo.store.log import Store
 
 
 class Owner:

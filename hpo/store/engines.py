@@ -7,8 +7,8 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
-from hpo.study.handles import MASK, without_password
-from hpo.study.store import StoreError
+from hpo.store.handles import MASK, without_password
+from hpo.store.log import StoreError
 
 # SQLite takes a file of one byte for an empty database, and would overwrite it.
 SMALLEST_DATABASE = 512

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import sqlalchemy as sa
 
-from hpo.study.database import Database, heartbeats
-from hpo.study.store import StoreError
+from hpo.store.database import Database, heartbeats
+from hpo.store.log import StoreError
 
 BEAT_SECONDS = 3.0
 SILENT_SECONDS = 30.0

@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils.multiclass import type_of_target
 
-from hpo.evaluation.dataset import Dataset, Split
+from hpo.data.dataset import Dataset, Split
 
 # More validation rows than these, in all and of the second most frequent class, hardly change
 # which trial wins.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import _safe_indexing
 
-from hpo.boosting.columns import in_single_precision
+from hpo.data.frames import in_single_precision
 
 BLOCK_ROWS = 4096
 

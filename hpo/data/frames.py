@@ -1,0 +1,97 @@
+"""Questions about a table, and conversions that learn nothing from it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype, is_numeric_dtype
+from scipy import sparse
+
+NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal")
+LARGEST = np.finfo(np.float32).max
+
+
+def is_number(dtype: Any) -> bool:
+    return bool(is_numeric_dtype(dtype)) and dtype.kind != "c"
+
+
+def is_category(dtype: Any) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype)
+
+
+def category_codes(frame: pd.DataFrame) -> pd.DataFrame:
+    """Categories of integers as plain numbers."""
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), float))
+
+
+def in_single_precision(frame: pd.DataFrame, rows: Any = slice(None)) -> pd.DataFrame:
+    """Those rows, without ever holding them all in double precision."""
+    columns = {}
+    for position, (_, column) in enumerate(frame.items()):
+        dtype = np.float32 if column.dtype == float else column.dtype
+        columns[position] = pd.Series(column.array[rows], dtype=dtype, copy=False)
+    return pd.DataFrame(columns, copy=False).set_axis(frame.columns, axis=1)
+
+
+def positions(selection: Any, names: pd.Index) -> set[int]:
+    """The columns that a list of names, of positions or of flags picks out."""
+    chosen = [] if selection is None else list(selection)
+    if chosen and all(isinstance(item, bool | np.bool_) for item in chosen):
+        return set(np.flatnonzero(chosen).tolist())
+    labels = [str(name) for name in names]
+    if unknown := [item for item in chosen if isinstance(item, str) and item not in labels]:
+        raise ValueError(
+            f"The estimator names {unknown} as categories, but its input has no such columns. "
+            "Correct the names, or leave the setting out: text columns are found anyway."
+        )
+    return {labels.index(item) if isinstance(item, str) else int(item) for item in chosen}
+
+
+def has_text(X: Any) -> bool:
+    """For input that is not a DataFrame."""
+    if not isinstance(X, np.ndarray | list):
+        return False
+    values = np.asarray(X)
+    if values.dtype == object:
+        is_mixed = infer_dtype(values.ravel()) not in NUMBER_KINDS
+        return is_mixed and any(isinstance(value, str) for value in values.flat)
+    return values.dtype.kind in "US"
+
+
+def has_infinity(X: Any) -> bool:
+    if isinstance(X, pd.DataFrame):
+        return bool(np.isinf(X.select_dtypes("floating")).any(axis=None))
+    return isinstance(X, np.ndarray) and X.dtype.kind == "f" and bool(np.isinf(X).any())
+
+
+def overflow_as_gaps(values: Any) -> Any:
+    """Infinity becomes a gap, and so does what single precision would turn into infinity."""
+    if not (isinstance(values, np.ndarray) and values.dtype.kind == "f"):
+        return values
+    overflows = (values > LARGEST) | (values < -LARGEST)
+    return np.where(overflows, np.nan, values) if overflows.any() else values
+
+
+def check_width(X: Any, width: int) -> None:
+    if X.shape[1] != width:
+        raise ValueError(f"X has {X.shape[1]} features, but had {width} in fit.")
+
+
+def as_csr(X: Any) -> sparse.csr_matrix:
+    """The sparse form that every library takes. Infinity becomes a gap, as in other tables."""
+    matrix = sparse.csr_matrix(X if sparse.issparse(X) else np.asarray(X, dtype=float))
+    is_float = matrix.dtype.kind == "f"
+    values = overflow_as_gaps(matrix.data) if is_float else matrix.data.astype(np.float32)
+    # Building it anew picks 32-bit indices where they will do.
+    matrix = sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
+    if not (matrix.has_canonical_format and values.all()):
+        # XGBoost would tell a stored zero from an absent one.
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return matrix
+
+
+def as_frame(X: Any) -> pd.DataFrame:
+    X = X.toarray() if sparse.issparse(X) else X
+    return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()

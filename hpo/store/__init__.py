@@ -1,0 +1,1 @@
+"""The append-only log of a study, in memory, on SQLite and on PostgreSQL."""
