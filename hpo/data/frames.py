@@ -95,3 +95,8 @@ def as_csr(X: Any) -> sparse.csr_matrix:
 def as_frame(X: Any) -> pd.DataFrame:
     X = X.toarray() if sparse.issparse(X) else X
     return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()
+
+
+def as_pandas(data: Any) -> Any:
+    """A frame or series of another library as that of pandas. Anything else stays as it is."""
+    return data.to_pandas() if type(data).__module__.startswith("polars.") else data

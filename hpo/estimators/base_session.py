@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import process_routing
 from hpo.data import splits
 from hpo.data.dataset import Dataset, Rows, count_rows
 from hpo.data.default_folds import SomeFolds, fewer_folds
+from hpo.data.frames import as_pandas
 from hpo.estimators import checks, fingerprints
 from hpo.evaluation.boosting_costs import usual_fit_seconds
 from hpo.evaluation.plan import Pace
@@ -62,7 +63,7 @@ class BaseSession:
     ) -> Problem:
         checks.check_data(estimator, X, y, params)
         self._params = params
-        X, y = indexable(X, y)
+        X, y = indexable(as_pandas(X), as_pandas(y))
         rows, self._split_params = self._route(scoring, X, y, params)
         classifies, seed = is_classifier(estimator), as_seed(self._search.random_state)
         self._splitter = splits.splitter_for(

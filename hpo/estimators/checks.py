@@ -115,6 +115,10 @@ def check_metric_fits_classes(problem: Problem) -> None:
             ) from error
 
 
+def check_own_space(estimator: Any, space: Space, where: str = "The search space") -> None:
+    check_names(estimator, space.names, where, space)
+
+
 def check_names(
     estimator: Any, names: Iterable[str], where: str, space: Space | None = None
 ) -> None:

@@ -92,7 +92,8 @@ class Session(BaseSession):
         if self._preset is not None and is_grid:
             raise ValueError("strategy='grid' needs your own lists of values as the space.")
         space = as_space(spec if self._preset is None else self._preset.space, grid=is_grid)
-        checks.check_names(self.problem.estimator, space.names, "The search space", space)
+        if self._preset is None:
+            checks.check_own_space(self.problem.estimator, space)
         prefix = final_step(self.problem.estimator)[0]
         for name in self._search.fixed or ():
             if name in space.names or prefix + name in space.names:

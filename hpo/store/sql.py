@@ -11,7 +11,7 @@ from hpo.store.database import OUTAGE_SECONDS, Database, blobs, log, studies
 from hpo.store.heartbeat import Heartbeats
 from hpo.store.log import Entry, Header
 from hpo_spaces import from_plain, to_plain
-from hpo_strategies import State, Trial
+from hpo_strategies import Role, State, Trial
 
 HURRIED_SECONDS = 0.3
 HEADER_KEYS = {"seed", "directions", "identity", "space", "noisy", "stop_reason"}
@@ -136,9 +136,19 @@ def _decode(stored: dict[str, Any]) -> Entry:
         "settings": from_plain(fields["settings"]),
         "vector": None if fields["vector"] is None else np.array(fields["vector"], dtype=float),
         "state": State(fields["state"]),
+        "role": Role(fields.get("role") or _role_in_format_1(fields)),
         "values": tuple(fields["values"]),
         "constraints": tuple(fields["constraints"]),
         "steps": [tuple(step) for step in fields["steps"]],
     }
     stored["trial"] = Trial(**fields)
     return Entry(**stored)
+
+
+def _role_in_format_1(fields: dict[str, Any]) -> Role:
+    """Entries of that format have none."""
+    if fields["vector"] is not None:
+        return Role.EXPLORE
+    if fields["fidelity"] < 1:
+        return Role.PROBE
+    return Role.GIVEN if fields["params"] == fields["settings"] else Role.CONFIRM

@@ -7,7 +7,7 @@ from hpo_strategies.simple import Grid, Random
 from hpo_strategies.strategy import Strategy, as_strategy
 from hpo_strategies.surrogate import Surrogate
 from hpo_strategies.tpe import TPE
-from hpo_strategies.trial import State, Trial
+from hpo_strategies.trial import Role, State, Trial
 
 __all__ = [
     "TPE",
@@ -15,6 +15,7 @@ __all__ = [
     "Grid",
     "History",
     "Random",
+    "Role",
     "State",
     "Strategy",
     "Surrogate",

@@ -19,6 +19,26 @@ class State(StrEnum):
         return self not in (State.WAITING, State.RUNNING)
 
 
+class Role(StrEnum):
+    """What a trial is for."""
+
+    #: A configuration that the strategy proposed, or that the user enqueued.
+    EXPLORE = "explore"
+    #: A configuration that a built-in space is known to do well with.
+    START = "start"
+    #: The estimator with its own settings.
+    GIVEN = "given"
+    #: A leading configuration again, with more trees or on more rows.
+    CONFIRM = "confirm"
+    #: A fit on a sample, which shows what a larger one would cost.
+    PROBE = "probe"
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether the strategy can set such a trial's value beside those of its own."""
+        return self in (Role.EXPLORE, Role.START)
+
+
 @dataclass(eq=False)
 class Trial:
     """One evaluation of one configuration.
@@ -35,6 +55,7 @@ class Trial:
         cost: Seconds of work, summed over the trial's tasks.
         started, ended: Seconds since the epoch.
         details: Plain data from the evaluation, such as fold scores and times.
+        role: What the trial is for: "explore", "start", "given", "confirm" or "probe".
     """
 
     number: int
@@ -51,6 +72,12 @@ class Trial:
     started: float | None = field(default=None, repr=False)
     ended: float | None = field(default=None, repr=False)
     details: dict[str, Any] = field(default_factory=dict, repr=False)
+    role: Role = field(default=Role.EXPLORE, repr=False)
+
+    @property
+    def configuration(self) -> dict[str, Any]:
+        """The part of `params` that lies in the space. Empty for the estimator as given."""
+        return {name: value for name, value in self.params.items() if name not in self.settings}
 
     @property
     def value(self) -> float | None:

@@ -73,7 +73,7 @@ class Entry:
         if family.space is not None:
             self.space = as_space(family.space, grid=is_grid or family.space == {})
             plain = family.plain(base.data.classifies)
-            checks.check_names(plain, self.space.names, f"The space of {family.name}", self.space)
+            checks.check_own_space(plain, self.space, f"The space of {family.name}")
             return
         if is_grid:
             raise ValueError("strategy='grid' needs your own lists of values for every family.")
