@@ -1,7 +1,6 @@
 """From the options to a table, its labels and its metric."""
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from hpo.estimators.saved import encode_labels
 from hpo.reporting.metric import SHORT_NAMES, Metric
 from hpo.tables import Table, ValidationPlan, plan_validation, read_table
 from hpo.tables.cells import count, find_name, words
+from hpo_spaces import did_you_mean
 
 _YES = {"1", "yes", "y", "true", "t", "positive", "pos"}
 _NO = {"0", "no", "n", "not", "non", "none", "false", "negative", "neg"}
@@ -134,9 +134,7 @@ def _metric(given: str | None, task: str) -> Metric:
     examples = "rmse, mae, mape or r2" if is_regression else "log_loss, auc, accuracy or f1"
     if name not in known:
         typed = [*SHORT_NAMES, *(other.removeprefix("neg_") for other in known)]
-        hint = "".join(
-            f"Did you mean {close}? " for close in get_close_matches(given or "", typed, 1)
-        )
+        hint = did_you_mean(given, typed)
         raise ValueError(
             f"There is no --metric {given!r}. {hint}Use {examples}, or any scikit-learn scorer."
         )

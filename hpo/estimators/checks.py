@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterable
-from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,7 +15,7 @@ from hpo.boosting.stages import Prediction
 from hpo.data.dataset import count_rows
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.stage_scoring import PredictedClasses
-from hpo_spaces import Space
+from hpo_spaces import Space, did_you_mean
 
 
 def check_estimator(estimator: Any) -> None:
@@ -130,8 +129,7 @@ def check_names(
     for name in names:
         if name not in known:
             nested = sorted(other for other in known if other.endswith(f"__{name}"))
-            close = nested or get_close_matches(name, known, 1)
-            hint = f"Did you mean {close[0]!r}? " if close else ""
+            hint = did_you_mean(nested[0] if nested else name, known)
             raise ValueError(
                 f"{where} has {name!r}, but {type(estimator).__name__} has no such parameter. "
                 f"{hint}Use a name from estimator.get_params(); inside a Pipeline, write "

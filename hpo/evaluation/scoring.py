@@ -4,7 +4,6 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
 from numbers import Real
 from typing import Any
 
@@ -13,6 +12,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, check_scoring, get_scorer_names, r2_score
 
 from hpo.data.dataset import Rows
+from hpo_spaces import did_you_mean
 
 Scores = dict[str, float]
 SINGLE = "score"
@@ -116,8 +116,7 @@ _DEFAULTS: dict[Any, tuple[str, Callable[[Any, Any], float]]] = {
 
 def _check_name(spec: Any) -> None:
     if isinstance(spec, str) and spec not in (names := get_scorer_names()):
-        close = [f"neg_{spec}"] if f"neg_{spec}" in names else get_close_matches(spec, names, 1)
-        hint = f"Did you mean {close[0]!r}? " if close else ""
+        hint = did_you_mean(f"neg_{spec}" if f"neg_{spec}" in names else spec, names)
         raise ValueError(
             f"scoring={spec!r} is not a known scorer. {hint}"
             "sklearn.metrics.get_scorer_names() lists them all."

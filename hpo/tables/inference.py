@@ -1,6 +1,5 @@
 """Reading a table for the first time: the one place where anything is inferred."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack, cast
@@ -26,6 +25,7 @@ from hpo.tables.kinds import Conventions, Profile, infer_format, infer_kind
 from hpo.tables.request import Formats, Request
 from hpo.tables.schema import Schema, Table, expand, identifying
 from hpo.tables.sources import Source, read_cells
+from hpo_spaces import did_you_mean
 
 Codes = str | float | Sequence[str | float]
 
@@ -81,8 +81,7 @@ def _resolve(name: str, cells: Cells, option: str) -> str:
     names = list(cells.frame.columns)
     if found := find_name(str(name), names):
         return found
-    close = difflib.get_close_matches(str(name), names, 1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"It has {listing(map(repr, names), 20)}."
+    hint = did_you_mean(name, names).strip() or f"It has {listing(map(repr, names), 20)}."
     raise TableError(f"The table has no column {name!r} ({option}). {hint}")
 
 

@@ -2,6 +2,7 @@
 
 from hpo_spaces.choice import Choice
 from hpo_spaces.dimensions import Dimension, Float, Integer, Vector
+from hpo_spaces.hints import did_you_mean
 from hpo_spaces.parsing import as_space
 from hpo_spaces.plain import Label, from_plain, to_plain
 from hpo_spaces.space import Space
@@ -15,6 +16,7 @@ __all__ = [
     "Space",
     "Vector",
     "as_space",
+    "did_you_mean",
     "from_plain",
     "to_plain",
 ]

@@ -4,7 +4,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from numpy.random import Generator
 
-from hpo_spaces import Space, Vector
+from hpo_spaces import Space, Vector, did_you_mean
 from hpo_strategies.greedy import Greedy
 from hpo_strategies.history import History
 from hpo_strategies.simple import Grid, Random
@@ -30,7 +30,8 @@ def as_strategy(strategy: Any) -> Strategy:
     allowed = f"Use one of {', '.join(map(repr, _BY_NAME))}, or an object with a propose method."
     if isinstance(strategy, str):
         if strategy not in _BY_NAME:
-            raise ValueError(f"There is no strategy {strategy!r}. {allowed}")
+            hint = did_you_mean(strategy, _BY_NAME)
+            raise ValueError(f"There is no strategy {strategy!r}. {hint}{allowed}")
         return _BY_NAME[strategy]()
     if isinstance(strategy, type):
         name = strategy.__name__

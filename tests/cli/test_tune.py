@@ -107,7 +107,7 @@ def test_someone_elses_files_are_never_overwritten(tuned, tmp_path):
     ("options", "message"),
     [
         (("--target", "y"), "no column 'y'"),
-        (("--metric", "acuracy"), "Did you mean accuracy?"),
+        (("--metric", "acuracy"), "Did you mean 'accuracy'?"),
         (("--metric", "rmse"), "does not suit a binary task"),
         (("--metric", "top_k_accuracy_x"), "There is no --metric"),
         (("--model", "xgb"), "There is no --model 'xgb'"),

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -13,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from hpo.boosting.libraries import adapter_for, copy_model
 from hpo.estimators.automl.prepared import Prepared
 from hpo.estimators.checks import check_estimator
+from hpo_spaces import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -177,8 +177,7 @@ def _read_list(given: Any, classifies: bool) -> list[Family]:
 
 def _named(name: str) -> Family:
     if name not in BY_NAME:
-        close = get_close_matches(name, FAMILY_NAMES, 1)
-        hint = f"Did you mean {close[0]!r}? " if close else ""
+        hint = did_you_mean(name, FAMILY_NAMES)
         raise ValueError(f"There is no family {name!r}. {hint}The names are {FAMILY_NAMES}.")
     return BY_NAME[name]
 
