@@ -25,7 +25,7 @@ class Adapter:
     #: Whether fits on several threads of one process really run side by side.
     releases_gil = True
     #: Whether the plain estimator refuses to predict for a level that it has not seen.
-    refuses_new_levels = False
+    refuses_new_categories = False
     #: Whether it can train on a column of numbers that are all missing.
     takes_empty_columns = True
 

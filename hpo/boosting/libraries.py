@@ -1,5 +1,6 @@
-"""Find the booster in a model, and its adapter."""
+"""The boosting libraries, and how to find a model's booster and its adapter."""
 
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
@@ -8,28 +9,68 @@ from sklearn.pipeline import Pipeline
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.copying import copy_model as copy_model
 
-# (package, start of the estimators' names): (module, adapter). Only these very classes, since a
-# subclass may fit or predict in its own way.
-LIBRARIES = {
-    ("xgboost", "XGB"): ("xgboost_adapter", "XGBoostAdapter"),
-    ("lightgbm", "LGBM"): ("lightgbm_adapter", "LightGBMAdapter"),
-    ("catboost", "CatBoost"): ("catboost_adapter", "CatBoostAdapter"),
-    ("sklearn", "GradientBoosting"): ("sklearn_adapters", "GradientBoostingAdapter"),
-    ("sklearn", "HistGradientBoosting"): ("sklearn_adapters", "HistGradientBoostingAdapter"),
-}
-ADAPTERS = {
-    (package, start + task): entry
-    for (package, start), entry in LIBRARIES.items()
-    for task in ("Classifier", "Regressor")
+
+@dataclass(frozen=True)
+class Library:
+    """A row names its classes, so that a library is imported only when it is used."""
+
+    #: As in `library=` and in AutoML's families.
+    name: str
+    #: Where the estimators are imported from.
+    module: str
+    #: The start of their names, before "Classifier" or "Regressor".
+    stem: str
+    #: The adapter's module in this package, and its class.
+    adapter: str
+
+    @property
+    def package(self) -> str:
+        return self.module.partition(".")[0]
+
+    def estimator_class(self, classifies: bool) -> Any:
+        try:
+            module = import_module(self.module)
+        except ImportError as error:
+            raise ImportError(
+                f"library={self.name!r} is not installed: pip install {self.package}"
+            ) from error
+        return getattr(module, self.stem + ("Classifier" if classifies else "Regressor"))
+
+    def adapter_class(self) -> type[Adapter]:
+        # This raises the error that names the remedy.
+        self.estimator_class(classifies=True)
+        module, _, name = self.adapter.partition(".")
+        return getattr(import_module(f"hpo.boosting.{module}"), name)
+
+
+_ROWS = (
+    Library("xgboost", "xgboost", "XGB", "xgboost_adapter.XGBoostAdapter"),
+    Library("lightgbm", "lightgbm", "LGBM", "lightgbm_adapter.LightGBMAdapter"),
+    Library("catboost", "catboost", "CatBoost", "catboost_adapter.CatBoostAdapter"),
+    Library(
+        "gradient_boosting",
+        "sklearn.ensemble",
+        "GradientBoosting",
+        "sklearn_adapters.GradientBoostingAdapter",
+    ),
+    Library(
+        "hist_gradient_boosting",
+        "sklearn.ensemble",
+        "HistGradientBoosting",
+        "sklearn_adapters.HistGradientBoostingAdapter",
+    ),
+)
+LIBRARIES = {row.name: row for row in _ROWS}
+_BY_CLASS = {
+    (row.package, row.stem + task): row for row in _ROWS for task in ("Classifier", "Regressor")
 }
 
 
 def adapter_for(estimator: Any) -> Adapter | None:
+    """Only for the library's very classes, since a subclass may fit or predict in its own way."""
     kind = type(estimator)
-    entry = ADAPTERS.get((kind.__module__.partition(".")[0], kind.__name__))
-    if entry is None:
-        return None
-    return getattr(import_module(f"hpo.boosting.{entry[0]}"), entry[1])(estimator)
+    library = _BY_CLASS.get((kind.__module__.partition(".")[0], kind.__name__))
+    return None if library is None else library.adapter_class()(estimator)
 
 
 def require_adapter(estimator: Any) -> Adapter:
@@ -57,8 +98,3 @@ def with_final_step(model: Any, step: Any) -> Any:
 def own_fit_params(fit_params: dict[str, Any], prefix: str) -> dict[str, Any]:
     """The arguments of `fit` that reach the last step, by that step's names for them."""
     return {k.removeprefix(prefix): v for k, v in fit_params.items() if k.startswith(prefix)}
-
-
-def refuses_new_levels(model: Any) -> bool:
-    adapter = adapter_for(final_step(model)[1])
-    return adapter is not None and adapter.refuses_new_levels

@@ -40,6 +40,10 @@ class Prediction:
     def choices(self) -> np.ndarray:
         return self.values.argmax(axis=1) if self.chosen is None else self.chosen
 
+    def take(self, rows: np.ndarray) -> "Prediction":
+        parts = (None if part is None else part[rows] for part in (self.margins, self.chosen))
+        return Prediction(self.values[rows], *parts)
+
 
 @dataclass(frozen=True)
 class Stage:

@@ -44,7 +44,7 @@ class Matrices:
 class XGBoostAdapter(Adapter):
     library = "xgboost"
     aliases = ALIASES
-    refuses_new_levels = True
+    refuses_new_categories = True
 
     def parameter_names(self) -> set[str]:
         return super().parameter_names() | set(NATIVE_NAMES.split())

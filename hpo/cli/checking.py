@@ -9,14 +9,8 @@ import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from hpo import workers
-from hpo.cli.held_back import (
-    ClassPredictions,
-    Jackknife,
-    Predictions,
-    blocks_of,
-    influence,
-    predictions_of,
-)
+from hpo.boosting.stages import Prediction
+from hpo.cli.held_back import Jackknife, blocks_of, influence, predictions_of
 from hpo.cli.task import Task
 from hpo.data.dataset import Rows, seeded
 from hpo.estimators.automl.ensemble import weight_params
@@ -69,8 +63,8 @@ def check(
     result |= _scores(made, task, Jackknife(test, blocks_of(task.table, plan.test)))
     result["influence"] = dict(sorted(drops.items(), key=lambda pair: -pair[1]))
     arrays = {"y": test.y, "predicted": made["tuned"].values, **test.score_params}
-    if isinstance(made["tuned"], ClassPredictions):
-        arrays["probabilities"] = made["tuned"].probabilities
+    if n_classes:
+        arrays |= {"predicted": made["tuned"].choices, "probabilities": made["tuned"].values}
     return {"verdict": answer.verdict(result, task.metric) + cautions} | result, arrays
 
 
@@ -86,7 +80,7 @@ def _cautions(task: Task, plan: ValidationPlan) -> list[str]:
     return cautions
 
 
-def fit_and_predict(sides: Sides, model: Any) -> Predictions:
+def fit_and_predict(sides: Sides, model: Any) -> Prediction:
     train, test, n_classes, seed = sides
     with seeded(seed), warnings.catch_warnings(action="ignore"):
         model.fit(train.X, train.y, **weight_params(model, train.fit_params.get("sample_weight")))
@@ -122,7 +116,7 @@ def _naive(task: Task) -> Any:
     return DummyRegressor(strategy="median" if "absolute" in task.metric.scorer else "mean")
 
 
-def _scores(made: dict[str, Predictions], task: Task, jackknife: Jackknife) -> dict[str, Any]:
+def _scores(made: dict[str, Prediction], task: Task, jackknife: Jackknife) -> dict[str, Any]:
     shown = [task.metric, *map(Metric, ALSO_SHOWN[str(task.table.schema.task)])]
     scores = {
         m: {who: jackknife.scores(m, made[who]) for who in made} for m in dict.fromkeys(shown)

@@ -3,7 +3,6 @@
 import math
 import time
 import warnings
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -11,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 from sklearn import metrics
-from sklearn.base import BaseEstimator, ClassifierMixin
 
+from hpo.boosting.stages import Prediction
 from hpo.data.dataset import Rows
-from hpo.estimators.automl.judging import OF_PROBABILITIES, score_probabilities
 from hpo.estimators.saved import all_probabilities
+from hpo.evaluation.scoring import OF_PROBABILITIES, score_probabilities, stand_in
 from hpo.reporting.metric import Metric
 from hpo.tables import Table
 
@@ -27,34 +26,12 @@ _SHARES = ("accuracy", "average", "balanced", "f1", "jaccard", "precision", "rec
 Estimate = dict[str, float | None]
 
 
-@dataclass(eq=False)
-class Predictions(BaseEstimator):
-    """Stands in for the model before a scorer, with row positions as its X."""
-
-    values: np.ndarray
-
-    def predict(self, positions: np.ndarray) -> np.ndarray:
-        return self.values[positions]
-
-    def fit(self, X: Any, y: Any) -> "Predictions":
-        return self
-
-
-@dataclass(eq=False)
-class ClassPredictions(ClassifierMixin, Predictions):
-    classes_: np.ndarray
-    probabilities: np.ndarray
-
-    def predict_proba(self, positions: np.ndarray) -> np.ndarray:
-        return self.probabilities[positions]
-
-
-def predictions_of(model: Any, X: pd.DataFrame, n_classes: int) -> Predictions:
+def predictions_of(model: Any, X: pd.DataFrame, n_classes: int) -> Prediction:
+    """A classifier's classes are the numbers from 0."""
     values = np.ravel(model.predict(X))
     if not n_classes:
-        return Predictions(values)
-    chances = all_probabilities(model, X, n_classes)
-    return ClassPredictions(values, np.arange(n_classes), chances)
+        return Prediction(values)
+    return Prediction(all_probabilities(model, X, n_classes), chosen=values)
 
 
 @cache
@@ -64,16 +41,15 @@ def _scorer(metric: Metric) -> Any:
     return metrics.get_scorer(metric.scorer)
 
 
-def _score(
-    metric: Metric, made: Predictions, rows: Rows, own: np.ndarray, offset: int = 0
-) -> float:
+def _score(metric: Metric, made: Prediction, rows: Rows, own: np.ndarray, offset: int = 0) -> float:
     """NaN where the metric is undefined, as AUC is on one class."""
     params = {name: values[own] for name, values in rows.score_params.items()}
-    scorer = _scorer(metric)
+    classes = None if made.chosen is None else np.arange(made.values.shape[1])
+    model = stand_in(made.take(own + offset), classes)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            return float(scorer(made, own + offset, rows.y[own], **params))
+            return float(_scorer(metric)(model, None, rows.y[own], **params))
         except (ValueError, ZeroDivisionError):
             return math.nan
 
@@ -98,7 +74,7 @@ class Jackknife:
         self._rows = rows
         self._parts = [np.flatnonzero(blocks != block) for block in (-1, *np.unique(blocks))]
 
-    def scores(self, metric: Metric, made: Predictions) -> np.ndarray:
+    def scores(self, metric: Metric, made: Prediction) -> np.ndarray:
         """On all rows, then without each block."""
         return np.array([_score(metric, made, self._rows, part) for part in self._parts])
 

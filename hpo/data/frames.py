@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_numeric_dtype
@@ -9,6 +10,8 @@ from scipy import sparse
 
 NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal")
 LARGEST = np.finfo(np.float32).max
+#: The key in `attrs` that marks a pandas frame as made from that of another library.
+CONVERTED = "hpo.converted"
 
 
 def is_number(dtype: Any) -> bool:
@@ -93,10 +96,55 @@ def as_csr(X: Any) -> sparse.csr_matrix:
 
 
 def as_frame(X: Any) -> pd.DataFrame:
-    X = X.toarray() if sparse.issparse(X) else X
+    X = X.toarray() if sparse.issparse(X) else as_pandas(X)
     return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False).infer_objects()
 
 
+def column_names(X: Any) -> list[Any]:
+    """Empty for a table without names."""
+    if isinstance(X, pd.DataFrame):
+        return list(X.columns)
+    return nw.from_native(X).columns if is_foreign(X) and len(X.shape) == 2 else []
+
+
+def is_foreign(data: Any) -> bool:
+    """Whether it is a polars frame, lazy frame or series, or a pyarrow table."""
+    kinds = nw.dependencies
+    is_frame = kinds.is_polars_dataframe(data) or kinds.is_polars_lazyframe(data)
+    return is_frame or kinds.is_polars_series(data) or kinds.is_pyarrow_table(data)
+
+
+def collected(data: Any) -> Any:
+    """The result of a lazy frame's query. Anything else stays as it is."""
+    return data.collect() if nw.dependencies.is_polars_lazyframe(data) else data
+
+
 def as_pandas(data: Any) -> Any:
-    """A frame or series of another library as that of pandas. Anything else stays as it is."""
-    return data.to_pandas() if type(data).__module__.startswith("polars.") else data
+    """A frame or series of another library as that of pandas. Anything else stays as it is.
+
+    polars' own `to_pandas` needs pyarrow, turns flags with nulls into objects, and orders
+    categories by what the process happened to read first.
+    """
+    if not is_foreign(data):
+        return data
+    data = nw.from_native(collected(data), allow_series=True)
+    if isinstance(data, nw.Series):
+        return _as_series(data)
+    frame = pd.DataFrame({column.name: _as_series(column) for column in data.iter_columns()})
+    frame.attrs[CONVERTED] = True
+    return frame
+
+
+def _as_series(column: nw.Series[Any]) -> pd.Series:
+    dtype, name = column.dtype, column.name or None
+    if isinstance(dtype, nw.Enum | nw.Categorical):
+        order = list(dtype.categories) if isinstance(dtype, nw.Enum) else None
+        return pd.Series(pd.Categorical(column.to_list(), order, order is not None), name=name)
+    if dtype == nw.Boolean and column.null_count():
+        return pd.Series(column.to_list(), dtype="boolean", name=name)
+    if dtype.is_nested():
+        return pd.Series(column.to_list(), dtype=object, name=name)
+    values = pd.Series((column.cast(nw.Float64) if dtype == nw.Decimal else column).to_numpy())
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        values = pd.to_datetime(values, utc=True).dt.tz_convert(dtype.time_zone)
+    return values.rename(name)

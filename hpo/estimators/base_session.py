@@ -13,7 +13,6 @@ from sklearn.utils.metadata_routing import process_routing
 from hpo.data import splits
 from hpo.data.dataset import Dataset, Rows, count_rows
 from hpo.data.default_folds import SomeFolds, fewer_folds
-from hpo.data.frames import as_pandas
 from hpo.estimators import checks, fingerprints
 from hpo.evaluation.boosting_costs import usual_fit_seconds
 from hpo.evaluation.plan import Pace
@@ -61,9 +60,9 @@ class BaseSession:
     def _pose(
         self, estimator: Any, scoring: Scoring, cv: Any, X: Any, y: Any, params: dict[str, Any]
     ) -> Problem:
-        checks.check_data(estimator, X, y, params)
+        X, y, params = checks.admit_data(estimator, scoring, X, y, params)
         self._params = params
-        X, y = indexable(as_pandas(X), as_pandas(y))
+        X, y = indexable(X, y)
         rows, self._split_params = self._route(scoring, X, y, params)
         classifies, seed = is_classifier(estimator), as_seed(self._search.random_state)
         self._splitter = splits.splitter_for(

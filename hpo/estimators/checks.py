@@ -13,8 +13,9 @@ from sklearn.utils import get_tags
 from hpo.boosting.libraries import adapter_for
 from hpo.boosting.stages import Prediction
 from hpo.data.dataset import count_rows
+from hpo.data.frames import as_pandas, collected, is_foreign
 from hpo.evaluation.problem import Problem
-from hpo.evaluation.stage_scoring import PredictedClasses
+from hpo.evaluation.scoring import Scoring, stand_in
 from hpo_spaces import Space, did_you_mean
 
 
@@ -37,6 +38,26 @@ def check_options(estimator: Any, error_score: Any, refit: Any, patience: Any) -
         raise ValueError(f"early_stopping_rounds must be a whole number above 0; got {patience!r}.")
 
 
+def admit_data(
+    estimator: Any, scoring: Scoring, X: Any, y: Any, params: dict[str, Any]
+) -> tuple[Any, Any, dict[str, Any]]:
+    """The arguments of a search's `fit`, checked, and converted from polars where that is safe.
+
+    A Pipeline's steps, an estimator or a scorer of the user's may be written for polars. They get
+    the frame as it is, as from GridSearchCV, and a booster among them gets an encoder.
+    """
+    X, y = collected(X), collected(y)
+    if not is_foreign(X) or (adapter_for(estimator) and scoring.uses_only_predictions):
+        X, y = as_pandas(X), as_pandas(y)
+    params = {name: as_pandas(v) if _is_per_row(name) else v for name, v in params.items()}
+    check_data(estimator, X, y, params)
+    return X, y, params
+
+
+def _is_per_row(name: str) -> bool:
+    return name.endswith(("sample_weight", "groups"))
+
+
 def check_data(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
     rows, tags = count_rows(X), get_tags(estimator)
     if tags.input_tags.pairwise and np.shape(X)[:2] != (rows, rows):
@@ -49,9 +70,7 @@ def check_data(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    per_row = {
-        name: value for name, value in params.items() if name.endswith(("sample_weight", "groups"))
-    }
+    per_row = {name: value for name, value in params.items() if _is_per_row(name)}
     for name, value in {"y": y, **per_row}.items():
         if count_rows(value) not in (None, rows):
             raise ValueError(
@@ -100,7 +119,7 @@ def check_metric_fits_classes(problem: Problem) -> None:
         guess = Prediction(np.full((len(present), len(known)), 1 / len(known)))
         try:
             with warnings.catch_warnings(action="ignore"):
-                scoring.scorers[name](PredictedClasses(known, guess), None, present)
+                scoring.scorers[name](stand_in(guess, known), None, present)
         except ValueError as error:
             odd = np.setxor1d(known, present).tolist()
             remedy = (

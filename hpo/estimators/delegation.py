@@ -1,6 +1,6 @@
 """A meta-estimator whose predictions are those of its `best_estimator_`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any, Self
 
@@ -13,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.columns import align_categories
 from hpo.boosting.copying import clonable
-from hpo.boosting.libraries import adapter_for
+from hpo.boosting.libraries import adapter_for, final_step
+from hpo.data.frames import as_pandas, collected, column_names, is_foreign
+from hpo.evaluation.problem import Problem
 
 
 def _best_has(name: str) -> Callable[["Delegating"], bool]:
@@ -65,6 +67,9 @@ class Delegating(MetaEstimatorMixin, HoldsBest):
     estimator: Any
     refit: Any
     _categories: dict[Any, pd.CategoricalDtype]
+    #: Whether the best estimator was fitted on another library's frame, and so may expect one.
+    _takes_foreign = False
+    _columns: Sequence[Any] = ()
 
     predict = _delegated("predict")
     predict_proba = _delegated("predict_proba")
@@ -105,5 +110,18 @@ class Delegating(MetaEstimatorMixin, HoldsBest):
         self._require_refit("that")
         return super()._best()
 
+    def _note_input(self, problem: Problem) -> None:
+        """After the refit, keep what `_aligned` needs."""
+        adapter = adapter_for(final_step(self.best_estimator_)[1])
+        is_strict = adapter is not None and adapter.refuses_new_categories
+        self._categories = problem.categories_passed_on() if is_strict else {}
+        self._takes_foreign = is_foreign(problem.data.rows.X)
+        self._columns = column_names(problem.data.rows.X)
+
     def _aligned(self, X: Any) -> Any:
+        """In the form that `fit` saw. LightGBM, for one, would not notice swapped columns."""
+        X = collected(X) if self._takes_foreign else as_pandas(X)
+        names, given = list(self._columns), column_names(X)
+        if names != given and len(names) == len(given) and set(names) == set(given):
+            X = X[names]
         return align_categories(X, self._categories)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from hpo.data.dataset import Dataset, count_rows
+from hpo.data.frames import as_pandas
 from hpo.data.splits import is_unseeded, make_splits
 from hpo.store.hashing import digest, digest_data
 from hpo.study.identity import describe_function, is_users_function
@@ -14,7 +15,7 @@ IDLE_PARAMETERS = {"n_jobs", "thread_count", "verbose", "verbosity", "silent", "
 
 
 def describe_data(X: Any, y: Any, params: dict[str, Any]) -> str:
-    given = {name: v for name, v in {**params, "X": X, "y": y}.items() if v is not None}
+    given = {name: as_pandas(v) for name, v in {**params, "X": X, "y": y}.items() if v is not None}
     return f"{count_rows(X)} rows (hash {digest_data(given)})"
 
 

@@ -18,16 +18,15 @@ from sklearn.metrics import r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from hpo.boosting.libraries import copy_model
+from hpo.boosting.libraries import LIBRARIES, copy_model
 from hpo.tables import Schema, levels
 from hpo.tables.cells import to_cell, to_text
 from hpo.tables.sources import Source
 
 MODEL_FILE = "model.zip"
 # These promise nothing about pickles from their other releases, which may load and predict wrongly.
-LEARNERS = {"hpo": "surrogate-hpo", "sklearn": "scikit-learn"} | {
-    name: name for name in ("xgboost", "lightgbm", "catboost")
-}
+LEARNERS = {library.package: library.package for library in LIBRARIES.values()}
+LEARNERS |= {"hpo": "surrogate-hpo", "sklearn": "scikit-learn"}
 PACKAGES = {name: package for package, name in LEARNERS.items()} | {
     n: n for n in ("numpy", "pandas")
 }

@@ -11,7 +11,6 @@ from sklearn import get_config
 from sklearn.exceptions import FitFailedWarning
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from hpo.boosting.libraries import refuses_new_levels
 from hpo.estimators import trade_off
 from hpo.estimators.delegation import Delegating
 from hpo.estimators.results import cv_results, metric_names
@@ -197,8 +196,7 @@ class SearchCV(HoldsHandles, Delegating):
         rows, start = session.problem.data.rows, time.perf_counter()
         self.best_estimator_ = session.problem.fit(self.best_params_, rows)
         self.refit_time_ = time.perf_counter() - start
-        is_strict = refuses_new_levels(self.best_estimator_)
-        self._categories = session.problem.categories_passed_on() if is_strict else {}
+        self._note_input(session.problem)
 
 
 def _checked_choice(index: Any, trials: list[Trial]) -> int:

@@ -23,7 +23,7 @@ from hpo.data.dataset import Rows
 from hpo.evaluation.metrics import Metric
 from hpo.evaluation.outcome import followed_scores
 from hpo.evaluation.problem import FoldScore, Problem
-from hpo.evaluation.stage_scoring import StageScorer
+from hpo.evaluation.scoring import StageScorer
 from hpo_spaces.plain import key_of
 
 Curve = dict[int, FoldScore]

@@ -24,6 +24,7 @@ from hpo.boosting.libraries import (
 )
 from hpo.data.cache import Shelf
 from hpo.data.dataset import Dataset, Rows, count_rows, seeded
+from hpo.data.frames import as_pandas
 from hpo.evaluation.scoring import Scores, Scoring
 from hpo.workers.pools import usable_cores
 
@@ -117,20 +118,20 @@ class Problem:
     @cached_property
     def booster_input(self) -> Any:
         """What reaches the last step, or None where that is surely a matrix of numbers."""
-        rows, model = self.data.rows, self.estimator
+        X, model = as_pandas(self.data.rows.X), self.estimator
         if not isinstance(model, Pipeline) or len(model) == 1:
-            return rows.X
-        if not isinstance(rows.X, pd.DataFrame):
+            return X
+        if not isinstance(X, pd.DataFrame):
             return None
         # Without an adapter, the booster that asks is one that the space puts last.
         adapter = adapter_for(model[-1])
-        if adapter and adapter.accepts_columns(rows.X) and rows.X.select_dtypes("category").empty:
+        if adapter and adapter.accepts_columns(X) and X.select_dtypes("category").empty:
             return None
         # Earlier steps may or may not encode the text. Only their output can tell.
-        sample = self.data.fold(0, min(2000 / len(rows.X), 1))[0]
+        sample = self.data.fold(0, min(2000 / len(X), 1))[0]
         try:
             with self.seeded():
-                return clone(model[:-1]).fit_transform(sample.X, sample.y)
+                return as_pandas(clone(model[:-1]).fit_transform(sample.X, sample.y))
         except Exception:
             # The trials will meet this error too, and report it.
             return None

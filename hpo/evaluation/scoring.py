@@ -1,17 +1,24 @@
-"""The user's metrics, read as GridSearchCV reads them."""
+"""The user's metrics, read as GridSearchCV reads them, for models and for stored predictions."""
 
 import inspect
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, check_scoring, get_scorer_names, r2_score
+import pandas as pd
+from sklearn import metrics as sklearn_metrics
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
+from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
+from sklearn.utils.metaestimators import available_if
 
+from hpo.boosting.stages import Prediction
 from hpo.data.dataset import Rows
+from hpo.evaluation import metrics
 from hpo_spaces import did_you_mean
 
 Scores = dict[str, float]
@@ -50,7 +57,7 @@ class Scoring:
     @property
     def uses_only_predictions(self) -> bool:
         """Any other callable may look inside the model, so it must be given a real one."""
-        return all(type(s).__module__.startswith("sklearn.") for s in self.scorers.values())
+        return all(map(_uses_only_predictions, self.scorers.values()))
 
     def takes_weights(self) -> bool:
         refusing = [name for name, scorer in self.scorers.items() if not _takes_weights(scorer)]
@@ -65,9 +72,6 @@ class Scoring:
     def score(self, model: Any, rows: Rows) -> Scores:
         """A metric that fails beside others is NaN, unless the search follows it."""
         data = (rows.X,) if rows.y is None else (rows.X, rows.y)
-        is_simple = not (self.several or rows.score_params or rows.y is None)
-        if is_simple and (metric := self._default_metric(model)):
-            return {SINGLE: metric(rows.y, model.predict(rows.X))}
         result = self.scorer(model, *data, **rows.score_params)
         scores = result if isinstance(result, dict) else {SINGLE: result}
         for name, value in scores.items():
@@ -78,40 +82,11 @@ class Scoring:
                 scores[name] = math.nan
         return {name: _as_score(value) for name, value in scores.items()}
 
-    def _default_metric(self, model: Any) -> Callable[[Any, Any], float] | None:
-        """Accuracy or R², if the scorer comes down to that."""
-        own = _DEFAULTS.get(getattr(type(model), "score", None))
-        return own[1] if own and self.specs[SINGLE] in (None, own[0]) else None
 
-
-def _accuracy(y: Any, predicted: Any) -> float:
-    if _are_vectors_of("biu", y, predicted):
-        return float(np.mean(np.asarray(y) == predicted))
-    return float(accuracy_score(y, predicted))
-
-
-def _r2(y: Any, predicted: Any) -> float:
-    if _are_vectors_of("d", y, predicted):
-        truth = np.asarray(y)
-        error, spread = np.sum((truth - predicted) ** 2), np.sum((truth - truth.mean()) ** 2)
-        if error < math.inf and spread > 0:
-            return float(1 - error / spread)
-    return float(r2_score(y, predicted))
-
-
-def _are_vectors_of(kinds: str, y: Any, predicted: Any) -> bool:
-    arrays = np.asarray(y), predicted
-    is_plain = type(predicted) is np.ndarray and arrays[0].shape == predicted.shape
-    return is_plain and all(
-        a.ndim == 1 and {a.dtype.kind, a.dtype.char} & set(kinds) for a in arrays
-    )
-
-
-# scikit-learn's checks of plain arrays can take as long as a small fit. These skip them.
-_DEFAULTS: dict[Any, tuple[str, Callable[[Any, Any], float]]] = {
-    ClassifierMixin.score: ("accuracy", _accuracy),
-    RegressorMixin.score: ("r2", _r2),
-}
+def _uses_only_predictions(scorer: Any) -> bool:
+    if type(scorer) is _MultimetricScorer:
+        return all(map(_uses_only_predictions, scorer._scorers.values()))
+    return type(scorer) in (_Scorer, _PassthroughScorer)
 
 
 def _check_name(spec: Any) -> None:
@@ -134,3 +109,145 @@ def _as_score(value: Any) -> float:
     if not isinstance(value, Real):
         raise ValueError(f"scoring must return a number, but returned {value!r:.80}.")
     return float(value)
+
+
+class PredictedClasses(ClassifierMixin, BaseEstimator):
+    def __init__(self, classes: np.ndarray, predicted: Prediction) -> None:
+        self.classes = self.classes_ = classes
+        self.predicted = predicted
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.predicted.choices]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.predicted.values
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return np.log(self.predicted.values)
+
+    @available_if(lambda self: self.predicted.margins is not None)
+    def decision_function(self, X: Any) -> np.ndarray | None:
+        return self.predicted.margins
+
+
+class PredictedNumbers(RegressorMixin, BaseEstimator):
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.values
+
+
+def stand_in(predicted: Prediction, classes: np.ndarray | None) -> Any:
+    """An estimator for a scorer to call, which answers with these predictions whatever its X."""
+    if classes is None:
+        return PredictedNumbers(predicted.values)
+    return PredictedClasses(classes, predicted)
+
+
+class StageScorer:
+    """Scores predictions for one set of rows. `classes` are those of the training rows."""
+
+    def __init__(self, scoring: Scoring, rows: Rows, classes: np.ndarray | None) -> None:
+        self._scoring, self._classes = scoring, classes
+        self._rows = Rows(None, rows.y, score_params=rows.score_params)
+        self._truth = np.ravel(rows.y)
+        if classes is not None:
+            self._truth = pd.Index(classes).get_indexer(self._truth)
+        elif self._truth.dtype == object:
+            self._truth = self._truth.astype(float)
+        weights = rows.score_params.get("sample_weight")
+        self._weights = None if weights is None else np.asarray(weights)
+        self._quick = self._quick_metric()
+
+    def _quick_metric(self) -> metrics.Metric | None:
+        spec, classes = self._scoring.specs.get(SINGLE), self._classes
+        has_other_params = self._rows.score_params.keys() - {"sample_weight"}
+        if self._scoring.several or callable(spec) or has_other_params:
+            return None
+        # scikit-learn has its own answers for a constant target and for absent classes.
+        counted = self._truth if self._weights is None else self._truth[self._weights > 0]
+        distinct = np.unique(counted)
+        if len(distinct) < 2:
+            return None
+        if classes is None:
+            return metrics.FOR_NUMBERS.get(spec)
+        if self._truth.min() < 0 or len(distinct) < len(classes):
+            return None
+        if len(classes) > 2:
+            return metrics.FOR_MANY_CLASSES.get(spec)
+        is_zero_and_one = classes.tolist() == [0, 1]
+        return (metrics.FOR_ZERO_AND_ONE if is_zero_and_one else metrics.FOR_TWO_CLASSES).get(spec)
+
+    def objective(self, predicted: Prediction) -> float:
+        """Negative log loss or squared error, which moves even while a coarse metric does not."""
+        metric = metrics.neg_squared_error if self._classes is None else metrics.neg_log_loss
+        return metric(self._truth, predicted, self._weights)
+
+    def score(self, predicted: Prediction, quickly: bool, metric: metrics.Metric | None) -> Scores:
+        if metric := metric or (self._quick if quickly else None):
+            return {SINGLE: metric(self._truth, predicted, self._weights)}
+        if not self._scoring.uses_only_predictions:
+            return {SINGLE: self.objective(predicted)}
+        return self._scoring.score(stand_in(predicted, self._classes), self._rows)
+
+
+def score_probabilities(name: str, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """scikit-learn's scorers refuse a fold that lacks a class, as one with a rare class will.
+
+    Rows of a class that the model never saw are left out, since they would cost all models alike.
+    """
+    truth = pd.Index(model.classes_).get_indexer(np.ravel(y))
+    seen = truth >= 0
+    if name in _OF_MANY_CLASSES and len(model.classes_) == 2 and seen.all():
+        return get_scorer(name)(model, X, y, sample_weight=sample_weight)
+    weights = None if sample_weight is None else np.asarray(sample_weight)[seen]
+    return OF_PROBABILITIES[name](truth[seen], model.predict_proba(X)[seen], weights)
+
+
+def _neg_log_loss(truth: np.ndarray, chances: np.ndarray, weights: Any) -> float:
+    return metrics.neg_log_loss(truth, Prediction(chances), weights)
+
+
+def _neg_brier_score(truth: np.ndarray, chances: np.ndarray, weights: Any) -> float:
+    labels = np.arange(chances.shape[1])
+    return -sklearn_metrics.brier_score_loss(truth, chances, sample_weight=weights, labels=labels)
+
+
+def _each_against_the_rest(
+    metric: Any, truth: np.ndarray, chances: np.ndarray, weights: Any, **options: Any
+) -> float:
+    """The mean over the classes that these rows have."""
+    present = np.unique(truth)
+    return metric(truth[:, None] == present, chances[:, present], sample_weight=weights, **options)
+
+
+def _with_all_labels(
+    metric: Any, truth: np.ndarray, chances: np.ndarray, weights: Any, **options: Any
+) -> float:
+    # With only two columns, the metric would take the problem for a binary one.
+    chances = np.pad(chances, ((0, 0), (0, int(chances.shape[1] == 2))))
+    labels = np.arange(chances.shape[1])
+    return metric(truth, chances, sample_weight=weights, labels=labels, **options)
+
+
+# For two classes, scikit-learn's own scorers do.
+_OF_MANY_CLASSES = {
+    "average_precision": partial(_each_against_the_rest, sklearn_metrics.average_precision_score),
+    "roc_auc_ovr_weighted": partial(
+        _each_against_the_rest, sklearn_metrics.roc_auc_score, average="weighted"
+    ),
+    "roc_auc_ovo": partial(_with_all_labels, sklearn_metrics.roc_auc_score, multi_class="ovo"),
+    "roc_auc_ovo_weighted": partial(
+        _with_all_labels, sklearn_metrics.roc_auc_score, multi_class="ovo", average="weighted"
+    ),
+    "top_k_accuracy": partial(_with_all_labels, sklearn_metrics.top_k_accuracy_score),
+    "d2_brier_score": partial(_with_all_labels, sklearn_metrics.d2_brier_score),
+    "d2_log_loss_score": partial(_with_all_labels, sklearn_metrics.d2_log_loss_score),
+}
+OF_PROBABILITIES: dict[str, Any] = {
+    "neg_log_loss": _neg_log_loss,
+    "neg_brier_score": _neg_brier_score,
+    "roc_auc_ovr": partial(_each_against_the_rest, sklearn_metrics.roc_auc_score),
+    **_OF_MANY_CLASSES,
+}

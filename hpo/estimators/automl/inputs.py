@@ -9,12 +9,13 @@ from scipy import sparse
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils.validation import column_or_1d
 
-from hpo.data.frames import as_csr
+from hpo.data.frames import as_csr, as_pandas
 
 FOLDS = 5
 
 
 def checked_table(X: Any) -> Any:
+    X = as_pandas(X)
     if sparse.issparse(X):
         X = as_csr(X) if X.ndim == 2 else X
     elif not isinstance(X, pd.DataFrame):
@@ -40,7 +41,7 @@ def checked_weights(weights: Any) -> np.ndarray:
 def checked_target(y: Any, classifies: bool) -> np.ndarray:
     if y is None:
         raise ValueError("AutoML requires y to be passed, but the target y is None.")
-    y = column_or_1d(np.asarray(y), warn=True)
+    y = column_or_1d(np.asarray(as_pandas(y)), warn=True)
     if y.dtype == object:
         y = np.asarray(pd.Series(y).infer_objects())
     if pd.isna(y).any():

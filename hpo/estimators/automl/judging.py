@@ -8,21 +8,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import (
-    average_precision_score,
-    brier_score_loss,
-    d2_brier_score,
-    d2_log_loss_score,
-    get_scorer,
-    roc_auc_score,
-    top_k_accuracy_score,
-)
 
 from hpo.boosting.stages import Prediction
 from hpo.data.dataset import Dataset, Rows
-from hpo.evaluation import metrics
-from hpo.evaluation.scoring import SINGLE, Scoring
-from hpo.evaluation.stage_scoring import StageScorer
+from hpo.evaluation.scoring import (
+    OF_PROBABILITIES,
+    SINGLE,
+    Scoring,
+    StageScorer,
+    score_probabilities,
+)
 
 # An array for each fold: numbers, or a probability for each class in its training rows.
 Predictions = Sequence[np.ndarray]
@@ -41,65 +36,6 @@ class AutoScoring(Scoring):
         super().__init__(estimator, self.spec)
         if isinstance(self.spec, str) and self.spec in OF_PROBABILITIES:
             self.scorer = partial(score_probabilities, self.spec)
-
-
-def score_probabilities(name: str, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """scikit-learn's scorers refuse a fold that lacks a class, as one with a rare class will.
-
-    Rows of a class that the model never saw are left out, since they would cost all models alike.
-    """
-    truth = pd.Index(model.classes_).get_indexer(np.ravel(y))
-    seen = truth >= 0
-    if name in _OF_MANY_CLASSES and len(model.classes_) == 2 and seen.all():
-        return get_scorer(name)(model, X, y, sample_weight=sample_weight)
-    weights = None if sample_weight is None else np.asarray(sample_weight)[seen]
-    return OF_PROBABILITIES[name](truth[seen], model.predict_proba(X)[seen], weights)
-
-
-def _neg_log_loss(truth: np.ndarray, chances: np.ndarray, weights: Any) -> float:
-    return metrics.neg_log_loss(truth, Prediction(chances), weights)
-
-
-def _neg_brier_score(truth: np.ndarray, chances: np.ndarray, weights: Any) -> float:
-    labels = np.arange(chances.shape[1])
-    return -brier_score_loss(truth, chances, sample_weight=weights, labels=labels)
-
-
-def _each_against_the_rest(
-    metric: Any, truth: np.ndarray, chances: np.ndarray, weights: Any, **options: Any
-) -> float:
-    """The mean over the classes that these rows have."""
-    present = np.unique(truth)
-    return metric(truth[:, None] == present, chances[:, present], sample_weight=weights, **options)
-
-
-def _with_all_labels(
-    metric: Any, truth: np.ndarray, chances: np.ndarray, weights: Any, **options: Any
-) -> float:
-    # With only two columns, the metric would take the problem for a binary one.
-    chances = np.pad(chances, ((0, 0), (0, int(chances.shape[1] == 2))))
-    labels = np.arange(chances.shape[1])
-    return metric(truth, chances, sample_weight=weights, labels=labels, **options)
-
-
-# For two classes, scikit-learn's own scorers do.
-_OF_MANY_CLASSES = {
-    "average_precision": partial(_each_against_the_rest, average_precision_score),
-    "roc_auc_ovr_weighted": partial(_each_against_the_rest, roc_auc_score, average="weighted"),
-    "roc_auc_ovo": partial(_with_all_labels, roc_auc_score, multi_class="ovo"),
-    "roc_auc_ovo_weighted": partial(
-        _with_all_labels, roc_auc_score, multi_class="ovo", average="weighted"
-    ),
-    "top_k_accuracy": partial(_with_all_labels, top_k_accuracy_score),
-    "d2_brier_score": partial(_with_all_labels, d2_brier_score),
-    "d2_log_loss_score": partial(_with_all_labels, d2_log_loss_score),
-}
-OF_PROBABILITIES: dict[str, Any] = {
-    "neg_log_loss": _neg_log_loss,
-    "neg_brier_score": _neg_brier_score,
-    "roc_auc_ovr": partial(_each_against_the_rest, roc_auc_score),
-    **_OF_MANY_CLASSES,
-}
 
 
 class Fold:
