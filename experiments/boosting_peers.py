@@ -4,7 +4,7 @@ A peer returns every configuration that took the lead, with the time at which it
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,9 +17,13 @@ from sklearn import ensemble
 from sklearn.model_selection import RandomizedSearchCV, cross_val_score
 
 from experiments.datasets import Table
+from hpo_spaces.boosters import SPACES, Shape
+from hpo_spaces.portfolios import portfolio
 
-# name: (low, high, log)
-RANGES: dict[str, dict[str, tuple[Any, Any, bool]]] = {
+# name: (low, high, log), or a list of choices
+Ranges = dict[str, Any]
+MeanCurve = Callable[[dict[str, Any], optuna.Trial], list[float]]
+RANGES: dict[str, Ranges] = {
     "xgboost": {
         "learning_rate": (0.01, 0.3, True),
         "max_depth": (2, 10, False),
@@ -91,21 +95,27 @@ class Job:
         return self.model(**params).fit(self.train.X, self.train.y)
 
 
-def suggest(trial: optuna.Trial, ranges: dict[str, tuple[Any, Any, bool]]) -> dict[str, Any]:
-    return {
-        name: (trial.suggest_int if isinstance(low, int) else trial.suggest_float)(
-            name, low, high, log=log
-        )
-        for name, (low, high, log) in ranges.items()
-    }
+def suggest(trial: optuna.Trial, ranges: Ranges) -> dict[str, Any]:
+    def one(name: str, values: Any) -> Any:
+        if isinstance(values, list):
+            return trial.suggest_categorical(name, values)
+        low, high, log = values
+        kind = trial.suggest_int if isinstance(low, int) else trial.suggest_float
+        return kind(name, low, high, log=log)
+
+    return {name: one(name, values) for name, values in ranges.items()}
 
 
-def run_optuna(job: Job, objective: Callable[[optuna.Trial], float]) -> list[Lead]:
+def run_optuna(
+    job: Job, objective: Callable[[optuna.Trial], float], starts: Sequence[dict[str, Any]] = ()
+) -> list[Lead]:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(
         sampler=optuna.samplers.TPESampler(seed=job.seed),
         pruner=optuna.pruners.MedianPruner(n_warmup_steps=20),
     )
+    for start in starts:
+        study.enqueue_trial(start)
     elapsed, leads = job.stopwatch(), []
 
     def note(study: optuna.Study, trial: optuna.trial.FrozenTrial) -> None:
@@ -131,13 +141,40 @@ def optuna_plain(job: Job) -> list[Lead]:
     return run_optuna(job, objective)
 
 
-def optuna_pruned(job: Job) -> list[Lead]:
-    """TPE over `xgboost.cv`, with early stopping and Optuna's pruning callback."""
+def optuna_pruned(
+    job: Job, ranges: Ranges | None = None, starts: Sequence[dict[str, Any]] = ()
+) -> list[Lead]:
+    """TPE over the library's own `cv`, with early stopping and Optuna's pruning callback."""
+    ranges = {k: v for k, v in (ranges or RANGES[job.library]).items() if k != "n_estimators"}
+    folds = list(job.train.folds(job.seed).split(job.train.X, job.train.y))
+    mean_curve = {"xgboost": xgboost_cv, "lightgbm": lightgbm_cv}[job.library](job, folds)
+
+    def objective(trial: optuna.Trial) -> float:
+        curve = mean_curve(suggest(trial, ranges), trial)
+        trial.set_user_attr("n_estimators", len(curve))
+        return float(curve[-1])
+
+    return run_optuna(job, objective, starts)
+
+
+def optuna_informed(job: Job) -> list[Lead]:
+    """The same in hpo's built-in space and from its starts, so that only the searches differ."""
+    X, rows = job.train.X, len(job.train.y) * 4 // 5
+    counts, is_category = X.nunique(), X.dtypes == "category"
+    most = (int(max(counts[kind], default=0)) for kind in (is_category, ~is_category))
+    classes = len(np.unique(job.train.y)) if job.train.classifies else 0
+    shape = Shape(job.train.classifies, rows, X.shape[1], *most, classes)
+    space = SPACES[job.library](shape)
+    ranges = {k: v if isinstance(v, list) else (v.low, v.high, v.log) for k, v in space.items()}
+    starts = [start | {"learning_rate": 0.1} for start in portfolio(job.library, shape, space)]
+    return optuna_pruned(job, ranges | {"learning_rate": (0.01, 0.3, True)}, starts)
+
+
+def xgboost_cv(job: Job, folds: list[Any]) -> MeanCurve:
     from optuna_integration import XGBoostPruningCallback
 
     train = job.train
     matrix = xgboost.DMatrix(train.X, train.y, enable_categorical=True, nthread=1)
-    folds = list(train.folds(job.seed).split(train.X, train.y))
     fixed = {
         "binary": {"objective": "binary:logistic", "eval_metric": "logloss"},
         "multiclass": {
@@ -147,22 +184,40 @@ def optuna_pruned(job: Job) -> list[Lead]:
         },
         "regression": {"objective": "reg:squarederror", "eval_metric": "rmse"},
     }[train.task] | {"nthread": 1, "seed": job.seed}
-    ranges = {name: span for name, span in RANGES["xgboost"].items() if name != "n_estimators"}
     metric = f"test-{fixed['eval_metric']}"
 
-    def objective(trial: optuna.Trial) -> float:
-        curve = xgboost.cv(
-            fixed | suggest(trial, ranges),
-            matrix,
-            num_boost_round=2000,
-            folds=folds,
-            early_stopping_rounds=50,
-            callbacks=[XGBoostPruningCallback(trial, metric)],
-        )[f"{metric}-mean"]
-        trial.set_user_attr("n_estimators", len(curve))
-        return float(curve.iloc[-1])
+    def mean_curve(params: dict[str, Any], trial: optuna.Trial) -> list[float]:
+        stops = {"early_stopping_rounds": 50, "callbacks": [XGBoostPruningCallback(trial, metric)]}
+        return list(
+            xgboost.cv(fixed | params, matrix, 2000, folds=folds, **stops)[f"{metric}-mean"]
+        )
 
-    return run_optuna(job, objective)
+    return mean_curve
+
+
+def lightgbm_cv(job: Job, folds: list[Any]) -> MeanCurve:
+    import lightgbm
+    from optuna_integration import LightGBMPruningCallback
+
+    train = job.train
+    fixed = {
+        "binary": {"objective": "binary", "metric": "binary_logloss"},
+        "multiclass": {
+            "objective": "multiclass",
+            "metric": "multi_logloss",
+            "num_class": len(np.unique(train.y)),
+        },
+        "regression": {"objective": "regression", "metric": "rmse"},
+    }[train.task] | {"num_threads": 1, "seed": job.seed, "verbose": -1, "subsample_freq": 1}
+
+    def mean_curve(params: dict[str, Any], trial: optuna.Trial) -> list[float]:
+        stops = [lightgbm.early_stopping(50, verbose=False)]
+        stops.append(LightGBMPruningCallback(trial, fixed["metric"]))
+        rows = lightgbm.Dataset(train.X, train.y)
+        curves = lightgbm.cv(fixed | params, rows, 2000, folds, callbacks=stops)
+        return curves[f"valid {fixed['metric']}-mean"]
+
+    return mean_curve
 
 
 def randomized(job: Job) -> list[Lead]:
@@ -222,6 +277,7 @@ def flaml(job: Job) -> list[Lead]:
 PEERS: dict[str, tuple[Callable[[Job], list[Lead]], str]] = {
     "flaml": (flaml, "flaml"),
     "optuna-pruned": (optuna_pruned, "optuna"),
+    "optuna-informed": (optuna_informed, "optuna"),
     "optuna-plain": (optuna_plain, "optuna"),
     "randomized": (randomized, "scikit-learn"),
 }

@@ -13,7 +13,7 @@ from experiments import datasets, records
 from experiments.boosting_peers import PEERS, Job
 from experiments.datasets import Table
 
-CHECKPOINTS = (6, 20)
+CHECKPOINTS = (2, 6, 20)
 
 
 def run_peer(method: str, job: Job, test: Table) -> dict[str, Any]:
