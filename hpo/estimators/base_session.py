@@ -13,11 +13,12 @@ from sklearn.utils.metadata_routing import process_routing
 from hpo.data import splits
 from hpo.data.dataset import Dataset, Rows, count_rows
 from hpo.data.default_folds import SomeFolds, fewer_folds
-from hpo.estimators import checks, fingerprints
+from hpo.estimators import fingerprints
 from hpo.evaluation.boosting_costs import usual_fit_seconds
 from hpo.evaluation.plan import Pace
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import Scoring
+from hpo.models import checks
 from hpo.store.handles import unwrap
 from hpo.store.hashing import digest
 from hpo.study.budget import Budget

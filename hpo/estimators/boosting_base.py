@@ -22,10 +22,10 @@ from hpo.boosting.translation import TRANSLATIONS, Boosting
 from hpo.data import splits
 from hpo.data.dataset import Rows, Split
 from hpo.data.frames import as_frame, has_text
-from hpo.estimators import checks
 from hpo.estimators.boosting_curve import loss_by_round
 from hpo.evaluation import metrics
 from hpo.evaluation.problem import CELLS_FOR_THREADS
+from hpo.models import checks
 from hpo.study.seeds import as_seed
 from hpo.workers import count_workers
 

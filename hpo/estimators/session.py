@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from hpo.boosting.libraries import adapter_for, copy_model, final_step
-from hpo.estimators import checks, fingerprints, trade_off
+from hpo.estimators import fingerprints, trade_off
 from hpo.estimators.base_session import BaseSession
 from hpo.estimators.presets import preset_for
 from hpo.evaluation.cross_validation import CrossValidation
@@ -12,6 +12,7 @@ from hpo.evaluation.fast_path import recipe_for
 from hpo.evaluation.plan import Plan
 from hpo.evaluation.predict_time import TimedCrossValidation
 from hpo.evaluation.scoring import Scoring
+from hpo.models import checks
 from hpo.study.budget import Budget
 from hpo.study.halving import should_race
 from hpo.workers import Resources

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.libraries import copy_model, final_step
-from hpo.estimators.automl.prepared import TakesTables
+from hpo.models.prepared import TakesTables
 
 
 class Ensemble(TakesTables):

@@ -11,19 +11,19 @@ from sklearn.utils.validation import has_fit_parameter
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.libraries import adapter_for, final_step
-from hpo.estimators import checks
 from hpo.estimators.automl.ensemble import weight_params
 from hpo.estimators.automl.entrant import Entrant
 from hpo.estimators.automl.families import Family
 from hpo.estimators.automl.judging import Fold
 from hpo.estimators.automl.matrix_fits import fit_matrix, matrix_fits
 from hpo.estimators.automl.plans import MatrixPreset, StartsPlan
-from hpo.estimators.automl.prepared import Prepared
 from hpo.estimators.presets import BoosterPreset, Preset, seed_settings
 from hpo.evaluation.fast_path import recipe_for
 from hpo.evaluation.plan import Pace, Plan
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import SINGLE
+from hpo.models import checks
+from hpo.models.prepared import Prepared
 from hpo_spaces import as_space
 from hpo_spaces.boosters import MANY_ROWS
 

@@ -10,8 +10,8 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from hpo.boosting.libraries import adapter_for, copy_model
-from hpo.estimators.automl.prepared import Prepared
-from hpo.estimators.checks import check_estimator
+from hpo.models.checks import check_estimator
+from hpo.models.prepared import Prepared
 from hpo_spaces import did_you_mean
 
 

@@ -10,13 +10,13 @@ from sklearn import config_context
 
 from hpo.boosting.sklearn_adapters import limit_threads
 from hpo.data.dataset import Rows
-from hpo.estimators.automl.calibration import Calibration, calibrate, choose_calibration
 from hpo.estimators.automl.judging import Fold
 from hpo.evaluation.outcome import conclude, with_settings
 from hpo.evaluation.problem import FoldScore, Problem
 from hpo.evaluation.procedures import race_folds
 from hpo.evaluation.racing import Race
 from hpo.evaluation.scoring import SINGLE
+from hpo.models.calibration import Calibration, calibrate, choose_calibration
 from hpo.study.evaluator import Evaluation
 from hpo.workers import Result, Task
 from hpo_strategies import Trial

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from hpo.estimators.automl.families import Family
-from hpo.estimators.automl.matrix import SCALINGS
 from hpo.estimators.presets import measure_input, seed_settings
 from hpo.evaluation.outcome import fold_seconds
 from hpo.evaluation.plan import Pace, Plan
 from hpo.evaluation.problem import Problem
+from hpo.models.matrix import SCALINGS
 from hpo.study.evaluator import Request
 from hpo_spaces.boosters import Shape
 from hpo_spaces.families import BUILT_IN, BuiltIn, Units

@@ -13,8 +13,8 @@ from sklearn.utils import Tags, gen_batches, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from hpo.estimators.automl.calibration import Calibration, calibrate, probabilities_from_margins
-from hpo.estimators.automl.matrix import MatrixEncoder
+from hpo.models.calibration import Calibration, calibrate, probabilities_from_margins
+from hpo.models.matrix import MatrixEncoder
 
 MARGINS_AT_ONCE = 1_000_000
 

@@ -1,0 +1,1 @@
+"""One description of a model, and the families that AutoML tries."""
