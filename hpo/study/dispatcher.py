@@ -6,8 +6,10 @@ from collections.abc import Hashable
 
 from hpo.study.budget import Budget, Standing
 from hpo.study.evaluator import Evaluator
+from hpo.study.overdue import Watchdog
 from hpo.study.proposer import Proposer
 from hpo_strategies import Grid, Trial
+from hpo_strategies.strategy import check_requirements
 
 # How far a strategy that ignores results is asked ahead, to find trials that can share a fit.
 ASK_AHEAD = 1024
@@ -19,16 +21,23 @@ class Dispatcher:
     """
 
     def __init__(
-        self, proposer: Proposer, evaluator: Evaluator, budget: Budget, workers: int
+        self,
+        proposer: Proposer,
+        evaluator: Evaluator,
+        budget: Budget,
+        workers: int,
+        watchdog: Watchdog,
     ) -> None:
         self._proposer, self._evaluator, self._budget = proposer, evaluator, budget
-        self._ledger = proposer.ledger
+        self._ledger, self._watchdog = proposer.ledger, watchdog
         self._standing = Standing(budget, self._ledger.history.directions)
         self._observed = 0
         self._groups: dict[int, list[int]] = {}
         self.runs_whole = isinstance(proposer.strategy, Grid)
         self.limit = budget.trial_limit(self.runs_whole)
         self.reason: str | None = None
+        if self.limit > self._ledger.finished:
+            check_requirements(proposer.strategy, self._ledger.history, self.limit)
 
         adaptive = getattr(proposer.strategy, "adaptive", True) or evaluator.adaptive
         watches = budget.patience is not None or budget.target is not None
@@ -56,7 +65,7 @@ class Dispatcher:
         if ledger.begun >= self.limit:
             self.reason = "n_trials"
             return []
-        number = min(ledger.waiting, default=len(ledger.trials))
+        number = min(self._ready(), default=len(ledger.trials))
         if oldest_open < math.inf and ledger.needs_solitude(number):
             return []
         if self._window is not None and oldest_open <= number - self._window:
@@ -67,11 +76,28 @@ class Dispatcher:
             return []
         if self._asks_ahead and number not in self._groups:
             self._ask_ahead()
-        while ledger.waiting and ledger.begun < self.limit:
-            first = min(ledger.waiting)
+        while (ready := self._ready()) and ledger.begun < self.limit:
+            first = min(ready)
             if trials := self._proposer.claim(self._groups.pop(first, [first]), self.limit):
                 return trials
-        return self._create(start=True)
+        return self._create(start=True) or self._last_resort(is_alone=oldest_open == math.inf)
+
+    def _ready(self) -> list[int]:
+        """The waiting trials, less those that may hang."""
+        trials = self._ledger.trials
+        return [n for n in self._ledger.waiting if not self._watchdog.sets_aside(trials[n])]
+
+    def _last_resort(self, is_alone: bool) -> list[Trial]:
+        """A trial that may hang runs once the space is used up, or for want of any result."""
+        ledger = self._ledger
+        is_needed = self.reason == "exhausted" or (is_alone and not ledger.has_result)
+        if not (is_needed and ledger.waiting):
+            return []
+        # The one that has had the least time, so that a hung one cannot keep the others out.
+        first = min(ledger.waiting, key=lambda number: ledger.trials[number].cost)
+        if not is_alone and ledger.needs_solitude(first):
+            return []
+        return self._proposer.claim([first], self.limit)
 
     def observe(self, up_to: float = math.inf) -> None:
         ledger = self._ledger
@@ -97,12 +123,12 @@ class Dispatcher:
     def _ask_ahead(self) -> None:
         """Trials left waiting by an earlier run are grouped too, unless they may crash."""
         ledger = self._ledger
-        room = min(self.limit - ledger.begun, ASK_AHEAD) - len(ledger.waiting)
+        room = min(self.limit - ledger.begun, ASK_AHEAD) - len(self._ready())
         for _ in range(int(room)):
             if not self._create(start=False):
                 break
         groups: dict[Hashable, list[int]] = defaultdict(list)
-        for number in sorted(ledger.waiting):
+        for number in sorted(self._ready()):
             is_suspect = number in ledger.crashes
             key = number if is_suspect else self._evaluator.group(ledger.trials[number])
             groups[key].append(number)

@@ -1,5 +1,6 @@
 """Trials in progress: their tasks go out and their results come in."""
 
+import time
 from collections import deque
 from dataclasses import replace
 
@@ -19,21 +20,22 @@ class Job:
         self._evaluation = evaluation
         self._timeout = timeout
         self._cost = 0.0
+        self._started: float | None = None
         self._results: dict[Task, Result | None] = {}
         self._missing = 0
         self._hand_out(next(evaluation))
 
+    def seconds_running(self) -> float:
+        """Since its first task was handed to a worker. Zero once it is over."""
+        if self._started is None or self.endings is not None:
+            return 0.0
+        return time.monotonic() - self._started
+
     def next_task(self) -> Task:
+        self._started = self._started or time.monotonic()
         task = self.queue.popleft()
         task.timeout = None if self._timeout is None else self._timeout - self._cost
         return task
-
-    def give_up(self, tasks: list[Task], error: Exception) -> None:
-        """Fail these tasks, which were handed out, and all that have yet to start."""
-        for task in tasks:
-            self.take(task, Result.of_error(error))
-        while self.queue:
-            self.take(self.queue.popleft(), Result.of_error(error))
 
     def take(self, task: Task, result: Result) -> None:
         if result.cancelled:

@@ -10,10 +10,10 @@ from hpo.study.budget import HOPELESS_FAILURES, Budget, is_hopeless
 from hpo.study.dispatcher import Dispatcher
 from hpo.study.evaluator import Evaluator
 from hpo.study.job import Job
+from hpo.study.overdue import LEAST_SECONDS, Watchdog
 from hpo.study.proposer import Proposer
-from hpo.study.stalls import Stalls
-from hpo.workers import Pool, Resources, Result, Task, open_pool, uninterrupted
-from hpo_strategies import Trial
+from hpo.workers import Pool, Resources, Result, Task, interrupt_insists, open_pool, uninterrupted
+from hpo_strategies import Role, Trial
 
 POLL_SECONDS = 0.1
 OnEnd = Callable[[Trial], bool]
@@ -27,13 +27,16 @@ class Loop:
     ) -> None:
         self._ledger, self._evaluator = proposer.ledger, evaluator
         self._budget, self._resources = budget, resources
-        self._dispatcher = Dispatcher(proposer, evaluator, budget, resources.workers)
+        self._watchdog = Watchdog(self._ledger, budget)
+        self._dispatcher = Dispatcher(
+            proposer, evaluator, budget, resources.workers, self._watchdog
+        )
         self._jobs: list[Job] = []
         self._out: dict[Task, Job] = {}
         self._first_ended: list[Trial] = []
         self._halt: str | None = None
-        guesses = resources.uses_processes and budget.trial_timeout is None
-        self._stalls = Stalls((guesses and budget.time_budget) or math.inf)
+        self._last_event = time.monotonic()
+        self._has_made_way = False
         self.limit = self._dispatcher.limit
         self.first_exception: BaseException | None = None
 
@@ -42,15 +45,18 @@ class Loop:
         ledger = self._ledger
         asked, ledger.isolated = ledger.ours, self._resources.uses_processes
         try:
-            # A finished study starts no workers.
-            if self._first_job():
-                with closing(open_pool(self._evaluator.context, self._resources)) as pool:
-                    self._work(pool, on_end)
+            with interrupt_insists() as check_interrupt, self._watchdog.watching(self._jobs):
+                # A finished study starts no workers.
+                if self._first_job():
+                    with closing(open_pool(self._evaluator.context, self._resources)) as pool:
+                        self._work(pool, on_end, check_interrupt)
+            self._watchdog.record(self._jobs)
             ledger.release(but=asked)
         except BaseException:
             ledger.store.hurry()
             with suppress(StoreError):
                 self._keep_finished()
+                self._watchdog.record(self._jobs)
             with suppress(StoreError):
                 ledger.release(but=asked)
             raise
@@ -58,15 +64,16 @@ class Loop:
             ledger.isolated = False
         return self._halt or self._dispatcher.reason or "time_budget"
 
-    def _work(self, pool: Pool, on_end: OnEnd) -> None:
+    def _work(self, pool: Pool, on_end: OnEnd, check_interrupt: Callable[[], None]) -> None:
         try:
             while self._seconds_left() > 0 and self._halt != "failures":
                 if not self._jobs and not self._first_job():
                     return
                 self._fill(pool)
+                check_interrupt()
                 self._take(pool.collect(self._seconds_to_wait()))
-                if self._out and not self._ledger.has_result and self._stalls.seconds_left() <= 0:
-                    self._break_stall(pool)
+                if self._seconds_to_stall() <= 0:
+                    self._make_way(pool)
                 self._commit_ended(on_end)
         except KeyboardInterrupt:
             # Tasks may have ended while the strategy was thinking.
@@ -83,8 +90,7 @@ class Loop:
         return self._budget.seconds_left() - self._evaluator.reserve()
 
     def _seconds_to_wait(self) -> float | None:
-        has_stall_ahead = self._out and not self._ledger.has_result
-        seconds = self._stalls.seconds_left() if has_stall_ahead else self._seconds_left()
+        seconds = min(self._seconds_to_stall(), self._seconds_left())
         return None if seconds == math.inf else max(seconds, 0)
 
     def _first_job(self) -> bool:
@@ -97,7 +103,7 @@ class Loop:
 
     def _start_job(self) -> bool:
         # Past the budget, one trial is enough, unless it seems to hang.
-        overtime = self._budget.seconds_left() <= 0 and len(self._jobs) > self._stalls.count
+        overtime = self._budget.seconds_left() <= 0 and len(self._jobs) > self._has_made_way
         if self._halt or overtime or self._seconds_left() <= 0:
             return False
         oldest = min((job.trials[0].number for job in self._jobs), default=math.inf)
@@ -114,11 +120,8 @@ class Loop:
             if job is not None:
                 task = job.next_task()
                 self._out[task] = job
-                if self._stalls.at_last and not self._ledger.has_result:
-                    # A new worker's imports are no sign that a fit is computing.
-                    self._stalls.read_meter(pool)
                 pool.submit(task)
-                self._stalls.restart()
+                self._last_event = time.monotonic()
             elif not self._start_job():
                 return
 
@@ -126,7 +129,7 @@ class Loop:
         errors = []
         with uninterrupted():
             for task, result in ended:
-                self._stalls.restart()
+                self._last_event = time.monotonic()
                 if result.error and self._evaluator.raises:
                     errors.append(result.exception or RuntimeError(result.error))
                 else:
@@ -134,23 +137,31 @@ class Loop:
         if errors:
             raise errors[0]
 
-    def _break_stall(self, pool: Pool) -> None:
-        """Make room for another trial at the cost of the newest. In the end, give them all up."""
-        error, jobs, ledger = self._stalls.note(pool), len(self._jobs), self._ledger
-        if error is None:
+    def _seconds_to_stall(self) -> float:
+        """Until a search with no result has heard nothing from its workers for a whole budget."""
+        budget = self._budget
+        guesses = self._resources.uses_processes and budget.trial_timeout is None
+        is_waiting = self._out and not self._ledger.has_result and not self._has_made_way
+        if budget.time_budget is None or not (guesses and is_waiting):
+            return math.inf
+        return self._last_event + max(budget.time_budget, LEAST_SECONDS) - time.monotonic()
+
+    def _make_way(self, pool: Pool) -> None:
+        """Let one more trial start, if need be in place of the newest, which is put back.
+
+        This happens once, so a search whose trials are all slow still gets its result.
+        """
+        self._has_made_way, ledger, job = True, self._ledger, self._jobs[-1]
+        has_next = ledger.waiting or ledger.begun < min(self.limit, ledger.space.size)
+        # The other roles are the planner's, which cannot go on without them.
+        if pool.idle() or not has_next or job.trials[0].role != Role.EXPLORE:
             return
-        if self._stalls.are_hopeless:
-            doomed, self._halt = self._jobs, "failures"
-        else:
-            self._fill(pool)
-            has_next = ledger.waiting or ledger.begun < min(self.limit, ledger.space.size)
-            doomed = self._jobs[-1:] if has_next and len(self._jobs) == jobs else []
-        for job in doomed:
-            tasks = [task for task, its_job in self._out.items() if its_job is job]
-            for task in tasks:
-                pool.abandon(task)
-                del self._out[task]
-            job.give_up(tasks, error)
+        for task in [task for task, its_job in self._out.items() if its_job is job]:
+            pool.abandon(task)
+            del self._out[task]
+        self._watchdog.record([job])
+        self._jobs.remove(job)
+        ledger.release(but=ledger.ours - {trial.number for trial in job.trials})
 
     def _commit_ended(self, on_end: OnEnd) -> None:
         for job in [job for job in self._jobs if job.endings is not None]:
@@ -164,6 +175,7 @@ class Loop:
         self._ledger.finish([trial for job in self._jobs for trial in job.endings or ()])
 
     def _note(self, trial: Trial, on_end: OnEnd) -> None:
+        self._watchdog.observe(trial)
         if on_end(trial):
             self._halt = self._halt or "callback"
         # The start of a grid is one corner of it, and says little about the rest.

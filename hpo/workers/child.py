@@ -16,17 +16,25 @@ from typing import Any
 from joblib.externals.loky import process_executor
 from joblib.externals.loky.backend.reduction import dumps
 
-from hpo.workers.parcel import free_mappings
+from hpo.workers.shared_memory import free_mappings
 from hpo.workers.tasks import Result, Task, run_task
 
+# Waits for the lifeline to close, and needs no GIL. It then kills each process that has inherited
+# the marker, which /proc shows on Linux, and the worker's process group. It runs in the background
+# of a shell that ends at once, so that it is no descendant of the worker and outlives them all.
+GUARD = """exec 3<&0
+(read _ <&3; kill -KILL $(grep -ls "$0" /proc/[0-9]*/environ | cut -d/ -f3) 0) 2>/dev/null &"""
+
 _context: Any = None
-_guard: Any = None
 _is_between_tasks = False
 
 
-def start(lifeline: Connection) -> None:
-    """Only the parent holds the other end of the `lifeline`, which closes however it dies."""
-    global _guard, _is_between_tasks
+def start(lifeline: Connection, marker: str) -> None:
+    """Only the parent holds the other end of the `lifeline`, which closes however it dies.
+
+    `marker` is the name of an environment variable that no other worker has.
+    """
+    global _is_between_tasks
     _is_between_tasks = True
     # loky would replace a worker that grows by 300 MB, and the data would go with it.
     process_executor._USE_PSUTIL = False
@@ -40,9 +48,9 @@ def start(lifeline: Connection) -> None:
     if sys.platform == "win32":
         threading.Thread(target=lambda: (wait([lifeline]), os._exit(1)), daemon=True).start()
         return
-    # The guard needs no GIL, and ends our whole process group: whatever trials have started.
     os.setsid()
-    _guard = subprocess.Popen(["/bin/sh", "-c", "read _; kill -KILL 0"], stdin=lifeline.fileno())
+    unmarked = {name: value for name, value in os.environ.items() if name != marker}
+    subprocess.run(["/bin/sh", "-c", GUARD, marker], stdin=lifeline.fileno(), env=unmarked)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
 
 

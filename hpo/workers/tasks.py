@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, Protocol
 
 from hpo.workers.interrupts import came_from_signal
@@ -56,9 +57,6 @@ class Pool(Protocol):
     def abandon(self, task: Task) -> None:
         """Give up a task. Only a process is stopped, and so freed for another."""
 
-    def cpu_seconds(self) -> dict[str, float]:
-        """What each worker process, and each process that one has started, has used so far."""
-
     def close(self) -> None:
         """Abandon whatever still runs."""
 
@@ -75,15 +73,29 @@ def task_notes() -> list[Any]:
 
 
 def describe_error(exception: BaseException) -> str:
-    """The cause on the first line, then the traceback."""
+    """The cause on the first line, then the traceback without our own frames."""
     text = str(exception)
     if isinstance(exception, SystemExit):
         text = f"The trial called sys.exit({exception.code!r})."
     elif isinstance(exception, MemoryError):
         text = text or "The trial ran out of memory."
     cause = f"{type(exception).__name__}: {text}"
-    frames = "".join(traceback.format_tb(exception.__traceback__))
+    steps = (step for step in traceback.walk_tb(exception.__traceback__) if not _is_ours(step[0]))
+    frames = "".join(traceback.StackSummary.extract(steps).format())
     return f"{cause}\n{frames}".rstrip()
+
+
+def _is_ours(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package in ("hpo", "hpo_spaces", "hpo_strategies")
+
+
+def _from_callers_code(exception: BaseException) -> BaseException:
+    """The exception without our frames at its start. If all are ours, they may show a bug."""
+    step = exception.__traceback__
+    while step is not None and _is_ours(step.tb_frame):
+        step = step.tb_next
+    return exception.with_traceback(step or exception.__traceback__)
 
 
 def run_task(task: Task, context: Any, should_stop: Callable[[], bool] = lambda: False) -> Result:
@@ -110,4 +122,4 @@ def _call(task: Task, context: Any) -> Result:
         if isinstance(exception, MemoryError):
             # The traceback would keep what filled the memory.
             traceback.clear_frames(exception.__traceback__)
-        return Result.of_error(exception, time.perf_counter() - start)
+        return Result.of_error(_from_callers_code(exception), time.perf_counter() - start)

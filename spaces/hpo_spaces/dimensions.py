@@ -178,6 +178,26 @@ class Integer(Range):
     def snap(self, coordinates: Vector) -> Vector:
         return self.coordinates(self.values(coordinates))
 
+    # A prior comes from ConfigSpace, whose log axis runs from bound to bound. Our half step beyond
+    # each bound would shift it, and on a log axis by much.
+
+    def from_unit(self, shares: Vector) -> Vector:
+        if self.prior is None or not self.log or self.size == 1:
+            return super().from_unit(shares)
+        places, ratio, size = self.prior.ppf(shares), self.high / self.low, self.size
+        # ConfigSpace cuts the values of a uniform prior into equal bins, and the places of others.
+        if self.prior.dist.name == "uniform":
+            values = self.low + np.floor(self.low * (ratio**places - 1) * size / (size - 1))
+        else:
+            values = self.low * ratio ** (np.floor(places * size) / (size - 1))
+        return self.snap(self.coordinates(values))
+
+    def log_prior(self, coordinates: Vector) -> Vector | None:
+        if self.prior is None or not self.log or self.size == 1:
+            return super().log_prior(coordinates)
+        places = np.log(self.values(coordinates) / self.low) / math.log(self.high / self.low)
+        return super().log_prior(places)
+
     def decode(self, coordinate: float) -> int:
         return int(min(max(round(super().values(coordinate)), self.low), self.high))
 

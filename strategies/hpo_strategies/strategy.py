@@ -10,6 +10,7 @@ from hpo_strategies.history import History
 from hpo_strategies.simple import Grid, Random
 from hpo_strategies.surrogate import Surrogate
 from hpo_strategies.tpe import TPE
+from hpo_strategies.trees import check_xgboost
 
 
 @runtime_checkable
@@ -39,3 +40,11 @@ def as_strategy(strategy: Any) -> Strategy:
     if not callable(getattr(strategy, "propose", None)):
         raise TypeError(f"{strategy!r} is not a strategy. {allowed}")
     return strategy
+
+
+def check_requirements(strategy: Strategy, history: History, n_trials: float) -> None:
+    """Raise now if a search of this length would later fail for want of a library."""
+    if isinstance(strategy, Surrogate | Greedy):
+        most = n_trials if history.noisy else min(n_trials, history.space.size)
+        if most > strategy.n_initial:
+            check_xgboost()

@@ -1,6 +1,10 @@
 """Small XGBoost models, on one thread."""
 
-import json
+import ctypes
+import importlib.util
+import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +16,35 @@ FOREST_SIZE = 12
 FOREST_DEPTH = 3
 
 
+def check_xgboost() -> None:
+    """Raise unless XGBoost loads. Its native library alone loads far faster than the package."""
+    if sys.modules.get("xgboost") is None:
+        with suppress(Exception):
+            spec: Any = importlib.util.find_spec("xgboost")
+            [library] = Path(spec.origin).parent.glob("lib/*xgboost.*")
+            ctypes.cdll.LoadLibrary(str(library))
+            return
+        _import_xgboost()
+
+
+def _import_xgboost() -> Any:
+    try:
+        import xgboost
+    except Exception as error:
+        # Its own error for a missing runtime is of a class that could not be imported.
+        raise ImportError(
+            "The strategies 'surrogate' and 'greedy' need XGBoost, which does not load. It needs "
+            "OpenMP: on macOS run `brew install libomp`, and on Linux install libgomp. Or pass "
+            f"strategy='random' or 'tpe'. The import gave: {str(error).strip()}"
+        ) from error
+    return xgboost
+
+
 class Trees:
     """Boosted regression trees."""
 
     def __init__(self, inputs: Vector, targets: Vector, rounds: int, **settings: Any) -> None:
-        import xgboost
-
+        xgboost = _import_xgboost()
         shared = {"max_bin": 32, "base_score": float(targets.mean()), "nthread": 1}
         matrix = xgboost.DMatrix(inputs, targets, nthread=1)
         self._booster = xgboost.Booster(shared | settings, [matrix])
@@ -34,42 +61,16 @@ class Forest(Trees):
     def __init__(self, inputs: Vector, targets: Vector) -> None:
         shape = {"num_parallel_tree": FOREST_SIZE, "max_depth": FOREST_DEPTH, "min_child_weight": 2}
         super().__init__(inputs, targets, 1, eta=1, subsample=0.7, colsample_bynode=0.5, **shape)
-        self._read_paths()
-
-    def _read_paths(self) -> None:
-        """A row for each split and a column for each leaf, with 1 for a left turn, -1 for a right.
-
-        XGBoost's own `pred_leaf` needs a DMatrix, which would take a third of a proposal's time.
-        """
-        model = json.loads(self._booster.save_raw("json"))["learner"]["gradient_booster"]["model"]
-        trees = model["trees"]
-        columns, thresholds, missing_left = (
-            np.concatenate([tree[name] for tree in trees])
-            for name in ("split_indices", "split_conditions", "default_left")
-        )
-        turns = np.zeros((len(columns), len(columns)), np.float32)
-        leaves, start = [], 0
-        for tree in trees:
-            children = zip(tree["left_children"], tree["right_children"], strict=True)
-            for node, (left, right) in enumerate(children, start):
-                if left < 0:
-                    leaves.append(node)
-                    continue
-                for child, sign in ((start + left, 1), (start + right, -1)):
-                    turns[:, child] = turns[:, node]
-                    turns[node, child] = sign
-            start += len(tree["left_children"])
-        splits = turns.any(axis=1)
-        self._columns, self._missing_left = columns[splits], missing_left[splits] == 1
-        self._thresholds = thresholds[splits].astype(np.float32)
-        self._paths = turns[splits][:, leaves]
-        self._left_turns = (self._paths > 0).sum(axis=0, dtype=np.float32)
+        # Every leaf holds some of the training rows.
+        nodes = self._nodes(inputs)
+        pairs = [(tree, node) for tree in range(FOREST_SIZE) for node in np.unique(nodes[:, tree])]
+        self._trees, self._leaves = np.array(pairs, dtype=int).T
 
     def leaves(self, inputs: Vector) -> NDArray[np.float32]:
         """Indicators of leaves. The product of two rows is the number of trees that join them."""
-        values = inputs.astype(np.float32)[:, self._columns]
-        left = values < self._thresholds
-        left |= np.isnan(values) & self._missing_left
-        # Only on the path taken is every left turn met and no right turn.
-        met = left.astype(np.float32) @ self._paths
-        return (met == self._left_turns).astype(np.float32)
+        return (self._nodes(inputs)[:, self._trees] == self._leaves).astype(np.float32, order="C")
+
+    def _nodes(self, inputs: Vector) -> NDArray[np.float32]:
+        matrix = _import_xgboost().DMatrix(inputs, nthread=1)
+        nodes = self._booster.predict(matrix, pred_leaf=True, validate_features=False)
+        return nodes.reshape(len(inputs), FOREST_SIZE)

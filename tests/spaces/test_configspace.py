@@ -98,22 +98,32 @@ def test_rules_allow_what_configspace_allows(source):
         assert space.key(space.encode(space.decode(vector))) == space.key(vector)
 
 
-@pytest.mark.parametrize(
-    "parameter",
-    [
-        cs.NormalFloatHyperparameter("x", mu=2, sigma=0.5, lower=0, upper=10),
-        cs.NormalFloatHyperparameter("x", mu=1, sigma=2, lower=0.01, upper=100, log=True),
-        cs.BetaFloatHyperparameter("x", alpha=2, beta=6, lower=1, upper=3),
-        cs.NormalIntegerHyperparameter("x", mu=20, sigma=5, lower=0, upper=100),
-        cs.BetaIntegerHyperparameter("x", alpha=5, beta=2, lower=1, upper=100),
-        cs.CategoricalHyperparameter("x", [1, 2, 3], weights=[8, 1, 1]),
-    ],
-)
-def test_draws_follow_the_prior(parameter):
+def assert_draws_follow(parameter):
     space = Space.from_description(as_space({"x": parameter}).describe())
-    ours = [space.decode(v)["x"] for v in space.sample(1000, np.random.default_rng(0))]
-    theirs = parameter.sample_value(1000, seed=np.random.RandomState(0))
-    assert stats.ks_2samp(ours, theirs).statistic < 0.08
+    ours = [space.decode(v)["x"] for v in space.sample(5000, np.random.default_rng(0))]
+    theirs = parameter.sample_value(5000, seed=np.random.RandomState(0))
+    # Equal distributions differ by this much once in ten thousand draws.
+    assert stats.ks_2samp(ours, theirs, method="asymp").statistic < 0.045
+
+
+@pytest.mark.parametrize("kind", [cs.Float, cs.Integer])
+@pytest.mark.parametrize("log", [False, True])
+@pytest.mark.parametrize("bounds", [(1, 4), (1, 1000), (3, 40)])
+@pytest.mark.parametrize("prior", [cs.Uniform(), cs.Normal(3, 1.1), cs.Beta(5, 2)], ids=repr)
+def test_draws_from_a_range_follow_configspaces_own(kind, log, bounds, prior):
+    assert_draws_follow(kind("x", bounds, log=log, distribution=prior))
+
+
+@pytest.mark.parametrize("options", [{}, {"weights": [8, 1, 1]}, {"ordered": True}])
+def test_draws_from_a_list_follow_configspaces_own(options):
+    assert_draws_follow(cs.Categorical("x", [3, 1, 2], **options))
+
+
+@pytest.mark.parametrize("log", [False, True])
+def test_the_density_that_guides_the_surrogate_peaks_at_the_mean(log):
+    space = as_space({"x": cs.Integer("x", (1, 1000), log=log, distribution=cs.Normal(20, 1.1))})
+    grid = np.array(list(space.grid()))
+    assert space.decode(grid[space.log_prior(grid).argmax()]) == {"x": 20}
 
 
 def test_values_keep_their_python_types():

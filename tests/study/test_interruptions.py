@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import sys
 import threading
 import time
 from collections import Counter
@@ -92,6 +93,68 @@ def test_ctrl_c_in_a_fit_leaves_the_best_but_no_half_trained_model(regression, r
     assert len(caught.value.study.trials) == len(search.cv_results_["params"]) == finished
     assert "constant" in search.best_params_
     assert not hasattr(search, "best_estimator_")
+
+
+class SignalOnRelease:
+    def __init__(self, number):
+        self.number = number
+
+    def __del__(self):
+        signal.raise_signal(self.number)
+
+
+@pytest.fixture(params=[signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
+def ending(request):
+    """A signal, and what its handler raises."""
+    usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    yield request.param, KeyboardInterrupt if request.param == signal.SIGINT else SystemExit
+    signal.signal(signal.SIGTERM, usual)
+
+
+@pytest.mark.parametrize("place", ["objective", "strategy", "callback"])
+def test_a_signal_in_a_finaliser_ends_the_search_without_delay(ending, place):
+    (number, error), waited = ending, []
+
+    def visit(here):
+        if here == place and not waited:
+            SignalOnRelease(number)
+            time.sleep(20)
+            waited.append(here)
+        return 0
+
+    class Strategy:
+        def propose(self, *arguments):
+            visit("strategy")
+            return hpo.Random().propose(*arguments)
+
+    study, hook = hpo.Study(SPACE, strategy=Strategy()), sys.unraisablehook
+    with pytest.raises(error):
+        study.optimize(lambda _: visit("objective"), callbacks=[lambda *_: visit("callback")])
+    assert not waited
+    assert [trial.state for trial in study.trials] == ["complete"] * (place == "callback")
+    assert sys.unraisablehook is hook
+
+
+def test_a_signal_that_a_callback_swallows_starts_no_further_trial(ending):
+    def swallow(study, trial):
+        with suppress(BaseException):
+            signal.raise_signal(ending[0])
+
+    study = hpo.Study(SPACE)
+    with pytest.raises(ending[1]):
+        study.optimize(bowl, callbacks=[swallow])
+    assert len(study.trials) == 1
+
+
+def test_a_signal_in_a_finaliser_during_the_refit_arrives(ending, regression):
+    class Releasing(DummyRegressor):
+        def fit(self, X, y):
+            if len(X) == len(regression[0]):
+                SignalOnRelease(ending[0])
+            return super().fit(X, y)
+
+    with pytest.raises(ending[1]):
+        hpo.SearchCV(Releasing(), {"constant": [0]}, n_jobs=1).fit(*regression)
 
 
 def logged_search(store, log, n_trials):

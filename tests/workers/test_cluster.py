@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -74,11 +75,35 @@ def test_large_arrays_reach_the_slots_whole(client):
     assert [trial.value for trial in study.trials] == list(first[[0, -1]] + second[-1])
 
 
-def test_a_search_in_which_all_hangs_ends(client, monkeypatch):
-    monkeypatch.setattr("hpo.study.stalls.LEAST_STALL_SECONDS", 0.1)
-    monkeypatch.setattr("hpo.study.stalls.LEAST_LAST_STALL_SECONDS", 0.1)
-    with pytest.raises(hpo.AllTrialsFailed, match="hung"):
-        hpo.minimize(lambda _: time.sleep(600), {"n": [0]}, executor=client, time_budget=0.1)
+@pytest.mark.filterwarnings("ignore:The search took", "ignore:The time_budget of")
+def test_a_first_trial_that_hangs_makes_way(client):
+    def objective(params):
+        time.sleep(params["seconds"])
+        return 1
+
+    options = {"strategy": "grid", "executor": client, "time_budget": 0.1}
+    study = hpo.minimize(objective, {"seconds": [600, 0]}, **options)
+    assert outline(study) == [(1, {"seconds": 0}, "complete", 1)]
+
+
+def test_the_loss_of_the_last_worker_is_reported_and_a_new_one_is_used():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        warnings.catch_warnings(action="always"),
+    ):
+
+        def remove_worker(study, trial):
+            if trial.number == 0:
+                cluster.scale(0)
+                wait_for(lambda: not client.nthreads())
+
+        # Without the warning no worker returns, and the budget ends the search.
+        warnings.showwarning = lambda text, *_: "no workers left" in str(text) and cluster.scale(1)
+        options = {"executor": client, "callbacks": [remove_worker], "time_budget": 90}
+        study = hpo.minimize(lambda params: params["n"], {"n": [0, 1]}, strategy="grid", **options)
+    assert [trial.value for trial in study.trials] == [0, 1]
 
 
 def test_a_raced_booster_search_equals_one_on_threads(client, regression):

@@ -12,13 +12,10 @@ import time
 
 import pytest
 from sklearn.dummy import DummyRegressor
-from sklearn.exceptions import FitFailedWarning
 
 import hpo
-from hpo.workers.process import Process
+from hpo.workers.processes import WorkerProcess
 from tests.study.support import TIMEOUT, is_gone, notes, wait_for
-
-pytestmark = pytest.mark.filterwarnings("ignore:The search took")
 
 
 def misbehave(params):
@@ -86,7 +83,9 @@ def test_trial_timeout_ends_native_code_and_what_it_started(tmp_path):
     def stuck(params):
         if params["n"] == 0:
             # The shell ends at once, so the sleeper is nobody's descendant.
-            subprocess.run(f"sleep 600 & echo $! > {tmp_path}/pid", shell=True, check=True)
+            command = f"sleep 600 & echo $! >> {tmp_path}/pid"
+            for apart in (False, True):
+                subprocess.run(command, shell=True, check=True, start_new_session=apart)
             ctypes.PyDLL(None).sleep(600)
         return 1
 
@@ -95,7 +94,8 @@ def test_trial_timeout_ends_native_code_and_what_it_started(tmp_path):
         "TimeoutError: The trial ran longer than trial_timeout.",
         None,
     ]
-    wait_for(lambda: is_gone(notes(tmp_path / "pid")[0]))
+    first, second = notes(tmp_path / "pid")
+    wait_for(lambda: is_gone(first) and is_gone(second))
 
 
 def test_a_crash_is_noticed_although_a_child_of_the_trial_lives_on():
@@ -119,58 +119,10 @@ def test_a_worker_that_dies_while_idle_costs_no_trial():
     assert [trial.state for trial in study.trials] == ["complete"] * 2
 
 
-def sleep_for(params):
-    time.sleep(params["seconds"])
-    return 1
-
-
-def test_time_budget_holds_when_a_later_trial_hangs():
-    space = {"seconds": [0, 600]}
-    study = hpo.minimize(by_value(sleep_for), space, strategy="grid", isolate=True, time_budget=1)
-    assert (study.stop_reason, len(study.trials)) == ("time_budget", 1)
-
-
-class Sleeper(DummyRegressor):
-    def fit(self, X, y):
-        time.sleep(self.constant)
-        return super().fit(X, y)
-
-
-def test_a_first_trial_that_hangs_on_every_worker_makes_way(regression):
-    options = {"strategy": "grid", "n_jobs": 2, "time_budget": 1}
-    with pytest.warns(FitFailedWarning, match="taken for hung"):
-        search = hpo.SearchCV(Sleeper(), {"constant": [600, 0]}, **options).fit(*regression)
-    assert search.best_params_ == {"constant": 0}
-
-
-def test_a_search_in_which_all_hangs_ends(monkeypatch):
-    monkeypatch.setattr("hpo.study.stalls.LEAST_STALL_SECONDS", 0.05)
-    monkeypatch.setattr("hpo.study.stalls.LEAST_LAST_STALL_SECONDS", 0.05)
-    space = {"seconds": hpo.Float(600, 700)}
-    with pytest.raises(hpo.AllTrialsFailed, match=r"hung.*trial_timeout"):
-        hpo.minimize(by_value(sleep_for), space, strategy="random", isolate=True, time_budget=0.1)
-
-
-def test_a_fit_that_computes_is_waited_for_past_the_last_stall(monkeypatch, caplog, tmp_path):
-    marker = tmp_path / "warned"
-
-    def spin(params):
-        while not marker.exists():
-            pass
-        return 1
-
-    monkeypatch.setattr("hpo.study.stalls.LEAST_STALL_SECONDS", 0.1)
-    monkeypatch.setattr("hpo.study.stalls.LEAST_LAST_STALL_SECONDS", 0.1)
-    monkeypatch.setattr(caplog.handler, "filters", [lambda record: marker.touch() or True])
-    study = hpo.minimize(spin, {"n": [0]}, isolate=True, time_budget=0.1)
-    assert study.best.value == 1
-    assert "workers are computing" in caplog.text
-
-
 def test_killing_a_worker_just_after_a_submit_is_silent(monkeypatch):
     errors, submitted = [], threading.Event()
     monkeypatch.setattr(threading, "excepthook", errors.append)
-    process = Process(threads=1)
+    process = WorkerProcess(threads=1)
     first = process.call(time.sleep, 0.05)
     # This holds up loky's thread, so that the next call is still in its queue at the kill.
     first.add_done_callback(lambda _: submitted.wait(5) and time.sleep(0.1))
@@ -181,25 +133,28 @@ def test_killing_a_worker_just_after_a_submit_is_silent(monkeypatch):
     assert not errors
 
 
-@pytest.mark.parametrize("workers", [{"isolate": True}, {"n_jobs": 2}])
-def test_one_trial_finishes_though_all_take_many_times_the_budget(monkeypatch, workers):
-    monkeypatch.setattr("hpo.study.stalls.LEAST_STALL_SECONDS", 0.05)
-    space, options = {"seconds": hpo.Float(1.5, 1.6)}, {"strategy": "random", "time_budget": 0.1}
-    assert hpo.minimize(by_value(sleep_for), space, **options, **workers).best.value == 1
+def test_an_error_shows_the_callers_frames_and_none_of_ours(regression):
+    class Broken(DummyRegressor):
+        def fit(self, X, y):
+            return 1 / 0
 
-
-def test_a_slow_only_trial_is_not_taken_for_hung(monkeypatch):
-    monkeypatch.setattr("hpo.study.stalls.LEAST_STALL_SECONDS", 0.5)
-    study = hpo.minimize(by_value(sleep_for), {"seconds": [1]}, isolate=True, time_budget=0.1)
-    assert study.best.value == 1
+    with pytest.raises(hpo.AllTrialsFailed) as caught:
+        hpo.SearchCV(Broken(), {"constant": [0]}, n_jobs=1).fit(*regression)
+    cause, *frames = caught.value.study.trials[0].error.splitlines()
+    assert cause == "ZeroDivisionError: division by zero"
+    assert [line.split('"')[1] for line in frames if "File" in line] == [__file__]
+    assert "return 1 / 0" in frames[-1]
 
 
 ORPHANS = """
 import ctypes, os, subprocess, sys, hpo
 
 def hold_the_gil(params):
-    child = subprocess.Popen(["sleep", "600"])
-    os.write(1, b"%d %d " % (os.getpid(), child.pid) + os.linesep.encode())
+    near = subprocess.Popen(["sleep", "600"], env={})
+    apart = subprocess.Popen(["sleep", "600"], process_group=0)
+    command = "sleep 600 > /dev/null & echo $!"
+    daemon = int(subprocess.check_output(command, shell=True, start_new_session=True))
+    os.write(1, b"%d %d %d %d " % (os.getpid(), near.pid, apart.pid, daemon) + os.linesep.encode())
     ctypes.PyDLL(None).sleep(600)
 
 try:
@@ -216,7 +171,7 @@ def test_workers_and_their_children_end_with_the_search(ending):
         pids = [pid for _ in range(2) for pid in search.stdout.readline().split()]
         # A terminal sends Ctrl-C to the whole group.
         (os.killpg if ending == signal.SIGINT else os.kill)(search.pid, ending)
-        assert len(pids) == 4
+        assert len(pids) == 8
         wait_for(lambda: all(map(is_gone, pids)))
         if ending == signal.SIGINT:
             assert (search.stderr.read(), search.wait()) == ("", 7)

@@ -168,3 +168,24 @@ def test_what_cannot_be_sent_is_named():
     lock = threading.Lock()
     with pytest.raises(ValueError, match=r"cannot be sent.*n_jobs=1"):
         hpo.minimize(lambda params: lock.locked(), SPACE, n_jobs=2)
+
+
+FEW_DESCRIPTORS = """
+import resource, sys, psutil, hpo
+
+limit = psutil.Process().num_fds() + 12
+hard = limit if sys.argv[1] == "hard" else resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+print(hpo.minimize(lambda p: p["n"], {"n": [3, 4]}, strategy="grid", n_jobs=2).best.value)
+"""
+
+
+def test_a_soft_limit_on_open_files_is_raised_and_a_hard_one_is_named():
+    soft, hard = (
+        subprocess.run(
+            [sys.executable, "-c", FEW_DESCRIPTORS, kind], capture_output=True, text=True
+        )
+        for kind in ("soft", "hard")
+    )
+    assert (soft.stdout, soft.stderr) == ("3.0\n", "")
+    assert "open files. Lower n_jobs" in hard.stderr

@@ -18,7 +18,7 @@ Spans = list[tuple[int, int]]
 _mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
-class Parcel:
+class Payload:
     """On Linux the `buffers` go into a file that has no name and lives in memory, so that it
     vanishes however the search ends. Workers map it copy-on-write: they may still change the data.
     """
@@ -31,7 +31,7 @@ class Parcel:
             weakref.finalize(self, os.close, self._file)
 
     @classmethod
-    def of(cls, context: Any) -> "Parcel":
+    def of(cls, context: Any) -> "Payload":
         buffers: list[memoryview] = []
 
         def stays_inside(buffer: pickle.PickleBuffer) -> bool:
@@ -51,10 +51,10 @@ class Parcel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For another machine, which gets a file of its own."""
-        return Parcel, (self._pickled, self._contents())
+        return Payload, (self._pickled, self._contents())
 
     def opener(self, shared: bool) -> Callable[[], Any]:
-        """A function for a worker to call. It returns the context, while this parcel lives."""
+        """A function for a worker to call. It returns the context, while this payload lives."""
         if shared and self._file is not None:
             return partial(_open_shared, self._pickled, _path_of(self._file), self._spans)
         return partial(_open_copies, self._pickled, self._contents())

@@ -10,13 +10,13 @@ from typing import Any
 
 from joblib.externals.loky.backend.reduction import dumps
 
-from hpo.workers.parcel import Parcel
+from hpo.workers.shared_memory import Payload
 from hpo.workers.tasks import Result, Task
 
 try:
     from distributed import Client, Future, KilledWorker
 
-    from hpo.workers import remote
+    from hpo.workers import dask_worker
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("executor= needs Dask: pip install dask distributed") from error
 
@@ -53,17 +53,17 @@ def count_slots(executor: Any) -> int:
         slots = sum(client.nthreads().values())
     if not slots:
         warnings.warn(
-            "The Dask cluster has no workers yet, so the search waits, and plans for one. Call "
+            "The Dask cluster has no workers yet, so the search plans for one. Call "
             "client.wait_for_workers(n) first.",
             stacklevel=4,
         )
     return max(slots, 1)
 
 
-class ClusterPool:
+class DaskPool:
     """Dask itself reruns the tasks of a worker that dies."""
 
-    def __init__(self, parcel: Parcel, executor: Any) -> None:
+    def __init__(self, payload: Payload, executor: Any) -> None:
         self._name = f"hpo-{uuid.uuid4().hex}"
         self._running: dict[Future, Task] = {}
         self._done: queue.SimpleQueue[Future] = queue.SimpleQueue()
@@ -72,8 +72,8 @@ class ClusterPool:
             self._client = client = cleanup.enter_context(connected(executor))
             cleanup.callback(self._withdraw)
             try:
-                client.register_plugin(remote.Tidier(self._name, client.id))
-                client.register_plugin(remote.Delivery(parcel), name=self._name)
+                client.register_plugin(dask_worker.Cleanup(self._name, client.id))
+                client.register_plugin(dask_worker.Delivery(payload), name=self._name)
             except Exception as error:
                 raise RuntimeError(
                     f"The Dask cluster could not take the search ({error!r}). Install this "
@@ -83,14 +83,13 @@ class ClusterPool:
 
     def idle(self) -> int:
         if time.monotonic() - self._counted > RECOUNT_SECONDS:
-            self._check_connection()
-            self._slots = max(sum(self._client.nthreads().values()), 1)
-            self._counted = time.monotonic()
-        return max(self._slots - len(self._running), 0)
+            self._recount()
+        # A task that waits on the scheduler is what makes an adaptive cluster start a worker.
+        return max(max(self._slots, 1) - len(self._running), 0)
 
     def submit(self, task: Task) -> None:
         # As bytes, since Dask would look through the parameters for its own kinds of object.
-        future = self._client.submit(remote.run, self._name, bytes(dumps(task)), pure=False)
+        future = self._client.submit(dask_worker.run, self._name, bytes(dumps(task)), pure=False)
         self._running[future] = task
         future.add_done_callback(self._done.put)
 
@@ -108,18 +107,22 @@ class ClusterPool:
             del self._running[future]
             future.release()
 
-    def cpu_seconds(self) -> dict[str, float]:
-        answers = self._client.run(remote.cpu_seconds_of_children, on_error="ignore")
-        return {
-            f"{worker} {name}": seconds
-            for worker, own in answers.items()
-            for name, seconds in own.items()
-        }
-
     def close(self) -> None:
         for task in list(self._running.values()):
             self.abandon(task)
         self._cleanup.close()
+
+    def _recount(self) -> None:
+        self._check_connection()
+        had_slots, self._slots = self._slots, sum(self._client.nthreads().values())
+        self._counted = time.monotonic()
+        if had_slots and not self._slots:
+            # With the time in it, a second loss is not hidden as a repeat.
+            warnings.warn(
+                f"The Dask cluster has no workers left ({time.strftime('%X')}), so the search "
+                "waits for one. Start a worker, or press Ctrl-C: finished trials are kept.",
+                stacklevel=1,
+            )
 
     def _result(self, future: Future) -> Result:
         try:

@@ -5,16 +5,14 @@ each thread of a Dask worker hands its tasks to a process of ours.
 """
 
 import asyncio
-import os
 import pickle
 import threading
 from typing import Any
 
 from distributed import SchedulerPlugin, WorkerPlugin, get_worker
 
-from hpo.workers.parcel import Parcel
-from hpo.workers.process import cpu_seconds_from
 from hpo.workers.processes import ProcessPool, WorkerDied
+from hpo.workers.shared_memory import Payload
 from hpo.workers.tasks import Result, Task
 
 LOOK_SECONDS = 1.0
@@ -23,8 +21,8 @@ LOOK_SECONDS = 1.0
 class Delivery(WorkerPlugin):
     """A search's context, which the scheduler sends to every worker, present or future."""
 
-    def __init__(self, parcel: Parcel) -> None:
-        self._parcel = parcel
+    def __init__(self, payload: Payload) -> None:
+        self._payload = payload
 
     def setup(self, worker: Any) -> None:
         self._lock = threading.Lock()
@@ -39,7 +37,7 @@ class Delivery(WorkerPlugin):
 
     def run(self, task: Task) -> Result:
         with self._lock:
-            pool = self._idle.pop() if self._idle else ProcessPool(self._parcel, 1, 1)
+            pool = self._idle.pop() if self._idle else ProcessPool(self._payload, 1, 1)
         try:
             result = self._attempt(pool, task)
             # On a shared machine, a death is as likely to be a neighbour's doing.
@@ -66,7 +64,7 @@ class Delivery(WorkerPlugin):
         return Result(cancelled=True)
 
 
-class Tidier(SchedulerPlugin):
+class Cleanup(SchedulerPlugin):
     """Takes the delivery off the cluster if the search is killed before it can."""
 
     def __init__(self, name: str, client: str) -> None:
@@ -76,12 +74,6 @@ class Tidier(SchedulerPlugin):
         if client == self._client:
             scheduler.remove_plugin(self.name)
             self._removal = asyncio.create_task(scheduler.unregister_worker_plugin(None, self.name))
-
-
-def cpu_seconds_of_children() -> dict[str, float]:
-    """Without Dask's worker itself, which is never quite idle."""
-    used = cpu_seconds_from(os.getpid())
-    return {name: seconds for name, seconds in used.items() if name != str(os.getpid())}
 
 
 def run(delivery: str, pickled_task: bytes) -> Result:
