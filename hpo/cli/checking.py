@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from hpo import workers
 from hpo.boosting.stages import Prediction
 from hpo.cli.held_back import Jackknife, blocks_of, influence, predictions_of
-from hpo.cli.task import Task
+from hpo.cli.task import TableTask
 from hpo.data.dataset import Rows, seeded
 from hpo.estimators.automl.ensemble import weight_params
 from hpo.estimators.automl.joint_space import FAMILY
@@ -39,7 +39,7 @@ Sides = tuple[Rows, Rows, int, int]
 
 
 def check(
-    search: Any, task: Task, plan: ValidationPlan, budget: Budget
+    search: Any, task: TableTask, plan: ValidationPlan, budget: Budget
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the result for the summary, and the held-back rows' truth and predictions."""
     test, n_classes = task.rows(plan.test), len(task.labels)
@@ -68,7 +68,7 @@ def check(
     return {"verdict": answer.verdict(result, task.metric) + cautions} | result, arrays
 
 
-def _cautions(task: Task, plan: ValidationPlan) -> list[str]:
+def _cautions(task: TableTask, plan: ValidationPlan) -> list[str]:
     cautions = []
     if len(plan.test) < FEW_ROWS:
         cautions.append("With so few held-back rows, all of this is rough.")
@@ -110,13 +110,13 @@ def _excuse(family: str, untuned: workers.Result) -> str:
     return f"Untuned {family} {cause}, and might have done better than untuned {QUICK_FAMILY}."
 
 
-def _naive(task: Task) -> Any:
+def _naive(task: TableTask) -> Any:
     if task.labels:
         return DummyClassifier()
     return DummyRegressor(strategy="median" if "absolute" in task.metric.scorer else "mean")
 
 
-def _scores(made: dict[str, Prediction], task: Task, jackknife: Jackknife) -> dict[str, Any]:
+def _scores(made: dict[str, Prediction], task: TableTask, jackknife: Jackknife) -> dict[str, Any]:
     shown = [task.metric, *map(Metric, ALSO_SHOWN[str(task.table.schema.task)])]
     scores = {
         m: {who: jackknife.scores(m, made[who]) for who in made} for m in dict.fromkeys(shown)

@@ -7,12 +7,14 @@ import numpy as np
 
 from hpo import comparison
 from hpo.cli.options import Compare
-from hpo.cli.task import Task, automl_for, read_task
-from hpo.cli.terminal import say, say_table
+from hpo.cli.task import TableTask, automl_for, read_task
+from hpo.cli.terminal import say
+from hpo.data.files import write_text
 from hpo.estimators.automl import FAMILY_NAMES
 from hpo.estimators.automl.judging import AutoScoring
 from hpo.study.seeds import as_seed
 from hpo.tables import ValidationPlan
+from hpo.tables.cells import aligned
 from hpo_spaces import Space, as_space
 
 
@@ -62,7 +64,7 @@ def compare(options: Compare) -> None:
         page = comparison_page(
             title, [found.verdict, task.describe(), setting], found.rows(), found.plot
         )
-        out.write_text(page, encoding="utf-8")
+        write_text(out, page)
         say(f"Wrote {out}.")
 
 
@@ -75,7 +77,7 @@ def _own_space(path: Path, estimator: Any) -> Space:
     return Space.from_description(description)
 
 
-def _scoring(task: Task, plan: ValidationPlan, estimator: Any) -> Any:
+def _scoring(task: TableTask, plan: ValidationPlan, estimator: Any) -> Any:
     """scikit-learn's scorers of probabilities refuse a fold that lacks a class. AutoML's do not."""
     sides = (rows for split in plan.splits for rows in split)
     if task.labels and any(len(np.unique(task.y[rows])) < len(task.labels) for rows in sides):
@@ -83,9 +85,9 @@ def _scoring(task: Task, plan: ValidationPlan, estimator: Any) -> Any:
     return task.metric.scorer
 
 
-def _show(found: comparison.Comparison, task: Task) -> None:
+def _show(found: comparison.Comparison, task: TableTask) -> None:
     # The scorer may have been a function, which has no name to show.
     found.metric = task.metric
     say()
-    say_table(found.rows())
+    say(aligned(found.rows()))
     say(f"\n{found.verdict}")

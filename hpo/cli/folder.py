@@ -1,13 +1,15 @@
-"""The folder of a run: whose it is, and writing to it so that no file is ever half there."""
+"""The folder of a run: its files, its summary, and the lock that says whose it is."""
 
 import json
-import os
-import sqlite3
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
+from hpo.data.files import replacing, write_text
 from hpo.estimators.saved import MODEL_FILE
 
 SUMMARY, REPORT, STUDY = "summary.json", "report.html", "study.db"
@@ -47,47 +49,49 @@ class Folder:
             ) from None
 
     def write(self, name: str, write: Callable[[Path], Any]) -> None:
-        replace_file(self / name, write)
+        with replacing(self / name) as draft:
+            write(draft)
 
     def write_summary(self, summary: Summary) -> None:
         content = {"hpo_run": FORMAT_VERSION} | summary
         text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
-        self.write(SUMMARY, lambda path: path.write_text(text + "\n", encoding="utf-8"))
+        write_text(self / SUMMARY, text + "\n")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """SQLite's lock works on every system, and ends with the process however that ends."""
+        """Keep other runs out. The lock ends with the process, however that ends."""
         self.path.mkdir(parents=True, exist_ok=True)
+        # A folder that cannot be written fails here, and is not taken for one without locks.
         (self / LOCK).touch()
-        with closing(sqlite3.connect(self / LOCK, timeout=0.2)) as lock:
+        with ExitStack() as stack:
             try:
-                lock.execute("PRAGMA journal_mode=OFF")
-                lock.execute("BEGIN EXCLUSIVE")
-            except sqlite3.OperationalError:
+                stack.enter_context(self._lock())
+            except Timeout:
                 raise ValueError(
                     f"Another hpo tune is running in {self.path}. Wait for it, or name another "
                     "--out."
                 ) from None
+            except OSError as error:
+                warnings.warn(
+                    f"{self.path} cannot be locked ({error.strerror}), so take care that no other "
+                    "hpo tune runs there.",
+                    stacklevel=1,
+                )
             yield
 
-    def is_locked(self) -> bool:
+    def is_idle(self) -> bool:
+        """Whether the lock proves that no run is going."""
         try:
-            with self.locked():
-                return False
-        except ValueError:
-            return True
+            with self._lock():
+                return True
+        except OSError:
+            return False
+
+    def _lock(self) -> FileLock:
+        # A soft lock is a file that outlives a killed run.
+        return FileLock(self / LOCK, timeout=0.2, fallback_to_soft=False)
 
     def discard(self) -> None:
         """Free the folder of a run that never had a result, so that a mended command can use it."""
         for name in (SPLITS, STUDY, f"{STUDY}-wal", f"{STUDY}-shm", REPORT, SUMMARY):
             (self / name).unlink(missing_ok=True)
-
-
-def replace_file(path: Path, write: Callable[[Path], Any]) -> None:
-    """`write` gets a hidden file with the same suffix, which then takes the place of `path`."""
-    draft = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        write(draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,7 +1,5 @@
 """Read the arguments, run the command, and turn whatever goes wrong into one line."""
 
-import atexit
-import gc
 import io
 import os
 import signal
@@ -55,9 +53,7 @@ def _parse(arguments: Sequence[str]) -> Any:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Return the exit status: 1 for an error, 2 for wrong usage, 130 after Ctrl-C."""
-    if arguments is None:
-        arguments = sys.argv[1:]
-        _spare_collections()
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
         with _surroundings(arguments):
             chosen = _parse(arguments)
@@ -74,12 +70,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("error", _masked(_describe(error), arguments))
         return int(getattr(error, "exit_code", 1))
     return 0
-
-
-def _spare_collections() -> None:
-    """Looking for garbage among what the libraries import takes a quarter of a short command."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
 
 
 @contextmanager

@@ -33,7 +33,7 @@ Store = Annotated[
 
 
 @dataclass(kw_only=True)
-class Formats:
+class FileOptions:
     """How a file is written, where that cannot be told from the file."""
 
     decimal: Annotated[Text, _option(".|,", "The decimal mark.")] = None
@@ -44,7 +44,7 @@ class Formats:
     sheet: Annotated[Text, _option("NAME", "The sheet of an xlsx file.")] = None
 
     def formats(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in Formats.__dataclass_fields__}
+        return {name: getattr(self, name) for name in FileOptions.__dataclass_fields__}
 
 
 @dataclass(kw_only=True)
@@ -78,13 +78,13 @@ class Search:
 
 
 @dataclass(kw_only=True)
-class Target:
+class _Data:
     data: Data
     target: Annotated[str, _option("COLUMN", "The column to predict.")]
 
 
 @dataclass(kw_only=True)
-class Learning(Formats, Columns, Search, Target):
+class Learning(FileOptions, Columns, Search, _Data):
     """What `tune` and `compare` share."""
 
     def __post_init__(self) -> None:
@@ -93,7 +93,7 @@ class Learning(Formats, Columns, Search, Target):
 
 
 @dataclass(kw_only=True)
-class _Tuning(Target):
+class _Tuning(_Data):
     out: Annotated[Path, _option("FOLDER", "For the study, model and report.")] = Path("run")
     time_budget: Annotated[
         float | None,
@@ -111,7 +111,7 @@ class Tune(Learning, _Tuning):
 
 
 @dataclass(kw_only=True)
-class _Comparing(Target):
+class _Comparing(_Data):
     model: Annotated[str, _option("NAME", "The family to tune.")] = "xgboost"
     strategies: Annotated[Text, _option("A,B", "By default random,greedy,tpe,surrogate.")] = None
     n_trials: Annotated[int, _option("N", "For each run.", min=1)] = 30
@@ -135,7 +135,7 @@ class _Predicting:
 
 
 @dataclass(kw_only=True)
-class Predict(Formats, _Predicting):
+class Predict(FileOptions, _Predicting):
     """Predict a file's rows with a saved model. A model is a pickle: use only one you trust."""
 
 

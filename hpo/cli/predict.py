@@ -8,6 +8,7 @@ import pandas as pd
 from hpo.cli.folder import OWN_FILES, SUMMARY, Folder
 from hpo.cli.options import Predict
 from hpo.cli.terminal import complain, say
+from hpo.data.files import is_stream
 from hpo.estimators.saved import TableModel, load_model
 from hpo.tables import Schema, Table, write_predictions
 from hpo.tables.cells import count
@@ -21,7 +22,9 @@ def predict(options: Predict) -> None:
     for note in table.notes:
         complain("note", note)
     write_predictions(_predictions(model, table), options.out)
-    say(f"Wrote {count(len(table.X), 'prediction')} to {options.out}.")
+    # The predictions themselves may be going to standard output.
+    if not is_stream(options.out.expanduser()):
+        say(f"Wrote {count(len(table.X), 'prediction')} to {options.out}.")
 
 
 def _refuse_to_overwrite(options: Predict) -> None:

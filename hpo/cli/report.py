@@ -7,6 +7,7 @@ import numpy as np
 from hpo.cli.folder import HELD_BACK, REPORT, STUDY, Folder, Summary
 from hpo.cli.options import Report
 from hpo.cli.terminal import say
+from hpo.data.files import write_text
 from hpo.reporting.report import run_page
 from hpo.store.handles import MASK
 from hpo.store.log import Location, StoreError
@@ -17,7 +18,7 @@ from hpo.study.study import Study
 def report(options: Report) -> None:
     folder = Folder(options.run)
     summary = folder.summary()
-    if summary["status"] == "running" and not folder.is_locked():
+    if summary["status"] == "running" and folder.is_idle():
         summary["status"] = "interrupted"
     write_page(folder, summary, _study(folder, summary["settings"], options.store))
     say(f"Wrote {folder / REPORT}.")
@@ -43,5 +44,4 @@ def write_page(folder: Folder, summary: Summary, study: Study) -> None:
     if "result" in summary:
         with np.load(folder / HELD_BACK, allow_pickle=False) as arrays:
             held_back = dict(arrays)
-    page = run_page(study, summary, held_back)
-    folder.write(REPORT, lambda path: path.write_text(page, encoding="utf-8"))
+    write_text(folder / REPORT, run_page(study, summary, held_back))

@@ -5,7 +5,7 @@ from typing import Any
 
 from hpo.cli.folder import Folder, Summary
 from hpo.cli.options import Tune
-from hpo.cli.task import Task
+from hpo.cli.task import TableTask
 from hpo.estimators.fingerprints import describe_data
 from hpo.store.handles import without_password
 from hpo.store.hashing import digest
@@ -14,7 +14,9 @@ from hpo.study.functions import load_study
 from hpo.study.seeds import as_seed
 
 
-def settings_for(options: Tune, task: Task, folder: Folder, earlier: Summary | None) -> Summary:
+def settings_for(
+    options: Tune, task: TableTask, folder: Folder, earlier: Summary | None
+) -> Summary:
     """Budgets, the strategy, the space and the workers may change from one call to the next."""
     table = task.table
     ties = {"weights": table.weights, "times": table.times, "groups": table.groups}

@@ -25,7 +25,7 @@ _OVER_CLASSES = {"roc_auc": "roc_auc_ovr"} | {
 
 
 @dataclass(frozen=True)
-class Task:
+class TableTask:
     """Models learn positions in `labels`, so that every metric finds the positive class at 1."""
 
     table: Table
@@ -58,7 +58,7 @@ class Task:
         say(self.describe())
 
 
-def read_task(options: Learning) -> Task:
+def read_task(options: Learning) -> TableTask:
     times = options.time_column
     table = read_table(
         options.data,
@@ -73,10 +73,10 @@ def read_task(options: Learning) -> Task:
     )
     labels = _ordered_labels(table, options.positive)
     metric = _metric(options.metric, str(table.schema.task))
-    return Task(table, labels, metric, encode_labels(table.y, labels))
+    return TableTask(table, labels, metric, encode_labels(table.y, labels))
 
 
-def automl_for(task: Task, options: Tune | Compare) -> Any:
+def automl_for(task: TableTask, options: Tune | Compare) -> Any:
     if options.model not in ("auto", *FAMILY_NAMES):
         names = ", ".join(FAMILY_NAMES)
         raise ValueError(f"There is no --model {options.model!r}. Use auto, or one of {names}.")

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Sequence
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -14,12 +13,6 @@ def say(text: object = "") -> None:
 def complain(kind: str, text: object) -> None:
     """One line on standard error."""
     print(f"{kind}: {inert(' '.join(str(text).split()))}", file=sys.stderr, flush=True)
-
-
-def say_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        say("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def inert(text: str) -> str:

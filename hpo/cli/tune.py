@@ -15,8 +15,8 @@ from hpo.cli.options import Tune
 from hpo.cli.progress import live_progress
 from hpo.cli.report import store_of, write_page
 from hpo.cli.resuming import settings_for
-from hpo.cli.task import Task, automl_for, read_task
-from hpo.cli.terminal import complain, say, say_table
+from hpo.cli.task import TableTask, automl_for, read_task
+from hpo.cli.terminal import complain, say
 from hpo.data import splits
 from hpo.estimators.automl.ensemble import weight_params
 from hpo.estimators.saved import MODEL_FILE, TableModel, save_model
@@ -24,7 +24,7 @@ from hpo.reporting import answer
 from hpo.reporting.metric import format_value
 from hpo.study.budget import Budget
 from hpo.tables import ValidationPlan
-from hpo.tables.cells import count
+from hpo.tables.cells import aligned, count
 
 DEFAULT_SECONDS = 60.0
 # Kept back from the search for the untuned model, feature influence and the report.
@@ -76,7 +76,7 @@ def tune(options: Tune) -> None:
         )
 
 
-def _plan(task: Task, folder: Folder, seed: int, resumes: bool) -> ValidationPlan:
+def _plan(task: TableTask, folder: Folder, seed: int, resumes: bool) -> ValidationPlan:
     plan = task.plan(seed)
     if not (resumes and (folder / SPLITS).exists()):
         return plan
@@ -89,7 +89,7 @@ def _packed(plan: ValidationPlan) -> bytes:
     return splits.pack([(plan.train, plan.test), *plan.splits])
 
 
-def _describe(task: Task, options: Tune, plan: ValidationPlan) -> dict[str, Any]:
+def _describe(task: TableTask, options: Tune, plan: ValidationPlan) -> dict[str, Any]:
     schema = task.table.schema
     return {
         "file": options.data.name,
@@ -151,7 +151,7 @@ def _how_to_go_on(search: Any, summary: Summary, folder: Folder) -> str:
     )
 
 
-def _search(search: Any, task: Task, plan: ValidationPlan, budget: Budget) -> None:
+def _search(search: Any, task: TableTask, plan: ValidationPlan, budget: Budget) -> None:
     rows, seconds = task.rows(plan.train), None
     if budget.time_budget is not None:
         left = budget.seconds_left()
@@ -165,7 +165,7 @@ def _search(search: Any, task: Task, plan: ValidationPlan, budget: Budget) -> No
             search.fit(rows.X, rows.y, **rows.fit_params)
 
 
-def _refitted(search: Any, task: Task) -> TableModel:
+def _refitted(search: Any, task: TableTask) -> TableModel:
     model = copy_model(search.best_estimator_)
     model.fit(task.table.X, task.y, **weight_params(model, task.table.weights))
     return TableModel(task.table.schema, model, task.labels)
@@ -173,9 +173,9 @@ def _refitted(search: Any, task: Task) -> TableModel:
 
 def _show(summary: Summary) -> None:
     say()
-    say_table(answer.leaderboard_rows(summary))
+    say(aligned(answer.leaderboard_rows(summary)))
     say()
-    say_table(answer.score_rows(summary))
+    say(aligned(answer.score_rows(summary)))
     say()
     for sentence in summary["result"]["verdict"]:
         say(sentence)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -18,6 +17,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hpo.data.files import write_text
 from hpo.estimators.automl.joint_space import FAMILY, unqualified
 from hpo.reporting import answer, model_plots, parameter_plots, study_plots
 from hpo.reporting.answer import Facts, Rows
@@ -50,7 +50,7 @@ def write_report(study: Any, path: str | os.PathLike[str]) -> None:
     """Write an HTML report on a study or a fitted search. The study may still be running."""
     trials = Trials.of(study)
     page = _render("Study report", _standing(trials), _search_sections(trials))
-    Path(path).expanduser().write_text(page, encoding="utf-8")
+    write_text(path, page)
 
 
 def run_page(study: Any, summary: Facts, held_back: dict[str, np.ndarray] | None) -> str:

@@ -4,7 +4,7 @@ import datetime
 import decimal
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -183,3 +183,9 @@ def find_name(name: str, names: Iterable[str]) -> str | None:
         return name
     alike = [other for other in names if fold(other) == fold(name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Return rows of text as a table to print."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

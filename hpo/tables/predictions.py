@@ -7,34 +7,51 @@ from typing import Any
 
 import pandas as pd
 
+from hpo.data.files import replacing
+from hpo.data.frames import as_pandas
 from hpo.tables import numbers
 from hpo.tables.cells import TableError, to_cell
 from hpo.tables.sources import optional
 
-_SIGNS = r"=+\-@\uff1d\uff0b\uff0d\uff20"
-_FORMULA = re.compile(rf"[\t\r]|\s*[{_SIGNS}].", re.DOTALL)
-_MAY_HOLD_FORMULA = re.compile(rf"\n[\s{_SIGNS}]")
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20].", re.DOTALL)
 _SHEET_ROWS = 2**20
 
 
 def write_predictions(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write `frame`, without its index, as the suffix says: xlsx, Parquet, TSV or else CSV.
+    """Write a frame, without its index, in the format that the file's suffix names.
 
-    In CSV and TSV (gzipped with .gz), text that would be a formula gets a leading apostrophe.
-    The other formats type their cells, so their text is unchanged.
+    An earlier file is replaced only once the new one is complete. In CSV and TSV, text that a
+    spreadsheet would run as a formula gets a leading apostrophe. The other formats type their
+    cells, so their text is unchanged.
+
+    Args:
+        frame: A pandas or polars DataFrame.
+        path: A name that ends in `.xlsx`, `.parquet` or `.tsv`; any other gives CSV. A further
+            `.gz` compresses CSV and TSV.
+
+    Raises:
+        TableError: The file cannot be written, or its format needs a library that is missing.
+
+    Example:
+        >>> import pandas as pd
+        >>> from hpo.tables import write_predictions
+        >>> write_predictions(pd.DataFrame({"label": ["=1+1"], "score": [-0.5]}), "out.csv")
+        >>> pd.read_csv("out.csv").to_dict("list")
+        {'label': ["'=1+1"], 'score': [-0.5]}
     """
-    path = Path(path).expanduser()
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    frame = as_pandas(frame)
+    suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
     try:
-        if suffix == ".parquet":
-            optional("pyarrow", "Writing Parquet")
-            frame.rename(columns=str).to_parquet(path, index=False)
-        elif suffix == ".xlsx":
-            _write_workbook(frame, path)
-        else:
-            _write_delimited(frame, path, "\t" if suffix == ".tsv" else ",")
+        with replacing(path) as draft:
+            if suffix == ".parquet":
+                optional("pyarrow", "Writing Parquet")
+                frame.rename(columns=str).to_parquet(draft, index=False)
+            elif suffix == ".xlsx":
+                _write_workbook(frame, draft)
+            else:
+                _write_delimited(frame, draft, "\t" if suffix == ".tsv" else ",")
     except OSError as error:
-        raise TableError(f"Cannot write {path}: {error.strerror or error}.") from None
+        raise TableError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def _defuse(value: Any) -> Any:
@@ -47,11 +64,9 @@ def _write_delimited(frame: pd.DataFrame, path: Path, separator: str) -> None:
     is_ascii = all(str(name).isascii() for name in frame.columns)
     for i, (_, column) in enumerate(frame.items()):
         if column.dtype.kind not in "biufM":
-            cells = column.tolist()
-            text = "\n".join(["", *map(str, cells)])
-            is_ascii = is_ascii and text.isascii()
-            if _MAY_HOLD_FORMULA.search(text):
-                safe.isetitem(i, pd.Series(list(map(_defuse, cells)), frame.index, dtype=object))
+            cells = [_defuse(cell) for cell in column.tolist()]
+            is_ascii = is_ascii and all(str(cell).isascii() for cell in cells)
+            safe.isetitem(i, pd.Series(cells, frame.index, dtype=object))
     # Without a byte-order mark, Excel garbles accents.
     encoding = "utf-8" if is_ascii else "utf-8-sig"
     safe.to_csv(path, sep=separator, index=False, encoding=encoding)

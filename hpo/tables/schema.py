@@ -12,6 +12,7 @@ from hpo.tables import dates, layout
 from hpo.tables.cells import (
     Cells,
     TableError,
+    aligned,
     distinct,
     find_name,
     fold,
@@ -158,9 +159,7 @@ class Schema:
         ]
 
     def __str__(self) -> str:
-        rows = [("column", "kind", "use", "format"), *self.rows()]
-        widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return aligned([("column", "kind", "use", "format"), *self.rows()])
 
     def to_json(self) -> str:
         plain = asdict(Column("", "ignored"))

@@ -1,3 +1,4 @@
+import errno
 import gc
 import json
 import os
@@ -14,6 +15,7 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score, log_loss, mean_absolute_error
 
 import hpo
+from hpo.cli.folder import Folder
 from hpo.cli.options import Tune
 from hpo.cli.task import read_task
 from hpo.data import splits
@@ -300,3 +302,14 @@ def test_auc_on_dated_rows_passes_over_periods_without_a_positive(tmp_path):
     outcome = hpo_command("tune", data, *options)
     assert (outcome.status, outcome.err) == (0, "")
     assert "2 folds" in outcome.out
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_is_no_rival_run(tmp_path, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    # No file system here lacks locks, so this answers as NFS or Lustre would.
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    with pytest.warns(UserWarning, match="cannot be locked"), Folder(tmp_path).locked():
+        assert not Folder(tmp_path).is_idle()
