@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -59,8 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             chosen = _parse(arguments)
             if type(chosen) not in COMMANDS:
                 return int(chosen or 0)
-            name = COMMANDS[type(chosen)]
-            getattr(import_module(f"hpo.cli.{name}"), name)(chosen)
+            copy_context().run(_run, COMMANDS[type(chosen)], chosen)
     except KeyboardInterrupt:
         complain("hpo", "interrupted.")
         return INTERRUPTED
@@ -70,6 +70,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain("error", _masked(_describe(error), arguments))
         return int(getattr(error, "exit_code", 1))
     return 0
+
+
+def _run(name: str, chosen: Any) -> None:
+    """The libraries are imported only here, so that --help is quick."""
+    from hpo.tables.cells import on_command_line
+
+    on_command_line.set(True)
+    getattr(import_module(f"hpo.cli.{name}"), name)(chosen)
 
 
 @contextmanager

@@ -51,7 +51,7 @@ def _predictions(model: TableModel, table: Table) -> pd.DataFrame:
 
 def _spellings(schema: Schema) -> dict[Any, str]:
     """A file that had TRUE or true gets that back, though in Python the label is True."""
-    [levels] = [column.levels for column in schema.columns if column.name == schema.target]
-    if schema.classes and isinstance(schema.classes[0], bool) and "True" not in levels:
-        return {level.lower() == "true": level for level in levels}
+    [labels] = [column.levels for column in schema.columns if column.name == schema.target]
+    if schema.classes and isinstance(schema.classes[0], bool) and "True" not in labels:
+        return {label.lower() == "true": label for label in labels}
     return {}

@@ -18,27 +18,50 @@ from sklearn.metrics import r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from hpo.boosting.libraries import LIBRARIES, copy_model
-from hpo.tables import Schema, levels
-from hpo.tables.cells import to_cell, to_text
+from hpo.boosting.libraries import copy_model
+from hpo.data.files import replacing
+from hpo.data.frames import as_pandas
+from hpo.tables import Schema
+from hpo.tables.cells import option, to_cell, to_text
+from hpo.tables.columns import match_categories
 from hpo.tables.sources import Source
 
 MODEL_FILE = "model.zip"
+# Raise this, and add a migration, whenever the archive or the state of a pickled class changes.
+FORMAT_VERSION = 2
 # These promise nothing about pickles from their other releases, which may load and predict wrongly.
-LEARNERS = {library.package: library.package for library in LIBRARIES.values()}
-LEARNERS |= {"hpo": "surrogate-hpo", "sklearn": "scikit-learn"}
-PACKAGES = {name: package for package, name in LEARNERS.items()} | {
-    n: n for n in ("numpy", "pandas")
+LEARNERS = {"sklearn": "scikit-learn"} | {n: n for n in ("xgboost", "lightgbm", "catboost")}
+MODULES = {name: module for module, name in LEARNERS.items()} | {
+    n: n for n in ("hpo", "numpy", "pandas")
 }
+
+# The files in a model's archive, by name.
+Archive = dict[str, bytes]
 
 
 class TableModel(BaseEstimator):
-    """Predicts on a raw DataFrame or a file, which it reads exactly as the training table was.
+    """A fitted model that reads a raw DataFrame or a file exactly as it read its training table.
+
+    `load_model` returns one. Each method takes as `X` a DataFrame of pandas or polars, or the path
+    of a file. Unreadable cells and unseen categories count as missing, with a warning.
 
     Args:
         schema: How to read the rows.
-        estimator: Takes the schema's features. Its classes are positions in `labels`.
+        estimator: Fitted on the schema's features. Its classes are positions in `labels`.
         labels: The classes, with the positive one of two last. Empty for regression.
+
+    Attributes:
+        classes_: The labels in the order of the columns of `predict_proba`. Only for classifiers.
+
+    Example:
+        >>> import hpo
+        >>> import pandas as pd
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> from hpo.estimators.saved import TableModel
+        >>> table = hpo.read_table(pd.DataFrame({"x": ["$1", "$2", "$4"], "y": [3, 5, 9]}), "y")
+        >>> model = TableModel(table.schema, DecisionTreeRegressor().fit(table.X, table.y))
+        >>> model.predict(pd.DataFrame({"x": ["$2"]})).tolist()
+        [5.0]
     """
 
     def __init__(self, schema: Schema, estimator: Any, labels: Sequence[Any] = ()) -> None:
@@ -53,22 +76,24 @@ class TableModel(BaseEstimator):
         return np.array(self.schema.classes)
 
     def fit(self, X: Source, y: Any, **params: Any) -> Self:
-        """Train again with the same schema and settings."""
+        """Train again with the same schema and settings. `params` go to the estimator's `fit`."""
+        params = {name: as_pandas(value) for name, value in params.items()}
         self.estimator = copy_model(self.estimator).fit(
             self._features(X), encode_labels(y, self.labels), **params
         )
         return self
 
     def predict(self, X: Source) -> np.ndarray:
+        """Return a label or a number for each row."""
         return self.answers(self._features(X))[0]
 
     @available_if(lambda self: bool(self.labels))
     def predict_proba(self, X: Source) -> np.ndarray:
-        """A column for each of `classes_`."""
+        """Return each row's probabilities, with a column for each of `classes_`."""
         return np.asarray(self.answers(self._features(X))[1])
 
     def score(self, X: Source, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy or R², as for other estimators."""
+        """Return the accuracy or R² against `y`, as other estimators do."""
         predicted = self.predict(X)
         if not self.labels:
             return float(r2_score(y, predicted, sample_weight=sample_weight))
@@ -84,10 +109,6 @@ class TableModel(BaseEstimator):
         return np.array(self.labels)[by_code.argmax(axis=1)], by_code[:, columns]
 
     def _features(self, X: Source) -> pd.DataFrame:
-        if not isinstance(X, pd.DataFrame | str | os.PathLike):
-            raise TypeError(
-                f"Pass a DataFrame with the training table's columns, or a file; got {type(X)}."
-            )
         table = self.schema.read(X)
         for note in table.notes:
             warnings.warn(note, stacklevel=3)
@@ -116,9 +137,9 @@ def encode_labels(y: Any, labels: Sequence[Any]) -> np.ndarray:
 
 def _positions(y: Any, labels: Sequence[Any]) -> np.ndarray:
     """Or -1. A raw label is read as in training: " yes" is "yes", and 1.5 is "1.5"."""
-    codes, found = pd.factorize(pd.Index(y), use_na_sentinel=False)
+    codes, found = pd.factorize(pd.Index(as_pandas(y)), use_na_sentinel=False)
     texts = [to_text(to_cell(label)) for label in labels]
-    return levels.match([to_text(to_cell(label)) for label in found], texts)[codes]
+    return match_categories([to_text(to_cell(label)) for label in found], texts)[codes]
 
 
 def all_probabilities(estimator: Any, features: pd.DataFrame, n_classes: int) -> np.ndarray:
@@ -143,41 +164,95 @@ class _Pickler(pickle.Pickler):
 
 def save_model(model: TableModel, path: Path) -> None:
     """The versions lie beside the pickle, so that they can be checked before it is run."""
-    with zipfile.ZipFile(path, "w") as archive:
+    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         with archive.open("model.pkl", "w", force_zip64=True) as file:
             pickler = _Pickler(file)
             pickler.dump(model)
         used = [LEARNERS[package] for package in LEARNERS if package in pickler.packages]
         versions = {name: _installed(name) for name in (*used, "numpy", "pandas", "Python")}
         archive.writestr("versions.json", json.dumps(versions))
+        about = {"format": FORMAT_VERSION, "hpo": _installed("hpo")}
+        archive.writestr("format.json", json.dumps(about))
 
 
 def load_model(path: str | os.PathLike[str], *, allow_changes: bool = False) -> TableModel:
-    """Load the model from the folder of a run of `hpo tune`, or from its model.zip.
+    """Load a model that `hpo tune` saved, with this or any earlier version of hpo.
 
-    The model is a pickle, which can run any code: load only what you trust. It is refused if a
-    library that it is made of has another minor version now, unless `allow_changes`.
+    The model is a pickle, and loading it can run any code: load only what you trust.
+
+    Args:
+        path: The folder of the run, or its `model.zip`.
+        allow_changes: Load the model even if scikit-learn or a boosting library that it is made of
+            has another minor version now, at the risk of wrong predictions.
+
+    Returns:
+        An estimator whose `predict`, `predict_proba` and `score` take a raw DataFrame or a path.
+
+    Raises:
+        FileNotFoundError: There is no model at `path`.
+        ValueError: The file is damaged, has the format of a newer hpo, or needs other versions of
+            its libraries, which the message names.
+
+    Example:
+        >>> import hpo
+        >>> from sklearn.datasets import load_iris
+        >>> from hpo.cli.main import main
+        >>> load_iris(as_frame=True).frame.to_csv("iris.csv", index=False)
+        >>> command = "tune iris.csv --target target --model linear --n-trials 1 --out run"
+        >>> status = main(command.split())  # doctest: +ELLIPSIS
+        column...
+        >>> hpo.load_model("run").predict("iris.csv")[:3].tolist()
+        [0, 0, 0]
     """
     path = Path(path).expanduser()
     path = path / MODEL_FILE if path.is_dir() else path
-    if not path.exists():
-        raise FileNotFoundError(f"There is no model at {path}. `hpo tune` writes it as it ends.")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            versions, content = json.loads(archive.read("versions.json")), archive.read("model.pkl")
-    except (zipfile.BadZipFile, KeyError, ValueError) as error:
-        raise ValueError(f"{path} is damaged or is not a model from hpo tune: {error}.") from None
+    versions, content = _read(path)
     changed = {n: v for n, v in versions.items() if _minor(v) != _minor(_installed(n))}
     if not allow_changes and changed.keys() & LEARNERS.values():
         raise ValueError(
             f"{_describe_changes(changed)} To load it regardless, at the risk of wrong "
-            "predictions, pass --allow-changes (in Python, allow_changes=True)."
+            f"predictions, pass {option('allow_changes', True)}."
         )
     try:
         return pickle.loads(content)
     except Exception as error:
         advice = _describe_changes(changed) if changed else "Run hpo tune again."
         raise ValueError(f"{path} cannot be loaded ({error!r:.200}). {advice}") from error
+
+
+def _read(path: Path) -> tuple[dict[str, str], bytes]:
+    """Return the libraries' versions and the pickle, from an archive of any format so far."""
+    if not path.exists():
+        raise FileNotFoundError(f"There is no model at {path}. `hpo tune` writes it as it ends.")
+    try:
+        with zipfile.ZipFile(path) as file:
+            archive = {name: file.read(name) for name in file.namelist()}
+        while (about := _about(archive))["format"] < FORMAT_VERSION:
+            archive = _MIGRATIONS[about["format"]](archive)
+        if about["format"] == FORMAT_VERSION:
+            return json.loads(archive["versions.json"]), archive["model.pkl"]
+    except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged or is not a model from hpo tune: {error}.") from None
+    raise ValueError(
+        f"{path} has format {about['format']}, and this hpo reads formats up to {FORMAT_VERSION}. "
+        f"Upgrade to hpo {about.get('hpo')}, which saved it."
+    )
+
+
+def _about(archive: Archive) -> dict[str, Any]:
+    return json.loads(archive["format.json"]) if "format.json" in archive else {"format": 1}
+
+
+def _from_format_1(archive: Archive) -> Archive:
+    """Format 1 has no marker, and lists hpo among the libraries whose versions must match."""
+    versions = json.loads(archive["versions.json"])
+    about = {"format": 2, "hpo": versions.pop("surrogate-hpo", None)}
+    changed = {"format.json": about, "versions.json": versions}
+    return archive | {name: json.dumps(content).encode() for name, content in changed.items()}
+
+
+# Each takes an archive of that format to the next.
+_MIGRATIONS = {1: _from_format_1}
 
 
 def _describe_changes(changed: dict[str, str]) -> str:
@@ -194,6 +269,6 @@ def _installed(name: str) -> str:
     if name == "Python":
         return platform.python_version()
     try:
-        return import_module(PACKAGES[name]).__version__
+        return import_module(MODULES[name]).__version__
     except (ImportError, KeyError):
         return "not installed"

@@ -3,8 +3,10 @@
 import datetime
 import decimal
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +14,9 @@ import numpy as np
 import pandas as pd
 
 Cell = str | int | float
+
+# Whether messages name the options of the command line, or the arguments of `read_table`.
+on_command_line = ContextVar("on_command_line", default=False)
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\u200b\ufeff\x00-\x08\x0e-\x1f\x7f-\x9f]")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
@@ -23,10 +28,7 @@ class TableError(ValueError):
 
 @dataclass
 class Cells:
-    """Columns of numbers, timestamps or (as categoricals) tidy cells, indexed by line.
-
-    A column that the request calls spare may be as it came.
-    """
+    """Columns of numbers, timestamps or (as categoricals) tidy cells, indexed by line."""
 
     frame: pd.DataFrame
     notes: list[str] = field(default_factory=list)
@@ -48,9 +50,7 @@ def clean(text: str) -> str:
 
 def fold(text: str) -> str:
     """Return a key that is equal for spellings differing in case, spacing or letter width."""
-    is_plain = text.isascii() and text.isprintable()
-    text = text if is_plain else unicodedata.normalize("NFKC", clean(text))
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", clean(text)).casefold().split())
 
 
 def words(name: str) -> list[str]:
@@ -103,27 +103,10 @@ def _encode(column: pd.Series) -> pd.Series:
         codes, values = pd.factorize(column.to_numpy() if column.dtype == object else column)
     except (TypeError, NotImplementedError):  # Lists and dicts cannot be hashed.
         codes, values = pd.factorize(column.astype(object).map(str, na_action="ignore"))
-    cells = np.asarray(values, dtype=object)
-    if not _are_tidy_texts(cells.tolist()):
-        merged, cells = pd.factorize(np.array(list(map(to_cell, cells)), dtype=object))
-        codes = spread(merged, codes, -1)
-    found = pd.Index(cells, dtype=object, copy=False)
-    encoded = pd.Categorical.from_codes(codes, found, validate=False)
-    return pd.Series(encoded, index=column.index, name=column.name, copy=False)
-
-
-def _are_tidy_texts(cells: list[Any]) -> bool:
-    """Check all cells in one go, which spares a clean identifier column a loop over its rows."""
-    try:
-        text = "|".join(["", *cells, ""])
-    except TypeError:
-        return False
-    if not text.isascii():
-        return False
-    letters = np.frombuffer(text.encode(), np.uint8)
-    ends, spaces = letters == ord("|"), letters == ord(" ")
-    padded = (ends[:-1] & (ends | spaces)[1:]).any() or (spaces[:-1] & ends[1:]).any()
-    return bool(letters.min() >= ord(" ") and letters.max() <= ord("~") and not padded)
+    cells = [to_cell(value) for value in np.asarray(values, dtype=object)]
+    merged, categories = pd.factorize(np.array(cells, dtype=object))
+    encoded = pd.Categorical.from_codes(spread(merged, codes, -1), pd.Index(categories, object))
+    return pd.Series(encoded, index=column.index, name=column.name)
 
 
 def is_text(column: pd.Series) -> bool:
@@ -134,10 +117,7 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Return each row's code (-1 for a blank) and the cells in use, so each is parsed once."""
     if is_text(column):
         codes, cells = column.array.codes, column.array.categories.to_numpy()
-        # The first rows of a category nearly always show all of its levels.
-        for rows in (codes[:1000], codes):
-            if (used := tally(rows, len(cells)) > 0).all():
-                return codes, cells.tolist()
+        used = tally(codes, len(cells)) > 0
         return spread(np.cumsum(used) - 1, codes, -1), cells[used].tolist()
     codes, values = pd.factorize(column)
     return codes, [to_cell(value) for value in values.tolist()]
@@ -168,7 +148,21 @@ def listing(items: Iterable[object], most: int = 5) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    plural = re.sub("(?<=[^aeiou])y$", "ie", noun) + "s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def option(name: str, value: Any = None) -> str:
+    """Spell an argument of `read_table` as the caller would type it, for a message."""
+    if not on_command_line.get():
+        return f"`{name}`" if value is None else f"`{name}={value!r}`"
+    flag = "--" + {"types": "type"}.get(name, name).replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return f"--no-{name}" if value is False else flag
+    if isinstance(value, dict):
+        [value] = map("=".join, value.items())
+    # After a space, a negative number would be taken for another option.
+    return flag + ("=" if str(value).startswith("-") else " ") + shlex.quote(str(value))
 
 
 def first_holding(column: pd.Series, cell: Cell) -> str:

@@ -1,22 +1,27 @@
 """One column's fixed reading, applied alike to training rows and to rows to predict."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from hpo.tables import dates, levels, numbers
+from hpo.tables import dates, numbers
 from hpo.tables.cells import (
     Cell,
     TableError,
     count,
     distinct,
     first_holding,
+    fold,
     is_text,
     listing,
     locate,
+    option,
     quote,
     spread,
     to_text,
@@ -24,6 +29,10 @@ from hpo.tables.cells import (
 
 Kind = Literal["number", "category", "date", "identifier", "constant", "ignored"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+# The categories that pandas.read_csv turns into NaN unless told otherwise.
+_LOST_BY_PANDAS = frozenset(
+    {"NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "None", "NaN", "nan"}
+)
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,7 @@ class Column:
     decimal: str = "."
     thousands: bool = False
     unit: str = ""
+    # The categories. Saved models and schemas hold the fields under these names.
     levels: tuple[str, ...] = ()
     has_blanks: bool = False
     date_order: str | None = None
@@ -70,7 +80,9 @@ class Column:
         """Return floats, timestamps or a Categorical, noting the cells that do not fit."""
         if self.is_numeric:
             return self._numbers(cells, context)
-        return self._dates(cells, context) if self.kind == "date" else self._levels(cells, context)
+        return (
+            self._dates(cells, context) if self.kind == "date" else self._categories(cells, context)
+        )
 
     def without_missing(self, cells: pd.Series) -> pd.Series:
         """Blank the cells declared missing; -200 also stands for -200,0."""
@@ -124,7 +136,7 @@ class Column:
         else:
             order = context.date_order or self._order(cells, found)
             stamps = dates.parse(found, order)
-            expected = f"a date with --date-order {order}" if order else "a date"
+            expected = f"a date with {option('date_order', order)}" if order else "a date"
         unreadable = spread(_unmarked(found, np.isnat(stamps)), codes, False)
         self._note_unreadable(cells, unreadable, expected, context)
         return spread(stamps, codes, dates.NO_DATE)
@@ -138,38 +150,39 @@ class Column:
             raise order_error(cells, seen.doubtful[0])
         return self.date_order or seen.order
 
-    def _levels(self, cells: pd.Series, context: Context) -> pd.Categorical:
-        blank = self._blank_level(cells, context)
+    def _categories(self, cells: pd.Series, context: Context) -> pd.Categorical:
+        blank = self._blank_category(cells, context)
         codes, found = distinct(self.without_missing(cells))
-        positions = levels.match(found, self.levels)
+        positions = match_categories(found, self.levels)
         if (positions < 0).any():
             unseen = spread(positions < 0, codes, False)
             names = listing(quote(to_text(found[i])) for i in np.flatnonzero(positions < 0))
             context.notes.append(
-                f"{self.name!r} has levels not seen in training, read as missing, in "
+                f"{self.name!r} has categories not seen in training, read as missing, in "
                 f"{count(unseen.sum(), 'row')} from {cells.index.name} "
                 f"{cells.index[unseen.argmax()]}: {names}."
             )
-        if context.from_frame and not is_text(cells) and (alike := levels.confusable(self.levels)):
+        if context.from_frame and not is_text(cells) and (alike := _confusable(self.levels)):
             context.notes.append(
-                f"{self.name!r} arrived as numbers, which cannot tell the levels "
+                f"{self.name!r} arrived as numbers, which cannot tell the categories "
                 f"{listing(map(quote, alike))} apart. Pass the file, or read it with dtype=str."
             )
         rows = spread(positions, codes, -1)
         rows[cells.isna().to_numpy()] = blank
-        return pd.Categorical.from_codes(rows, pd.Index(self.levels, dtype="str"))
+        return pd.Categorical.from_codes(rows, list(self.levels))
 
-    def _blank_level(self, cells: pd.Series, context: Context) -> int:
-        """Return the level that a DataFrame's NaN must have been, or -1."""
-        lost = [level for level in self.levels if level in levels.LOST_BY_PANDAS]
+    def _blank_category(self, cells: pd.Series, context: Context) -> int:
+        """Return the category that a DataFrame's NaN must have been, or -1."""
+        lost = [category for category in self.levels if category in _LOST_BY_PANDAS]
         if not (context.from_frame and lost and cells.hasnans):
             return -1
         if len(lost) == 1 and not self.has_blanks:
             return self.levels.index(lost[0])
         if not cells.isin(lost).any():
             context.notes.append(
-                f"NaN in {self.name!r} is read as missing, but pandas also gives NaN for the level "
-                f"{listing(map(quote, lost))}. Pass the file, or use keep_default_na=False."
+                f"NaN in {self.name!r} is read as missing, but pandas also gives NaN for the "
+                f"category {listing(map(quote, lost))}. Pass the file, or use "
+                "keep_default_na=False."
             )
         return -1
 
@@ -185,7 +198,7 @@ class Column:
 
     def describe_format(self) -> str:
         if self.kind == "category":
-            return f"{count(len(self.levels), 'level')}: {listing(map(quote, self.levels), 3)}"
+            return f"{count(len(self.levels), 'category')}: {listing(map(quote, self.levels), 3)}"
         details = [
             self.piece or "time of day" * self.is_time_of_day or self.date_order,
             "decimal comma" * (self.kind == "number" and self.decimal == ","),
@@ -206,12 +219,63 @@ def _unmarked(cells: Sequence[Cell], failed: np.ndarray) -> np.ndarray:
 def decimal_error(cells: pd.Series, cell: Cell) -> TableError:
     return TableError(
         f"In {cells.name!r}, {first_holding(cells, cell)} may have a decimal mark or a thousands "
-        "mark. Name the decimal mark with --decimal . or --decimal ,"
+        f"mark. Name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}"
     )
 
 
 def order_error(cells: pd.Series, cell: Cell) -> TableError:
     return TableError(
         f"In {cells.name!r}, {first_holding(cells, cell)} can be read as more than one date. "
-        "Pass --date-order dmy (day first), mdy (month first) or ymd (year first)."
+        f"Pass {option('date_order', 'dmy')} (day first), mdy (month first) or ymd (year first)."
     )
+
+
+def _key(text: str) -> str:
+    """Equal for spellings that are one category wherever they meet: Yes, YES, yes.; 7, 7.0."""
+    if whole := re.fullmatch(r"(-?\d+)\.0", text):
+        return whole[1]
+    folded = fold(text)
+    # Case tells short codes apart: grades, genotypes, units.
+    return folded.removesuffix(".") if len(text) > 2 or folded == "no" else text
+
+
+def _loose_key(text: str) -> str | Decimal:
+    """Equal also for what a reader or a spreadsheet makes of a category: 007 and 7, a and A."""
+    if numbers.is_plain(text, ".") or numbers.is_plain(text, ","):
+        return Decimal(text.replace(",", "."))
+    return fold(text)
+
+
+def spellings(cells: Sequence[Cell], counts: np.ndarray) -> list[list[str]]:
+    """Return the spellings of each category, the commonest first."""
+    groups: dict[str, list[str]] = defaultdict(list)
+    for i in np.argsort(-counts, kind="stable"):
+        text = to_text(cells[i])
+        if text not in groups[_key(text)]:
+            groups[_key(text)].append(text)
+    return sorted(groups.values())
+
+
+def match_categories(cells: Sequence[Cell], categories: Sequence[str]) -> np.ndarray:
+    """Return the position of each cell among `categories`, or -1."""
+    texts = [to_text(cell) for cell in cells]
+    found = np.full(len(texts), -1)
+    keys: tuple[Callable[[str], object], ...] = (str, _key, _loose_key)
+    for key in keys:
+        unmatched = np.flatnonzero(found < 0)
+        if not len(unmatched):
+            break
+        positions: dict[object, int] = {}
+        for position, category in enumerate(map(key, categories)):
+            positions[category] = -1 if category in positions else position
+        found[unmatched] = [positions.get(key(texts[i]), -1) for i in unmatched]
+    return found
+
+
+def _confusable(categories: Sequence[str]) -> list[str]:
+    """Return the categories that cannot be told apart once they have been read as numbers."""
+    groups: dict[object, list[str]] = defaultdict(list)
+    for category in categories:
+        if numbers.is_plain(category, "."):
+            groups[_loose_key(category)].append(category)
+    return [category for group in groups.values() if len(group) > 1 for category in group]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
@@ -49,7 +50,26 @@ _TIME = re.compile(_CLOCK)
 _DATE_AND_TIME = re.compile(rf"(?P<date>.{{6,40}}?)(?:,? at |,? |t){_CLOCK}")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _NUMERIC = re.compile(r"(\d{1,4})([/.-]) ?(\d\d?)\2 ?(\d{1,4})\.?")
-_YEAR_MONTH = re.compile(r"((?:19|20)\d\d)[/-](\d\d)|(\d\d?)[/-]((?:19|20)\d\d)")
+_VERSION = re.compile(r"(\d\. ?\d\d?|\d\d\. ?\d)\. ?\d\d\.?")
+_SHORT_START = r"\d\d?([/.-]) ?\d\d?\1 ?"
+# The shape of a day, and its format. A month's name has become m1 to m12, and stands first.
+_FORMATS = (
+    (r"\d{4}([/.-]) ?\d\d?\1 ?\d\d?\.?", "%Y %m %d"),
+    (r"(19|20)\d\d[/-]\d\d", "%Y %m"),
+    (r"\d\d?[/-](19|20)\d\d", "%m %Y"),
+    (r"m\d+ \d{4}", "%m %Y"),
+    (r"m\d+ \d{4} \d\d?", "%m %Y %d"),
+    (r"m\d+ \d\d? \d{4}", "%m %d %Y"),
+    (r"m\d+ \d\d? \d\d", "%m %d %y"),
+)
+_DAY_FIRST = (_SHORT_START + r"\d{4}\.?", "%d %m %Y"), (_SHORT_START + r"\d\d\.?", "%d %m %y")
+_MONTH_FIRST = (_SHORT_START + r"\d{4}\.?", "%m %d %Y"), (_SHORT_START + r"\d\d\.?", "%m %d %y")
+_FORMATS_BY_ORDER = {
+    "dmy": _DAY_FIRST,
+    "mdy": _MONTH_FIRST,
+    "ymd": ((r"\d\d([/.-]) ?\d\d?\1 ?\d\d?\.?", "%y %m %d"), _DAY_FIRST[0], _MONTH_FIRST[0]),
+    None: _DAY_FIRST + _MONTH_FIRST,
+}
 
 
 class Evidence(NamedTuple):
@@ -100,8 +120,9 @@ def parse(cells: Sequence[Cell], order: str | None) -> np.ndarray:
     stamps = np.full(len(cells), NO_DATE)
     common = pd.to_datetime(values[iso], format="ISO8601", utc=True, errors="coerce")
     stamps[iso] = common.tz_localize(None).as_unit("us").to_numpy()
-    others = [_timestamp(cell, order) for cell in values[~iso]]
-    stamps[~iso] = pd.DatetimeIndex(others, dtype="datetime64[us]").to_numpy()
+    # This also gets the years that pandas gives up on when it counts in nanoseconds.
+    left = np.isnat(stamps)
+    stamps[left] = np.array([_timestamp(cell, order) for cell in values[left]], NO_DATE.dtype)
     return stamps
 
 
@@ -146,40 +167,21 @@ def _from_number(value: float) -> datetime | None:
 
 
 def _day(text: str, order: str | None) -> datetime | None:
-    if match := _NUMERIC.fullmatch(text):
-        first, mark, second, third = match.groups()
-        if len(first) == 4 or (order == "ymd" and len(third) <= 2):
-            return datetime(_year(first), int(second), int(third))
-        if mark == "." and len(third) < 4 and len(first + second) < 4:
-            return None  # A version, such as 1.2.10.
-        month_first = order == "mdy" or (order != "dmy" and int(second) > 12)
-        day, month = (second, first) if month_first else (first, second)
-        return datetime(_year(third), int(month), int(day))
-    if match := _YEAR_MONTH.fullmatch(text):
-        return datetime(int(match[1] or match[4]), int(match[2] or match[3]), 1)
-    return _named_day(text)
-
-
-def _named_day(text: str) -> datetime | None:
-    tokens = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=\d)(st|nd|rd|th)\b| (of|de)\b", "", text))
-    digits = [token for token in tokens if token.isdigit()]
-    names = [token for token in tokens if not token.isdigit()]
-    if len(names) != 1 or names[0] not in _MONTHS:
+    if order != "ymd" and _VERSION.fullmatch(text):
         return None
-    if len(digits) == 1 and len(digits[0]) == 4:
-        digits.append("1")
-    if len(digits) != 2:
-        return None
-    year, day = digits if len(digits[0]) == 4 else digits[::-1]
-    return datetime(_year(year), _MONTHS[names[0]], int(day))
+    text = _with_month_first(text)
+    for shape, spelling in _FORMATS + _FORMATS_BY_ORDER[order]:
+        if re.fullmatch(shape, text):
+            with suppress(ValueError):
+                return datetime.strptime(" ".join(re.findall(r"\d+", text)), spelling)
+    return None
 
 
-def _year(digits: str) -> int:
-    if len(digits) not in (2, 4):
-        raise ValueError(digits)
-    year = int(digits)
-    # The turning point of two-digit years is that of POSIX.
-    return year if len(digits) == 4 else year + (2000 if year < 69 else 1900)
+def _with_month_first(text: str) -> str:
+    """Turn "31st of january, 2024" into "m1 31 2024". Text without a month's name stays."""
+    plain = re.sub(r"(?<=\d)(st|nd|rd|th)\b| (of|de)\b", "", text)
+    month = _MONTHS.get(" ".join(re.findall(r"[^\W\d_]+", plain)))
+    return " ".join([f"m{month}", *re.findall(r"\d+", plain)]) if month else text
 
 
 def _since_midnight(match: re.Match[str]) -> timedelta:

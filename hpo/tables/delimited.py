@@ -1,11 +1,12 @@
-"""CSV and its relatives: the first lines decide how the rest is read."""
+"""CSV and its relatives: the first lines decide how pandas reads the rest."""
 
 import csv
 import io
 import re
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import filterfalse, islice, zip_longest
 from typing import IO
 
@@ -13,11 +14,8 @@ import numpy as np
 import pandas as pd
 
 from hpo.tables import layout, limits, numbers
-from hpo.tables.body import Body
-from hpo.tables.cells import Cells, TableError, clean, listing, tidy
-from hpo.tables.request import Request
-
-Opener = Callable[[], IO[bytes]]
+from hpo.tables.cells import Cells, TableError, clean, listing, option, spread, tidy
+from hpo.tables.layout import Hints
 
 # In order of preference: commas turn up inside cells far more often than the others.
 _SEPARATORS = "\t;|,"
@@ -29,39 +27,43 @@ _CONVERTIBLE = {
     mark: re.compile(rf"(?!0\d|\d{{16}}){numbers.PLAIN[mark].pattern if mark else '[+-]*[0-9]+'}")
     for mark in (".", ",", None)
 }
-_TYPED = re.compile(r"true|false|[+-]?[\d.,e]*", re.IGNORECASE)
+_MARKED = re.compile(r"[\w?.\u2013\u2014-]")
+_BLANKS = sorted(
+    {"", " ", "NaN"}
+    | {case(marker) for marker in numbers.MARKERS for case in (str.lower, str.upper, str.title)}
+)
 
 
-def read_delimited(open_bytes: Opener, stored: int, request: Request) -> Cells:
-    """Read the text that `open_bytes` gives, from a file of `stored` bytes."""
-    encoding, n_lines = _survey(open_bytes, stored, request.formats.get("encoding"))
+def read_delimited(content: bytes, hints: Hints) -> Cells:
+    encoding = hints.formats.encoding or _encoding(content)
 
     def open_text() -> IO[str]:
-        return io.TextIOWrapper(open_bytes(), encoding)
+        return io.TextIOWrapper(io.BytesIO(content), encoding)
 
     with open_text() as file:
         head = _head(file)
-    separator = _separator(head, request)
+        n_lines = len(head) + _count_lines(file)
+    if head and head[0].count("\0") > len(head[0]) / 4:
+        # pandas would cut each cell short at its first one, and say nothing.
+        raise UnicodeError("it is full of zero bytes")
+    separator = _separator(head, hints)
     rows, lines = _split(head, separator)
     width = max(map(len, rows), default=0)
     limits.check_shape(n_lines, width)
-    found = layout.find_layout(rows, lines, request)
+    found = layout.find_layout(rows, lines, hints)
     top = [row for row in rows[found.start :] if any(row)]
     skip = lines[found.start] - 1
     if found.header and _has_row_names(found.header, top, head[skip:]):
         found = replace(found, header=["", *found.header])
     sample = list(zip_longest(*top, fillvalue=""))
     proven = _proven_mark(sample)
-    mark = request.formats.get("decimal") or proven or ("." if separator == "," else None)
-    plain = _plain_columns(sample, found.header or (), mark, request)
-    # Skipping spaces slows pandas down, and only padded files need it.
-    padded = separator == " " or any(f"{separator} " in line for line in head[skip:])
-    dialect = {"sep": separator, "skipinitialspace": padded}
+    mark = hints.formats.decimal or proven or ("." if separator == "," else None)
     # One spare column lets a row with a cell too many be reported with its value.
-    body = Body(open_text, skip, dialect, width + 1, mark)
-    frame = body.read(plain | {width}, _wordy_columns(sample) - plain)
+    body = _Body(open_text, skip, separator, width + 1, mark)
+    frame = body.read(_plain_columns(sample, found.header or (), mark, hints) | {width})
     frame.index = body.line_numbers(frame, n_lines)
-    cells = layout.assemble(_tidied(frame, found.header or (), request), found, body.with_markers)
+    frame = pd.DataFrame({i: tidy(column) for i, column in frame.items()}, copy=False)
+    cells = layout.assemble(frame, found, body.with_markers)
     if len(tall := frame.index[:-1][np.diff(frame.index) > 1]):
         cells.notes.append(
             f"A quoted cell runs over several lines from line {listing(tall, 3)}. If it should "
@@ -70,45 +72,25 @@ def read_delimited(open_bytes: Opener, stored: int, request: Request) -> Cells:
     return replace(cells, decimal=proven, point_is_usual=separator == ",")
 
 
-def _tidied(frame: pd.DataFrame, header: Sequence[str], request: Request) -> pd.DataFrame:
-    """Every cell helps to tell rows of data from others, unless there can be no others."""
-    columns = dict(frame.items())
-    names = layout.name_columns(header) if layout.is_all_data(columns.values()) else []
-    spare = {i for i, name in enumerate(names) if name == header[i] and request.is_spare(name)}
-    return pd.DataFrame({i: c if i in spare else tidy(c) for i, c in columns.items()}, copy=False)
-
-
-def _survey(open_bytes: Opener, stored: int, encoding: str | None) -> tuple[str, int]:
-    """Return the encoding and the number of lines."""
-    feeds = returns = 0
-    is_ascii, last = True, b""
-    with open_bytes() as file:
-        for block in limits.blocks(file, stored):
-            feeds += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            returns += block.count(b"\r") if not feeds else 0
-            is_ascii, last = is_ascii and block.isascii(), block[-1:]
-            limits.check_shape(feeds or returns, 1)
-    n_lines = (feeds or returns) + (last not in (b"\n", b"\r"))
-    if is_ascii and not encoding:
-        return "utf_8", n_lines
-    with open_bytes() as file:
-        return _encoding(file.read(), encoding), n_lines
-
-
-def _encoding(data: bytes, encoding: str | None) -> str:
+def _encoding(content: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    candidates = [encoding] if encoding else _ENCODINGS
-    # A table is no prose: judged by how much it looks like a language, a few rows of a file
-    # could get another encoding than the whole.
-    matches = from_bytes(data, cp_isolation=candidates, threshold=1e9, preemptive_behaviour=False)
-    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
+    # A table is no prose, so no chunk of it is judged by how much it looks like a language. If it
+    # were, a few rows of a file could get another encoding than the whole.
+    match = from_bytes(
+        content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
     if match is None:
-        raise TableError(
-            f"The file is not {encoding or 'UTF-8, UTF-16 or Windows-1252'} text. Save it as "
-            "UTF-8 CSV, or name its encoding with --encoding."
-        )
+        raise UnicodeError("it is not UTF-8, UTF-16 or Windows-1252")
     return match.encoding
+
+
+def _count_lines(file: IO[str]) -> int:
+    n_lines, last = 0, "\n"
+    while block := file.read(2**18):
+        n_lines, last = n_lines + block.count("\n"), block[-1]
+        limits.check_shape(n_lines, 1)
+    return n_lines + (last != "\n")
 
 
 def _head(file: IO[str]) -> list[str]:
@@ -120,11 +102,6 @@ def _head(file: IO[str]) -> list[str]:
             raise TableError(
                 f"Line {len(lines) + 1} is longer than the limit of {limits.MAX_LINE:,} "
                 "characters. Check that the file is a table."
-            )
-        if not lines and line.count("\0") > len(line) / 4:
-            raise TableError(
-                "The file is not text, or is UTF-16 without a byte-order mark. Save it as UTF-8 "
-                "CSV, or pass --encoding utf-16-le."
             )
         if not line:
             break
@@ -148,29 +125,29 @@ def _split(head: Sequence[str], separator: str) -> tuple[list[list[str]], list[i
     return rows, lines
 
 
-def _separator(head: list[str], request: Request) -> str:
-    if stated := request.formats.get("separator"):
+def _separator(head: list[str], hints: Hints) -> str:
+    if stated := hints.formats.separator:
         separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(stated)
         if not separator and (len(stated) != 1 or stated in '"\r\n'):
-            raise TableError(f"--separator takes one character or tab, not {stated!r}.")
+            raise TableError(f"{option('separator')} takes one character or tab, not {stated!r}.")
         return separator or stated
     if head and (declared := re.fullmatch(r'"?sep=(.)"?\n', head[0])):
         head[0] = "\n"
         return declared[1]
-    scores = {mark: _score(head, mark, request.names) for mark in _SEPARATORS}
+    scores = {mark: _score(head, mark, hints) for mark in _SEPARATORS}
     best = max(scores, key=lambda mark: scores[mark])
     if any(scores[best]):
         return best
-    return " " if _score(head, " ", request.names)[1] > 0.9 else ","
+    return " " if _score(head, " ", hints)[1] > 0.9 else ","
 
 
-def _score(head: list[str], separator: str, names: Sequence[str]) -> tuple[int, float]:
+def _score(head: list[str], separator: str, hints: Hints) -> tuple[int, float]:
     """Return how many expected names a separator reveals, and how evenly it splits the rows."""
     rows = [row for row in _split(head[: 2 * layout.TOP_ROWS], separator)[0] if any(row)]
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda size: (widths[size], size), default=0)
     wordy = (row for row in islice(rows, layout.TOP_ROWS) if len(row) > width / 2)
-    named = max((layout.count_names(row, names) for row in wordy), default=0)
+    named = max(map(hints.count_names, wordy), default=0)
     return named, widths[width] / len(rows) if width > 1 else 0
 
 
@@ -182,16 +159,16 @@ def _has_row_names(header: Sequence[str], body: list[list[str]], lines: list[str
 
 def _proven_mark(sample: list[tuple[str, ...]]) -> str | None:
     columns = [[cell for cell in dict.fromkeys(cells) if cell][:20] for cells in sample]
-    valued = [cells for cells in columns if sum(map(numbers.is_number, cells)) > len(cells) / 2]
+    valued = [cells for cells in columns if sum(map(numbers.spells_number, cells)) > len(cells) / 2]
     return numbers.proven_mark(cell for cells in valued for cell in cells)
 
 
 def _plain_columns(
-    sample: list[tuple[str, ...]], header: Sequence[str], mark: str | None, request: Request
+    sample: list[tuple[str, ...]], header: Sequence[str], mark: str | None, hints: Hints
 ) -> set[int]:
     names = layout.name_columns([*header, *[""] * len(sample)])
     plain = (i for i, cells in enumerate(sample) if _is_plain(cells, mark))
-    return {i for i in plain if not request.as_text(names[i])}
+    return {i for i in plain if not hints.as_text(names[i])}
 
 
 def _is_plain(cells: Sequence[str], mark: str | None) -> bool:
@@ -200,7 +177,76 @@ def _is_plain(cells: Sequence[str], mark: str | None) -> bool:
     return all(not cell or numbers.is_marker(cell) for cell in others)
 
 
-def _wordy_columns(sample: list[tuple[str, ...]]) -> set[int]:
-    """Return the columns that pandas will most likely take for text by itself."""
-    firsts = (next(filter(None, cells), "") for cells in sample)
-    return {i for i, cell in enumerate(firsts) if not _TYPED.fullmatch(cell)}
+@dataclass(frozen=True)
+class _Body:
+    """The rows begin after `skip` lines. `mark` is the decimal mark, if one is settled."""
+
+    open_text: Callable[[], IO[str]]
+    skip: int
+    separator: str
+    width: int
+    mark: str | None
+
+    def read(self, plain: set[int]) -> pd.DataFrame:
+        """Read the `plain` columns as numbers if all of their cells are; the others as text."""
+        frame = self._parse(plain)
+        # With no decimal mark settled, only integers are beyond doubt.
+        kinds = "iuf" if self.mark else "iu"
+        numeric = {i for i in plain if frame[i].dtype.kind in kinds or frame[i].isna().all()}
+        # pandas has already changed some spellings in a column that turns out to hold text.
+        return frame if numeric == plain else self._parse(numeric)
+
+    def _parse(self, plain: set[int]) -> pd.DataFrame:
+        columns = range(self.width)
+        with self.open_text() as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            for _ in range(self.skip):
+                file.readline()
+            try:
+                return pd.read_csv(
+                    file,
+                    header=None,
+                    names=columns,
+                    index_col=False,
+                    decimal=self.mark or ".",
+                    dtype=dict.fromkeys(set(columns) - plain, object),
+                    keep_default_na=False,
+                    na_values={i: _BLANKS if i in plain else [""] for i in columns},
+                    skip_blank_lines=False,
+                    sep=self.separator,
+                    skipinitialspace=True,
+                )
+            except pd.errors.ParserError as error:
+                raise _explain(error, self.skip) from None
+
+    def line_numbers(self, frame: pd.DataFrame, n_lines: int) -> pd.Index:
+        if self.skip + len(frame) == n_lines:
+            return pd.RangeIndex(self.skip + 1, n_lines + 1, name="line")
+        # Some quoted cells may span lines.
+        heights = np.ones(len(frame), dtype=int)
+        for _, column in frame.items():
+            if column.dtype.kind == "O":
+                codes, cells = pd.factorize(column)
+                feeds = [str(cell).count("\n") for cell in cells.tolist()]
+                heights += spread(np.array(feeds, int), codes, 0)
+        return pd.Index(self.skip + 1 + np.cumsum(heights) - heights, name="line")
+
+    def with_markers(self, lines: pd.Index) -> list[int]:
+        """Return those of the seemingly empty lines whose cells, such as NA, pandas blanked."""
+        wanted = set(lines)
+        with self.open_text() as file:
+            numbered = enumerate(islice(file, max(wanted)), 1)
+            return [i for i, line in numbered if i in wanted and _MARKED.search(line)]
+
+
+def _explain(error: Exception, skip: int) -> TableError:
+    if match := re.search(r"in line (\d+), saw (\d+)", str(error)):
+        return TableError(
+            f"Line {int(match[1]) + skip} has {match[2]} cells, more than the header. Put quotes "
+            f"around cells that hold the separator, or pass {option('separator')}."
+        )
+    if match := re.search(r"EOF inside string starting at row (\d+)", str(error)):
+        return TableError(
+            f"A quote opens on line {int(match[1]) + skip + 1} and never closes. Remove it."
+        )
+    return TableError(f"The file is not a readable table: {clean(str(error))}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -19,10 +19,11 @@ from hpo.tables.cells import (
     is_text,
     listing,
     locate,
+    option,
 )
 from hpo.tables.columns import KINDS, Column, Context, Kind
 from hpo.tables.kinds import Conventions, Profile, infer_format, infer_kind
-from hpo.tables.request import Formats, Request
+from hpo.tables.layout import Formats, Hints
 from hpo.tables.schema import Schema, Table, expand, identifying
 from hpo.tables.sources import Source, read_cells
 from hpo_spaces import did_you_mean
@@ -40,26 +41,62 @@ def read_table(
     time_column: str | Sequence[str] | None = None,
     group_column: str | None = None,
     weight_column: str | None = None,
-    **formats: Unpack[Formats],
+    decimal: str | None = None,
+    date_order: str | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> Table:
-    """Read a CSV, TSV, Parquet or xlsx file, or a DataFrame, and infer its schema.
+    """Read a table, and infer the kind, format and use of each of its columns.
 
-    Rows without a target are left out. Each option settles what would otherwise be inferred:
-    `types` maps columns to kinds, and `missing` lists codes for all columns or by column;
-    `time_column=[]` disregards the order of the rows. The `formats` are decimal, date_order,
-    header, separator, encoding and sheet. Raises `TableError` where the table can be read in more
-    than one way.
+    Each option settles something that would otherwise be inferred. Whatever is skipped, unreadable
+    or suspicious gets a line in the result's `notes`.
+
+    Args:
+        source: The path of a CSV or TSV file (gzipped or not), of a Parquet file or of an xlsx
+            workbook, or a DataFrame of pandas or polars.
+        target: The column to predict. Rows without a value for it are left out.
+        task: "binary", "multiclass", "classification" (either of those) or "regression".
+        types: Kinds by column name: "number", "category", "date", "identifier" or "ignored".
+        missing: Codes that stand for a missing value, for all columns or by column name.
+        time_column: The column of dates or numbers that orders the rows in time, or several: a
+            date and a time, or year, month and day. `[]` disregards the order of the rows.
+        group_column: Rows that share its value stay on one side of every split.
+        weight_column: The weight of each row, zero or more.
+        decimal: The decimal mark, "." or ",".
+        date_order: How to read 01/02/03: "dmy", "mdy" or "ymd".
+        header: Whether the columns are named. If not, they are `column_1`, `column_2` and so on.
+        separator: One character, "tab" or "space".
+        encoding: Any name that Python knows. By default UTF-8, UTF-16 or Windows-1252.
+        sheet: The sheet of a workbook. By default the first that has the expected names.
+
+    Returns:
+        The features `X`, the target `y`, and the `schema` that reads later rows in the same way.
+
+    Raises:
+        TableError: The table cannot be read, or can be read in more than one way. The message
+            names the line, the value and the option that settles it.
+
+    Example:
+        >>> import hpo
+        >>> import pandas as pd
+        >>> rows = pd.DataFrame({"price": ["$5", "$7.50", "?"], "sold": ["yes", "no", "yes"]})
+        >>> table = hpo.read_table(rows, target="sold")
+        >>> table.X["price"].tolist(), table.schema.task
+        ([5.0, 7.5, nan], 'binary')
     """
+    formats = Formats(decimal, date_order, header, separator, encoding, sheet)
     types = types or {}
     _check_choices(task, types)
     exact = {fold(name) for name, kind in types.items() if kind in ("category", "identifier")}
     names = [name for name in (target, group_column, weight_column, *types) if name]
-    cells = read_cells(source, Request(formats, names, lambda name: fold(name) in exact))
+    cells = read_cells(source, Hints(formats, names, lambda name: fold(name) in exact))
     if cells.frame.empty:
         raise TableError("The table has no rows of data.")
     roles = _roles(cells, target, time_column, group_column, weight_column, missing)
-    stated = {_resolve(name, cells, "--type"): cast(Kind, kind) for name, kind in types.items()}
-    reading = _Inference(cells, roles, formats.get("decimal"), formats.get("date_order"))
+    stated = {_resolve(name, cells, "types"): cast(Kind, kind) for name, kind in types.items()}
+    reading = _Inference(cells, roles, decimal, date_order)
     if roles.target is not None:
         task = task or {"number": "regression", "category": "classification"}.get(
             stated.get(roles.target, "")
@@ -71,18 +108,19 @@ def read_table(
 
 def _check_choices(task: str | None, types: Mapping[str, str]) -> None:
     if task not in (None, *targets.TASKS):
-        raise TableError(f"--task takes {listing(targets.TASKS)}, not {task!r}.")
+        raise TableError(f"{option('task')} takes {listing(targets.TASKS)}, not {task!r}.")
     for name, kind in types.items():
         if kind not in KINDS:
-            raise TableError(f"--type {name}={kind}: the kinds are {listing(KINDS, len(KINDS))}.")
+            given = option("types", {name: str(kind)})
+            raise TableError(f"{given}: the kinds are {listing(KINDS, len(KINDS))}.")
 
 
-def _resolve(name: str, cells: Cells, option: str) -> str:
+def _resolve(name: str, cells: Cells, argument: str) -> str:
     names = list(cells.frame.columns)
     if found := find_name(str(name), names):
         return found
     hint = did_you_mean(name, names).strip() or f"It has {listing(map(repr, names), 20)}."
-    raise TableError(f"The table has no column {name!r} ({option}). {hint}")
+    raise TableError(f"The table has no column {name!r} ({option(argument)}). {hint}")
 
 
 def _roles(
@@ -94,16 +132,16 @@ def _roles(
     missing: Codes | Mapping[str, Codes],
 ) -> Schema:
     """Return a schema that holds only what the user said, under the table's own names."""
-    stated = {"--target": target, "--group-column": group, "--weight-column": weight}
+    stated = {"target": target, "group_column": group, "weight_column": weight}
     target, group, weight = (
-        None if name is None else _resolve(name, cells, option) for option, name in stated.items()
+        None if name is None else _resolve(name, cells, role) for role, name in stated.items()
     )
     times = [time] if isinstance(time, str) else time or ()
-    times = tuple(_resolve(name, cells, "--time-column") for name in times)
+    times = tuple(_resolve(name, cells, "time_column") for name in times)
     if target is not None and target in (group, weight, *times):
         raise TableError(f"The target {target!r} cannot also give the time, groups or weights.")
     if isinstance(missing, Mapping):
-        codes = {_resolve(name, cells, "--missing"): own for name, own in missing.items()}
+        codes = {_resolve(name, cells, "missing"): own for name, own in missing.items()}
     else:
         codes = dict.fromkeys(cells.frame, missing)
     columns = tuple(Column(name, "ignored", _texts(codes.get(name, ()))) for name in cells.frame)
@@ -178,12 +216,14 @@ class _Inference:
             if column.kind in ("number", "category", "date"):
                 self.values[column.name] = values = self._read(column)
                 if column.name in stated and pd.isna(values).all():
-                    raise TableError(f"No cell of {column.name!r} is a {column.kind} (--type).")
+                    raise TableError(
+                        f"No cell of {column.name!r} is a {column.kind} ({option('types')})."
+                    )
         for kind, reason in (("identifier", "identifiers"), ("constant", "constant or empty")):
             if found := [n for n in names if self.columns[n].kind == kind and n not in stated]:
                 self.notes.append(
                     f"Not used as features, being {reason}: {listing(map(repr, found), 10)}. "
-                    "--type COLUMN=KIND overrides this."
+                    f"{option('types', {'COLUMN': 'KIND'})} overrides this."
                 )
 
     def _kind(self, profile: Profile) -> Kind:
@@ -200,8 +240,8 @@ class _Inference:
         if not schema.inputs:
             kinds = listing(f"{name!r} ({kind})" for name, kind in schema.kinds.items())
             raise TableError(
-                f"No column is left to learn from among {kinds}. Check --separator, or keep a "
-                "column with --type COLUMN=KIND."
+                f"No column is left to learn from among {kinds}. Check {option('separator')}, or "
+                f"keep a column with {option('types', {'COLUMN': 'KIND'})}."
             )
         names, times = self._times(find_times)
         group = schema.group_column or structure.find_group(list(schema.columns), self.frame)
@@ -237,12 +277,12 @@ class _Inference:
         if name is None:
             return None
         if not self.columns[name].is_numeric:
-            raise TableError(f"--weight-column {name!r} must have the kind number.")
+            raise TableError(f"The weight column {name!r} must have the kind number.")
         weights = self.values[name]
         wrong = ~(weights >= 0)
         if wrong.any() or not weights.any():
             raise TableError(
-                f"--weight-column {name!r} needs a number, zero or more, in every row and not "
-                f"only zeros; see {locate(self.frame[name], int(wrong.argmax()))}."
+                f"{option('weight_column', name)} needs a number, zero or more, in every row and "
+                f"not only zeros; see {locate(self.frame[name], int(wrong.argmax()))}."
             )
         return weights

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -20,13 +20,12 @@ from hpo.tables.cells import (
     is_text,
     listing,
     locate,
+    option,
     quote,
     spread,
-    tidy,
     to_cell,
     to_text,
 )
-from hpo.tables.request import Request
 
 Row = Sequence[str]
 Recheck = Callable[[pd.Index], list[int]]
@@ -40,6 +39,50 @@ _REMARK = re.compile(r"```|#\s|\*|\(\d+ rows|[^:\d]+: ")
 
 
 @dataclass(frozen=True)
+class Formats:
+    """How the user says that a file is written. What is None is found out from the file."""
+
+    decimal: str | None = None
+    date_order: str | None = None
+    header: bool | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in {"decimal": (".", ","), "date_order": dates.ORDERS}.items():
+            if (given := getattr(self, name)) not in (None, *choices):
+                choices_text = " or ".join(map(repr, choices))
+                raise TableError(f"{option(name)} takes {choices_text}, not {given!r}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise TableError(
+                f"{option('encoding', self.encoding)} is unknown. Use a name that Python knows, "
+                "such as cp1250."
+            ) from None
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known about a source before it is read."""
+
+    formats: Formats
+    # Column names that the caller expects: the surest sign of the header line.
+    names: Sequence[str]
+    # Columns whose spelling matters even if they look like numbers.
+    as_text: Callable[[str], bool]
+
+    def count_names(self, row: Row) -> int:
+        return len(self._telling.intersection(map(fold, row)))
+
+    @cached_property
+    def _telling(self) -> set[str]:
+        """A name that is a number proves nothing: data has numbers too."""
+        return {name for name in map(fold, self.names) if not numbers.is_plain(name, ".")}
+
+
+@dataclass(frozen=True)
 class Layout:
     """The header's cells (None without a header) and the position of the first data row."""
 
@@ -50,17 +93,7 @@ class Layout:
     width: int = 1
 
 
-def count_names(row: Row, names: Sequence[str]) -> int:
-    """Count the expected column names in a row. A number proves nothing: data has them too."""
-    return len(_telling(tuple(names)).intersection(map(fold, row)))
-
-
-@lru_cache(maxsize=1)
-def _telling(names: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(name for name in map(fold, names) if not numbers.is_plain(name, "."))
-
-
-def find_layout(rows: Sequence[Row], lines: Sequence[int], request: Request) -> Layout:
+def find_layout(rows: Sequence[Row], lines: Sequence[int], hints: Hints) -> Layout:
     """Find the header in the first rows of a table, which begin on `lines`."""
     rows = rows[: 2 * TOP_ROWS]
     filled = [sum(map(bool, row)) for row in rows]
@@ -68,12 +101,12 @@ def find_layout(rows: Sequence[Row], lines: Sequence[int], request: Request) -> 
         raise TableError("The file is empty.")
     usual = np.median([size for size in filled if size])
     wide = [i for i, size in enumerate(filled) if size > usual / 2]
-    if request.formats.get("header") is False:
+    if hints.formats.header is False:
         # A row with blanks is still data; only a lone cell above wider rows is a title.
         top = next(i for i, size in enumerate(filled) if size > 1 or i in wide)
-        width = max(1, min(len(rows[top]), len(request.names)))
+        width = max(1, min(len(rows[top]), len(hints.names)))
         return Layout(None, top, _skipped(rows, lines, top), width)
-    top = _header_row(rows, lines, wide, request)
+    top = _header_row(rows, lines, wide, hints)
     notes = _skipped(rows, lines, top)
     if has_units := _is_units(rows[top + 1 :]):
         notes.append(f"Skipped line {lines[top + 1]}, which holds units and no values.")
@@ -85,12 +118,12 @@ def _skipped(rows: Sequence[Row], lines: Sequence[int], top: int) -> list[str]:
     return [f"Skipped the text above the table (line {listing(above)})."] if above else []
 
 
-def _header_row(rows: Sequence[Row], lines: Sequence[int], wide: list[int], ask: Request) -> int:
+def _header_row(rows: Sequence[Row], lines: Sequence[int], wide: list[int], hints: Hints) -> int:
     def fullness(i: int) -> int:
         return len(set(rows[i]) - {""})
 
     top = wide[:TOP_ROWS]
-    named = {i: count_names(rows[i], ask.names) for i in top}
+    named = {i: hints.count_names(rows[i]) for i in top}
     if any(named.values()):
         return max(top, key=lambda i: (named[i], fullness(i)))
     body = [rows[i] for i in wide]
@@ -102,17 +135,17 @@ def _header_row(rows: Sequence[Row], lines: Sequence[int], wide: list[int], ask:
     above = [i for i in top if data is None or i < data]
     if valued and above:
         return max(above, key=fullness)
-    if ask.formats.get("header") or (not valued and not _recurs(rows[first], rows[first + 1 :])):
+    if hints.formats.header or (not valued and not _recurs(rows[first], rows[first + 1 :])):
         return first
     raise TableError(
         f"Line {lines[top[0]]} looks like data, not column names "
-        f"({listing(map(quote, rows[top[0]]), 3)}). Pass --no-header if the file has no header, "
-        "or --header if these are the names."
+        f"({listing(map(quote, rows[top[0]]), 3)}). Pass {option('header', False)} if the "
+        f"file has no header, or {option('header', True)} if these are the names."
     )
 
 
 def _is_value(cell: Cell) -> bool:
-    return numbers.is_number(cell) or not np.isnat(dates.parse([cell], None)[0])
+    return numbers.spells_number(cell) or not np.isnat(dates.parse([cell], None)[0])
 
 
 def _valued_columns(rows: Sequence[Row]) -> list[int]:
@@ -141,7 +174,7 @@ def _recurs(row: Row, below: Sequence[Row]) -> bool:
 
 def _is_units(rows: Sequence[Row]) -> bool:
     """Whether the first row has words, and no values, wherever the others have values."""
-    if len(rows) < 2 or any(cell and numbers.is_number(cell) for cell in rows[0]):
+    if len(rows) < 2 or any(cell and numbers.spells_number(cell) for cell in rows[0]):
         return False
     if any(rows[0]) and not any(cell.strip("-") for cell in rows[0]):
         return True  # Dashes: no units, or a rule under the header.
@@ -188,7 +221,7 @@ def assemble(frame: pd.DataFrame, layout: Layout, not_empty: Recheck = lambda li
         raise TableError(
             f"There are more cells than the header's {len(layout.header)} on "
             f"{locate(extra, int(extra.notna().argmax()))}. Put quotes around cells that hold the "
-            "separator, or pass --separator."
+            f"separator, or pass {option('separator')}."
         )
     frame = _data_rows(frame.iloc[:, used], [header[i] for i in used], notes, not_empty)
     return Cells(frame, notes, layout.header is not None)
@@ -200,21 +233,14 @@ def _is_junk(column: pd.Series) -> bool:
     return all(not to_text(cell).strip(_LITTER) for cell in column.cat.categories)
 
 
-def is_all_data(columns: Iterable[pd.Series]) -> bool:
-    """Whether a column has a number in each row, so that none is empty, a header or a remark."""
-    return any(column.dtype.kind in "iuf" and not column.hasnans for column in columns)
-
-
 def _data_rows(
     frame: pd.DataFrame, header: Row, notes: list[str], not_empty: Recheck
 ) -> pd.DataFrame:
-    empty = repeated = remarks = np.zeros(len(frame), dtype=bool)
-    if not is_all_data(column for _, column in frame.items()):
-        filled = frame.notna().sum(axis=1).to_numpy(copy=True)
-        if not filled.all():
-            filled += frame.index.isin(not_empty(frame.index[filled == 0]))
-        empty, repeated = filled == 0, _repeated_headers(frame, header)
-        remarks = _remarks(frame, filled, repeated)
+    filled = frame.notna().sum(axis=1).to_numpy(copy=True)
+    if not filled.all():
+        filled += frame.index.isin(not_empty(frame.index[filled == 0]))
+    empty, repeated = filled == 0, _repeated_headers(frame, header)
+    remarks = _remarks(frame, filled, repeated)
     keep = ~(empty | repeated | remarks)
     total = np.zeros(len(frame), dtype=bool)
     if keep.sum() > 2:
@@ -232,7 +258,7 @@ def _data_rows(
 
 def _repeated_headers(frame: pd.DataFrame, header: Row) -> np.ndarray:
     named = [(frame.iloc[:, i], name) for i, name in enumerate(header) if name]
-    named = [(column, name) for column, name in named if not numbers.is_number(name)]
+    named = [(column, name) for column, name in named if not numbers.spells_number(name)]
     repeated = np.full(len(frame), bool(named) and all(is_text(column) for column, _ in named))
     for column, name in named:
         if repeated.any():
@@ -259,6 +285,6 @@ def _remarks(frame: pd.DataFrame, filled: np.ndarray, repeated: np.ndarray) -> n
 def _is_total(frame: pd.DataFrame, position: int) -> bool:
     row = [(name, to_cell(column.array[position])) for name, column in frame.items()]
     label, *others = [(name, cell) for name, cell in row if cell is not None] or [("", "")]
-    if not _TOTAL.fullmatch(str(label[1])) or (tidy(frame[label[0]]) == label[1]).sum() > 1:
+    if not _TOTAL.fullmatch(str(label[1])) or (frame[label[0]] == label[1]).sum() > 1:
         return False
-    return all(numbers.is_number(cell) or numbers.is_marker(cell) for _, cell in others)
+    return all(numbers.spells_number(cell) or numbers.is_marker(cell) for _, cell in others)

@@ -1,8 +1,5 @@
 """Sizes beyond which a file is refused before it can exhaust the memory."""
 
-from collections.abc import Iterator
-from typing import IO
-
 from hpo.tables.cells import TableError
 
 MAX_BYTES = 2 * 2**30
@@ -26,13 +23,6 @@ def check_bytes(size: int, stored: int) -> None:
             f"The file inflates past the limit of {FREE_BYTES // 2**20} MiB and {MAX_RATIO} times "
             "its size. If it is a real table, save it uncompressed."
         )
-
-
-def blocks(file: IO[bytes], stored: int) -> Iterator[bytes]:
-    """Yield the content of a file of `stored` bytes, for as long as it is not too much."""
-    while block := file.read(2**18):
-        check_bytes(file.tell(), stored)
-        yield block
 
 
 def check_shape(rows: int, columns: int) -> None:

@@ -55,7 +55,7 @@ def is_code(cell: Cell) -> bool:
     return isinstance(cell, str) and _CODE.fullmatch(cell) is not None
 
 
-def is_number(cell: Cell) -> bool:
+def spells_number(cell: Cell) -> bool:
     return not isinstance(cell, str) or bool(marks(cell))
 
 

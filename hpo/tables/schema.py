@@ -1,14 +1,15 @@
 """The schema, which fixes how a table is read, and the table that reading gives."""
 
 import json
+import os
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, Unpack
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from hpo.tables import dates, layout
+from hpo.tables import dates
 from hpo.tables.cells import (
     Cells,
     TableError,
@@ -17,14 +18,15 @@ from hpo.tables.cells import (
     find_name,
     fold,
     listing,
-    tidy,
+    option,
+    spread,
     to_text,
 )
 from hpo.tables.columns import KINDS, Column, Context
-from hpo.tables.request import Formats, Request
+from hpo.tables.layout import Formats, Hints, name_columns
 from hpo.tables.sources import Source, read_cells
 
-Task = Literal["binary", "multiclass", "regression"]
+TaskName = Literal["binary", "multiclass", "regression"]
 Label = str | int | bool
 FORMAT_VERSION = 1
 
@@ -33,8 +35,15 @@ FORMAT_VERSION = 1
 class Table:
     """Rows ready for a model, in the order of their source.
 
-    `lines` holds each row's line in the file, or its position in the DataFrame. `y`, `weights`,
-    `times` and `groups` come only from `read_table`, and only where the table has them.
+    Attributes:
+        schema: How the rows were read.
+        X: The features: floats, and categoricals with the categories of training.
+        lines: Each row's line in the file, or its position in the DataFrame.
+        notes: One line for each thing that was skipped, unreadable or suspicious.
+        y: The target. This and the rest come only from `read_table`, if the table has them.
+        weights: Each row's weight.
+        times: Each row's time; for dates, in days since 1970.
+        groups: The number of each row's group.
     """
 
     schema: "Schema" = field(repr=False)
@@ -52,19 +61,41 @@ class Table:
         """The identifier columns that the table has, as text, to go beside its predictions."""
         columns = {}
         for name, column in self._identifying.items():
-            codes, cells = distinct(tidy(column))
-            texts = [cell if isinstance(cell, str) else to_text(cell) for cell in cells]
-            columns[name] = pd.array(texts, dtype="str").take(codes, allow_fill=True)
-        return pd.DataFrame(columns, index=self.X.index, dtype="str")
+            codes, cells = distinct(column)
+            columns[name] = spread(np.array(list(map(to_text, cells)), object), codes, np.nan)
+        return pd.DataFrame(columns, index=self.X.index)
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The kind, format and use of every column. `read_table` infers one."""
+    """The kind, format and use of every column. `read_table` infers one.
+
+    A schema reads later rows without inferring anything, so any part of a table gets the values
+    that it has in the whole. Printed, it is a table with a line for each column.
+
+    Attributes:
+        columns: Each column's `name`, `kind` and format, in the table's order.
+        target: The name of the column to predict, if there is one.
+        task: "binary", "multiclass" or "regression", if there is a target.
+        classes: The target's labels, sorted. Empty for regression.
+        time_columns: The columns that order the rows in time, if any do.
+        group_column: The column whose values keep rows together in a split, if there is one.
+        weight_column: The column of row weights, if there is one.
+        header: Whether the table names its columns. If not, they are known by position.
+
+    Example:
+        >>> import hpo
+        >>> import pandas as pd
+        >>> schema = hpo.read_table(pd.DataFrame({"weight": ["1.200,5", "7,5"]})).schema
+        >>> schema.kinds
+        {'weight': 'number'}
+        >>> schema.transform(pd.DataFrame({"weight": ["2.000"]}))["weight"].tolist()
+        [2000.0]
+    """
 
     columns: tuple[Column, ...]
     target: str | None = None
-    task: Task | None = None
+    task: TaskName | None = None
     classes: tuple[Label, ...] = ()
     time_columns: tuple[str, ...] = ()
     group_column: str | None = None
@@ -73,6 +104,7 @@ class Schema:
 
     @property
     def kinds(self) -> dict[str, str]:
+        """The kind of each column, by name."""
         return {column.name: column.kind for column in self.columns}
 
     @property
@@ -82,29 +114,39 @@ class Schema:
         used = ("number", "category", "date")
         return [c for c in self.columns if c.kind in used and c.name not in reserved]
 
-    def read(self, source: Source, **formats: Unpack[Formats]) -> Table:
-        """Read a file or a raw DataFrame to predict on. `formats` are as in `read_table`."""
-        decimal, date_order = formats.get("decimal"), formats.get("date_order")
-        header = self.header if formats.get("header") is None else formats["header"]
+    def read(
+        self,
+        source: Source,
+        *,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        header: bool | None = None,
+        separator: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+    ) -> Table:
+        """Read rows to predict, from a file or a DataFrame. The arguments are as in `read_table`.
+
+        The columns may be in another order, among others, and without the target. An unreadable
+        cell or an unseen category becomes a missing value, and gets a note.
+
+        Raises:
+            TableError: An input column is absent, or the file contradicts the schema's formats.
+        """
+        header = self.header if header is None else header
         marks = [column.decimal for column in self.inputs if column.is_numeric]
         mark = decimal or max(".,", key=marks.count)
         exact = {fold(c.name) for c in self.columns if not c.is_numeric}
         exact |= {fold(c.name) for c in self.columns if not decimal and c.decimal != mark}
-        formats |= {"header": header, "decimal": mark}
-        needed = {fold(column.name) for column in self.inputs}
-        request = Request(
-            formats,
-            list(self.kinds),
-            as_text=lambda name: not header or fold(name) in exact,
-            is_spare=lambda name: bool(header) and fold(name) not in needed,
-        )
-        cells = read_cells(source, request)
-        from_frame = isinstance(source, pd.DataFrame)
+        formats = Formats(mark, date_order, header, separator, encoding, sheet)
+        hints = Hints(formats, list(self.kinds), lambda name: not header or fold(name) in exact)
+        cells = read_cells(source, hints)
+        from_frame = not isinstance(source, str | os.PathLike)
         context = Context(cells.notes, decimal, date_order, cells.decimal, from_frame)
         return self._table(self._own_columns(cells, by_position=not header), context)
 
     def transform(self, source: Source) -> pd.DataFrame:
-        """Return the features alone. A DataFrame keeps all of its rows and its index."""
+        """Return the features alone. A DataFrame keeps all of its rows, and any index."""
         features = self.read(source).X
         return features.set_axis(source.index) if isinstance(source, pd.DataFrame) else features
 
@@ -119,7 +161,8 @@ class Schema:
         if absent := [column.name for column in self.inputs if found[column.name] is None]:
             raise TableError(
                 f"The table lacks {listing(map(repr, absent), 20)}, which the model needs. "
-                f"It has {listing(map(repr, frame), 8)}; if those are data, pass --no-header."
+                f"It has {listing(map(repr, frame), 8)}; if those are data, pass "
+                f"{option('header', False)}."
             )
         columns = {name: frame[own] for name, own in found.items() if own is not None}
         return pd.DataFrame(columns, index=frame.index, copy=False)
@@ -132,7 +175,7 @@ class Schema:
             raise TableError(
                 f"The table has {frame.shape[1]} columns and training had {len(names)}. Without a "
                 "header they must be in the same order, with or without the target; with one, "
-                "pass --header."
+                f"pass {option('header', True)}."
             )
         return frame.set_axis(names, axis=1)
 
@@ -162,6 +205,7 @@ class Schema:
         return aligned([("column", "kind", "use", "format"), *self.rows()])
 
     def to_json(self) -> str:
+        """Return the schema as text that `from_json` reads."""
         plain = asdict(Column("", "ignored"))
         columns = [
             {"name": c.name, "kind": c.kind} | {k: v for k, v in asdict(c).items() if v != plain[k]}
@@ -171,6 +215,7 @@ class Schema:
 
     @classmethod
     def from_json(cls, text: str) -> "Schema":
+        """Return the schema that `to_json` wrote, or raise `TableError`."""
         try:
             fields = json.loads(text)
             version = fields.pop("version")
@@ -195,7 +240,7 @@ def expand(schema: Schema, values: dict[str, Any], n_rows: int) -> pd.DataFrame:
         own = values[column.name]
         names += [f"{column.name} ({part})" for part in column.parts] or [column.name]
         features += [dates.part(own, part) for part in column.parts] or [own]
-    columns = dict(zip(layout.name_columns(names), features, strict=True))
+    columns = dict(zip(name_columns(names), features, strict=True))
     return pd.DataFrame(columns, index=pd.RangeIndex(n_rows), copy=False)
 
 

@@ -8,28 +8,22 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import IO, Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from hpo.data.frames import as_pandas
 from hpo.tables import layout, limits
-from hpo.tables.cells import Cells, TableError, clean, listing, tidy, to_cell, to_text
+from hpo.tables.cells import Cells, TableError, clean, listing, option, tidy, to_cell, to_text
 from hpo.tables.delimited import read_delimited
-from hpo.tables.request import Request
+from hpo.tables.layout import Hints
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+# A path, or a DataFrame of pandas or polars.
+Source: TypeAlias = Any
 
-_UNSUPPORTED = {
-    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
-    b"\xfd7zXZ": "an xz archive",
-    b"BZh91AY": "a bzip2 archive",
-    b"\x28\xb5\x2f\xfd": "a Zstandard archive",
-    b"%PDF-": "a PDF document",
-}
 _SUPPORTED = "Save the table as CSV, TSV (gzipped or not), Parquet or xlsx."
 
 
@@ -42,51 +36,58 @@ def optional(library: str, purpose: str) -> ModuleType:
         raise TableError(f"{purpose} needs {name}: pip install {name}") from None
 
 
-def read_cells(source: Source, request: Request) -> Cells:
+def read_cells(source: Source, hints: Hints) -> Cells:
+    source = as_pandas(source)
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, 0, request)
+        return _from_frame(source, 0)
     if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"Expected a path or a DataFrame, got {type(source).__name__}.")
+        raise TypeError(
+            f"Pass a DataFrame of pandas or polars, or the path of a file; got {type(source)}."
+        )
     path = Path(source).expanduser()
     try:
-        return _from_file(path, request)
+        return _from_file(path, hints)
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise TableError(f"{path} is damaged or cut short: {error}.") from None
-    except UnicodeError:
-        raise TableError(f"{path} mixes encodings. Save it as UTF-8.") from None
+    except UnicodeError as error:
+        raise TableError(
+            f"{path} cannot be read as text: {error}. If it is text, pass the right "
+            f"{option('encoding')}. If it is another format, such as old Excel: {_SUPPORTED}"
+        ) from None
     except OSError as error:
         raise TableError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
-def _from_file(path: Path, request: Request) -> Cells:
+def _from_file(path: Path, hints: Hints) -> Cells:
     stored = path.stat().st_size
     if not path.is_file():
         raise TableError(f"{path} is a folder or a stream, not a file. {_SUPPORTED}")
     limits.check_bytes(stored, stored)
     with path.open("rb") as file:
-        start = file.read(8)
-    for signature, what in _UNSUPPORTED.items():
-        if start.startswith(signature):
-            raise TableError(f"{path} is {what}. {_SUPPORTED}")
-    if start.startswith(b"PAR1"):
-        return _from_parquet(path, request)
-    if start.startswith(b"PK\x03\x04"):
-        return _from_workbook(path, stored, request)
-    if not start.startswith(b"\x1f\x8b"):
-        return read_delimited(lambda: path.open("rb"), stored, request)
-    # The text is gone through more than once, and to inflate it takes as long as to parse it.
+        start = file.read(4)
+    # Downloads and exports often have the wrong suffix, or none.
+    if start == b"PAR1":
+        return _from_parquet(path)
+    if start == b"PK\x03\x04":
+        return _from_workbook(path, stored, hints)
+    content = _inflated(path, stored) if start.startswith(b"\x1f\x8b") else path.read_bytes()
+    return read_delimited(content, hints)
+
+
+def _inflated(path: Path, stored: int) -> bytes:
+    content = io.BytesIO()
     with gzip.open(path) as packed:
-        content = io.BytesIO()
-        content.writelines(limits.blocks(cast(IO[bytes], packed), stored))
-    return read_delimited(partial(io.BytesIO, content.getvalue()), stored, request)
+        while content.write(packed.read(2**18)):
+            limits.check_bytes(content.tell(), stored)
+    return content.getvalue()
 
 
-def _from_frame(frame: pd.DataFrame, first_row: int, request: Request) -> Cells:
+def _from_frame(frame: pd.DataFrame, first_row: int) -> Cells:
     """Keep every row: the caller lines predictions up with the frame."""
     names = layout.name_columns(list(frame.columns))
     frame = frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame), name="row"))
     given = {name: column for name, (_, column) in zip(names, frame.items(), strict=True)}
-    columns = {n: column if request.is_spare(n) else tidy(column) for n, column in given.items()}
+    columns = {name: tidy(column) for name, column in given.items()}
     booleans = frozenset(n for n, column in given.items() if infer_dtype(column) == "boolean")
     return Cells(pd.DataFrame(columns, index=frame.index, copy=False), booleans=booleans)
 
@@ -101,20 +102,21 @@ def _reading(path: Path, what: str) -> Iterator[None]:
         raise TableError(f"{path} is not a readable {what}: {clean(str(error))}") from error
 
 
-def _from_parquet(path: Path, request: Request) -> Cells:
+def _from_parquet(path: Path) -> Cells:
     parquet = optional("pyarrow.parquet", "Reading Parquet")
     with _reading(path, "Parquet file"):
         about = parquet.read_metadata(path)
         limits.check_shape(about.num_rows, about.num_columns)
         size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
         limits.check_bytes(size, size)
-        frame = pd.read_parquet(path)
+        # In nanoseconds, the INT96 dates of Spark and Hive wrap round after the year 2262.
+        frame = pd.read_parquet(path, engine="pyarrow", coerce_int96_timestamp_unit="us")
     # A named index, often the date or the identifier, is a column of the table.
     named = [name for name in frame.index.names if name is not None and name not in frame]
-    return _from_frame(frame.reset_index(named) if named else frame, 1, request)
+    return _from_frame(frame.reset_index(named) if named else frame, 1)
 
 
-def _from_workbook(path: Path, stored: int, request: Request) -> Cells:
+def _from_workbook(path: Path, stored: int, hints: Hints) -> Cells:
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise TableError(f"{path} is a zip archive, but no xlsx workbook. {_SUPPORTED}")
@@ -125,8 +127,8 @@ def _from_workbook(path: Path, stored: int, request: Request) -> Cells:
         path.open("rb") as file,
         closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book,
     ):
-        rows, notes = _choose_sheet(book, request)
-    found = _sheet_layout(rows, request)
+        rows, notes = _choose_sheet(book, hints)
+    found = _sheet_layout(rows, hints)
     lines = pd.RangeIndex(found.start + 1, len(rows) + 1, name="row")
     frame = pd.DataFrame(rows, dtype=object).iloc[found.start :].set_axis(lines)
     columns = {i: tidy(column.infer_objects()) for i, column in frame.items()}
@@ -135,28 +137,28 @@ def _from_workbook(path: Path, stored: int, request: Request) -> Cells:
     return cells
 
 
-def _sheet_layout(rows: list[tuple[Any, ...]], request: Request) -> layout.Layout:
+def _sheet_layout(rows: list[tuple[Any, ...]], hints: Hints) -> layout.Layout:
     texts = [[to_text(to_cell(value)) for value in row] for row in rows[: 2 * layout.TOP_ROWS]]
-    return layout.find_layout(texts, range(1, len(rows) + 2), request)
+    return layout.find_layout(texts, range(1, len(rows) + 2), hints)
 
 
-def _choose_sheet(book: Any, request: Request) -> tuple[list[tuple[Any, ...]], list[str]]:
+def _choose_sheet(book: Any, hints: Hints) -> tuple[list[tuple[Any, ...]], list[str]]:
     """Return the rows of the sheet asked for, or else the first with the expected names."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     titles = listing(map(repr, sheets), 10)
-    if (asked := request.formats.get("sheet")) is not None:
+    if (asked := hints.formats.sheet) is not None:
         if asked not in sheets:
-            raise TableError(f"There is no sheet {asked!r}. --sheet takes {titles}.")
+            raise TableError(f"There is no sheet {asked!r}. {option('sheet')} takes {titles}.")
         return _sheet_rows(sheets[asked]), []
 
     def promise(title: str) -> tuple[int, bool, bool]:
         top = _sheet_rows(sheets[title], layout.TOP_ROWS)
         texts = [[cell for cell in row if isinstance(cell, str)] for row in top]
-        named = max((layout.count_names(r, request.names) for r in texts if len(r) > 1), default=0)
+        named = max((hints.count_names(row) for row in texts if len(row) > 1), default=0)
         return named, any(map(any, top)), sheets[title].sheet_state == "visible"
 
     title = max(sheets, key=promise)
-    note = f"Read the sheet {title!r} of {titles}; --sheet chooses another."
+    note = f"Read the sheet {title!r} of {titles}; {option('sheet')} chooses another."
     return _sheet_rows(sheets[title]), [note] if len(sheets) > 1 else []
 
 

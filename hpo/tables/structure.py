@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hpo.tables import dates, identity
-from hpo.tables.cells import TableError, distinct, listing, spread, to_text, words
+from hpo.tables import dates
+from hpo.tables.cells import TableError, distinct, listing, option, spread, to_text, words
 from hpo.tables.columns import Column
+from hpo.tables.kinds import names_individual
 
 _PIECES = {"year": "year", "yr": "year", "month": "month", "mnth": "month", "day": "day"}
 _FEWEST_TIMES = 5
@@ -89,7 +90,7 @@ def _is_ordered(times: np.ndarray) -> bool:
 
 
 def _has_enough(times: np.ndarray) -> bool:
-    return any(len(pd.unique(part)) >= _FEWEST_TIMES for part in (times[:100], times))
+    return len(pd.unique(times)) >= _FEWEST_TIMES
 
 
 def find_times(
@@ -113,8 +114,9 @@ def stated_times(columns: list[Column], values: dict[str, Any], frame: pd.DataFr
         if len(names) == len(columns):
             return times
     raise TableError(
-        f"--time-column {listing(repr(column.name) for column in columns)} gives no time. Name a "
-        "column of dates or numbers, a date and a time of day, or year, month and day columns."
+        f"{listing(repr(column.name) for column in columns)} gives no time. As "
+        f"{option('time_column')}, name a column of dates or numbers, a date and a time of day, "
+        "or year, month and day columns."
     )
 
 
@@ -127,7 +129,7 @@ def group_codes(cells: pd.Series) -> np.ndarray:
 def find_group(columns: list[Column], frame: pd.DataFrame) -> str | None:
     """Return an identifier that repeats: one that names individuals, or else the first."""
     names = [column.name for column in columns if column.kind == "identifier"]
-    for name in sorted(names, key=lambda name: not identity.names_individual(name)):
+    for name in sorted(names, key=lambda name: not names_individual(name)):
         sizes = np.bincount(group_codes(frame[name]))
         if 1 < sizes.max() <= len(frame) / 2 and len(sizes) >= 5:
             return name

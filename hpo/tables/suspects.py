@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from hpo.tables.cells import count, listing
+from hpo.tables.cells import count, listing, option
 
 # Enough rows to judge a leak by, however long the table.
 _SAMPLE = 4000
@@ -24,7 +24,7 @@ def sentinel_notes(columns: dict[str, np.ndarray]) -> list[str]:
     return [
         f"{code:.15g} may be a code for a missing value, but is read as a number "
         f"({count(sum(holders[code].values()), 'cell')} in {listing(map(repr, holders[code]))}). "
-        f"If it is a code, pass --missing={code:.15g}."
+        f"If it is a code, pass {option('missing', int(code))}."
         for code in sorted(suspect)
     ]
 
@@ -57,7 +57,7 @@ def leak_notes(features: pd.DataFrame, y: pd.Series, regression: bool) -> list[s
         if finding := judge(values[known], target[known]):
             notes.append(
                 f"{name!r} all but equals the target ({finding}). If it is not known when you "
-                f"predict, leave it out with --type {f'{name}=ignored'!r}."
+                f"predict, leave it out with {option('types', {name: 'ignored'})}."
             )
     return notes
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from hpo.tables import numbers
-from hpo.tables.cells import TableError, count, distinct, listing, quote
+from hpo.tables.cells import TableError, count, distinct, listing, option, quote
 from hpo.tables.columns import Column, Context
 from hpo.tables.kinds import Conventions, Profile, infer_format
-from hpo.tables.schema import Label, Task
+from hpo.tables.schema import Label, TaskName
 
 TASKS = ("binary", "multiclass", "classification", "regression")
 # Whole numbers with more values than this are a quantity, such as a grade from 0 to 20.
@@ -24,11 +24,13 @@ def infer_target(
     """Return the target as a number column for regression, and as a category otherwise."""
     name = column.name
     if profile.cells.isna().all():
-        raise TableError(f"The target {name!r} has no values. Choose another with --target.")
+        raise TableError(
+            f"The target {name!r} has no values. Choose another as {option('target')}."
+        )
     if task == "regression" and not profile.is_numbers and not _has_numbers(profile):
         raise TableError(
-            f"The target {name!r} does not hold numbers ({_examples(profile)}), so --task "
-            "regression cannot apply."
+            f"The target {name!r} does not hold numbers ({_examples(profile)}), so "
+            f"{option('task', 'regression')} cannot apply."
         )
     if task == "regression" or profile.is_numbers:
         number = infer_format(replace(column, kind="number"), profile, conventions, notes)
@@ -44,17 +46,18 @@ def infer_target(
     if n_classes > _MOST_CLASSES or (task is None and n_classes > max(20, n_rows / 2)):
         raise TableError(
             f"The target {name!r} has {n_classes:,} different values in {n_rows:,} rows "
-            f"({_examples(profile)}): too many for classes. Check --target, or pass --task."
+            f"({_examples(profile)}): too many for classes. Check {option('target')}, or pass "
+            f"{option('task')}."
         )
     if task == "binary" and n_classes > 2:
         found = listing(map(quote, column.levels))
-        raise TableError(f"--task binary needs two classes, but {name!r} has {found}.")
+        raise TableError(f"A binary task needs two classes, but {name!r} has {found}.")
     return column
 
 
 def _has_numbers(profile: Profile) -> bool:
     found = profile.valued[0]
-    return sum(map(numbers.is_number, found)) > len(found) / 2
+    return sum(map(numbers.spells_number, found)) > len(found) / 2
 
 
 def _examples(profile: Profile) -> str:
@@ -71,7 +74,7 @@ def _are_classes(values: np.ndarray, name: str, notes: list[str]) -> bool:
         return False
     notes.append(
         f"The {len(found)} whole numbers in {name!r} are read as classes; if they are a quantity, "
-        "pass --task regression."
+        f"pass {option('task', 'regression')}."
     )
     return True
 
@@ -85,17 +88,17 @@ def labels(column: Column, values: pd.Categorical, booleans: frozenset[str] | No
     elif all(re.fullmatch(r"(0|-?[1-9][0-9]{0,17})(\.0)?", text) for text in texts):
         classes = np.array([int(text.removesuffix(".0")) for text in texts])
     else:
-        classes = pd.array(texts, dtype="str")
+        classes = np.array(texts, dtype=object)
     return pd.Series(classes.take(values.codes), name=column.name)
 
 
-def describe(y: pd.Series, column: Column, notes: list[str]) -> tuple[Task, tuple[Label, ...]]:
+def describe(y: pd.Series, column: Column, notes: list[str]) -> tuple[TaskName, tuple[Label, ...]]:
     """Return the task and the sorted classes."""
     sizes = y.value_counts(sort=False)
     if len(sizes) < 2:
         raise TableError(
             f"The target {column.name!r} has the same value in every row, so there is nothing to "
-            "learn. Choose another with --target."
+            f"learn. Choose another as {option('target')}."
         )
     if column.kind == "number":
         return "regression", ()
@@ -105,6 +108,6 @@ def describe(y: pd.Series, column: Column, notes: list[str]) -> tuple[Task, tupl
     for label in filter(numbers.is_marker, sizes.index):
         notes.append(
             f"{label!r} is read as a class of {column.name!r}; if it means no value, pass "
-            f"--missing {label!r}."
+            f"{option('missing', label)}."
         )
     return "binary" if len(sizes) == 2 else "multiclass", tuple(sizes.index.tolist())

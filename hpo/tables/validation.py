@@ -1,22 +1,32 @@
 """Which rows to hold back and how to cross-validate the rest, given what ties them together."""
 
+import warnings
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from hpo.tables.cells import TableError, count
+from hpo.tables.cells import TableError, count, option
 from hpo.tables.schema import Table
 
 Split = tuple[np.ndarray, np.ndarray]
 # Of the groups with rows on both sides of a point in time, the share that is tested.
 _TESTED_GROUPS = 0.25
+# Groups differ in size, so of several draws the one nearest to the share of rows is held back.
+_GROUP_DRAWS = 20
 
 
 @dataclass(frozen=True, eq=False)
 class ValidationPlan:
-    """`train` and `test` are positions in the table; `splits` are positions within `train`."""
+    """Which rows are held back, and the folds of the others.
+
+    Attributes:
+        train: The positions in the table of the rows to search on.
+        test: The positions in the table of the rows that are held back.
+        splits: Training and test positions within `train` for each fold, to pass as `cv`.
+        description: A sentence that says how the rows were split.
+    """
 
     train: np.ndarray = field(repr=False)
     test: np.ndarray = field(repr=False)
@@ -35,8 +45,29 @@ def plan_validation(
     """Hold back about `test_size` of the rows, and split the rest at most `n_splits` times.
 
     No timestamp and no group is on both sides of any split, and no row is tested with training
-    rows from its future. A fold that cannot be scored is left out: one without weight, or, for
-    a metric that `ranks` the rows as AUC does, one that tests a single class.
+    rows from its future. Rows without times are shuffled, and stratified by the target. A fold
+    without weight is left out.
+
+    Args:
+        table: From `read_table`, whose `times` and `groups` say what ties the rows together.
+        test_size: The share of the rows to hold back, from 0 to below 1.
+        n_splits: The most folds to make. A rare class, or few groups or times, give fewer.
+        random_state: The seed of the shuffling.
+        ranks: Whether the metric ranks rows, as AUC does. Then a fold that would test a single
+            class is left out too.
+
+    Returns:
+        The `train` and `test` rows, the `splits` of `train`, and a `description`.
+
+    Raises:
+        TableError: There are too few rows, groups or times for two folds.
+
+    Example:
+        >>> import pandas as pd
+        >>> from hpo.tables import plan_validation, read_table
+        >>> days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=20), "y": [3, 8] * 10})
+        >>> plan_validation(read_table(days, "y")).test.tolist()
+        [16, 17, 18, 19]
     """
     if not 0 <= test_size < 1 or n_splits < 2:
         raise ValueError(
@@ -50,8 +81,9 @@ def plan_validation(
     if len(splits) < 2 or (test_size and not len(test)):
         raise TableError(
             f"The table has too few {splitter.units()} to hold some back and cross-validate the "
-            f"rest.{_scarcest(table)} Add rows, or check --time-column, --group-column and --type"
-            f"{', or choose a --metric such as log_loss' if ranks else ''}."
+            f"rest.{_scarcest(table)} Add rows, or check {option('time_column')}, "
+            f"{option('group_column')} and {option('types')}"
+            f"{', or choose a metric such as log_loss' if ranks else ''}."
         )
     within = [(np.searchsorted(train, fit), np.searchsorted(train, check)) for fit, check in splits]
     return ValidationPlan(train, test, within, _describe(table, train, test, len(splits)))
@@ -76,7 +108,7 @@ class _Splitter:
         if self.times is not None:
             start = _cuts(self.times, [1 - share])
             return self._at_time(rows, start[0], np.inf) if start else (rows, rows[:0])
-        held = self._positions(rows) >= 1 - share
+        held = self._draw(rows, share)
         if self.classes is not None:
             held = self._keep_classes(rows, held)
         return rows[~held], rows[held]
@@ -87,8 +119,7 @@ class _Splitter:
             starts = _cuts(self.times[rows], list(np.linspace(0.5, 1, n_splits + 1)[:-1]))
             splits = [self._at_time(rows, *span) for span in pairwise([*starts, np.inf])]
         else:
-            folds = self._deal(rows, self._affordable(rows, n_splits))
-            splits = [(rows[folds != fold], rows[folds == fold]) for fold in np.unique(folds)]
+            splits = self._shuffled_folds(rows, self._affordable(rows, n_splits))
         return [split for split in splits if self._is_usable(*split)]
 
     def _is_usable(self, fit: np.ndarray, check: np.ndarray) -> bool:
@@ -116,27 +147,42 @@ class _Splitter:
         first = order[np.unique(units[order], return_index=True)[1]]
         return units, self.strata[rows][first], np.bincount(units)
 
-    def _positions(self, rows: np.ndarray) -> np.ndarray:
-        """Spread the shuffled units of each stratum over [0, 1]; return each row's place."""
-        units, strata, sizes = self._units(rows)
-        order = self.rng.permutation(len(sizes))
-        shuffled = pd.Series(sizes[order]).groupby(strata[order])
-        # One offset a stratum, or every small stratum would round to the same side.
-        offset = self.rng.random(strata.max() + 1)[strata[order]]
-        within = (shuffled.cumsum() - sizes[order] * offset) / shuffled.transform("sum")
-        order = order[np.argsort(within.to_numpy(), kind="stable")]
-        places = np.empty(len(sizes))
-        places[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) / sizes.sum()
-        places[order[-1]] = 1
-        return places[units]
+    def _draw(self, rows: np.ndarray, share: float) -> np.ndarray:
+        """Mark whole units of each stratum, which hold about `share` of the rows."""
+        # Imported late, since reading a table does not need scikit-learn.
+        from sklearn.model_selection import StratifiedShuffleSplit
 
-    def _deal(self, rows: np.ndarray, n_splits: int) -> np.ndarray:
-        """Return each row's fold: the units, by stratum and size, go to the folds in turn."""
         units, strata, sizes = self._units(rows)
-        order = np.lexsort((self.rng.random(len(sizes)), sizes, strata))
-        folds = np.empty(len(sizes), dtype=int)
-        folds[order] = np.arange(len(sizes)) % n_splits
-        return folds[units]
+        if len(sizes) < 2:
+            return np.zeros(len(rows), dtype=bool)
+        n_test = int(np.clip(round(share * len(sizes)), 1, len(sizes) - 1))
+        # scikit-learn needs two units in each stratum, and room for each stratum on both sides.
+        members = np.bincount(strata)
+        strata = np.where(members[strata] < 2, members.argmax(), strata)
+        if len(np.unique(strata)) > min(n_test, len(sizes) - n_test):
+            strata = np.zeros_like(strata)
+        n_draws = 1 if self.groups is None else _GROUP_DRAWS
+        splitter = StratifiedShuffleSplit(n_draws, test_size=n_test, random_state=self._seed())
+        draws = (test for _, test in splitter.split(sizes, strata))
+        return np.isin(units, min(draws, key=lambda d: abs(sizes[d].sum() / len(rows) - share)))
+
+    def _shuffled_folds(self, rows: np.ndarray, n_splits: int) -> list[Split]:
+        """Split the units: StratifiedGroupKFold would loop over the groups in Python."""
+        from sklearn.model_selection import StratifiedKFold
+
+        units, strata, sizes = self._units(rows)
+        if (n_splits := min(n_splits, len(sizes))) < 2:
+            return []
+        if np.bincount(strata).max() < n_splits:
+            strata = np.zeros_like(strata)
+        splitter = StratifiedKFold(n_splits, shuffle=True, random_state=self._seed())
+        # The table's notes already name the classes that cannot reach every fold.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            tested = [np.isin(units, test) for _, test in splitter.split(sizes, strata)]
+        return [(rows[~held], rows[held]) for held in tested]
+
+    def _seed(self) -> int:
+        return int(self.rng.integers(2**32))
 
     def _keep_classes(self, rows: np.ndarray, held: np.ndarray) -> np.ndarray:
         """Return to training what it needs to see every class."""

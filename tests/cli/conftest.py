@@ -59,14 +59,14 @@ def tuned(tmp_path_factory):
             TAGS: rng.choice(["Köln", "\x1b[2JBonn", "東京"], 400),
         }
     )
-    signal = 3 * rows[MARKUP] + rng.logistic(size=400)
-    rows["<b>y</b>"] = np.where(signal > 1.5, FORMULA, "stay<img src=x>")
+    # The seed is drawn anew each time, so the verdict must be plain on any 80 held-back rows:
+    # the classes lie well apart, and no row is on the wrong side.
+    is_positive = np.arange(400) % 3 == 0
+    rows[MARKUP] = (np.where(is_positive, 1.5, -0.75) + rng.uniform(-0.7, 0.7, 400)).round(3)
+    rows["<b>y</b>"] = np.where(is_positive, FORMULA, "stay<img src=x>")
     root = tmp_path_factory.mktemp("tuned")
     rows.to_csv(data := root / "customers.csv", index=False)
     arguments = ("--target", "<b>y</b>", "--n-trials", 10, "--out", root / "run", *QUICK)
-    # No --seed is given, but the draw is fixed: on 80 held-back rows, the verdict depends on it.
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("secrets.randbits", lambda bits: 7)
-        outcome = hpo_command("tune", data, *arguments)
+    outcome = hpo_command("tune", data, *arguments)
     assert outcome.status == 0, outcome.err
     return Tuned(rows, data, root / "run", outcome)

@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.metrics import get_scorer
 
@@ -36,7 +37,7 @@ def test_the_model_suits_scikit_learns_scorers(tuned):
         model.predict(np.zeros((2, 3)))
 
 
-def test_bad_cells_unseen_levels_and_missing_columns_are_named(tuned, tmp_path):
+def test_bad_cells_unseen_categories_and_missing_columns_are_named(tuned, tmp_path):
     rows = tuned.rows[:5].astype(object).drop(columns="customer_id")
     rows.loc[1, DOLLARS], rows.loc[3, TAGS] = "heavy", "Ulm"
     rows.to_csv(data := tmp_path / "new.csv", index=False)
@@ -56,16 +57,50 @@ def test_predictions_never_overwrite_data_or_the_run(tuned, tmp_path):
         assert "would overwrite" in hpo_command("predict", tuned.folder, data, "--out", kept).error
 
 
-def saved_with(tuned, path, versions, content=None):
+def saved_with(tuned, path, versions, content=None, about=None):
     with zipfile.ZipFile(tuned.folder / "model.zip") as old, zipfile.ZipFile(path, "w") as new:
-        new.writestr("versions.json", json.dumps(json.loads(old.read("versions.json")) | versions))
+        for name, changes in {"versions.json": versions, "format.json": about or {}}.items():
+            new.writestr(name, json.dumps(json.loads(old.read(name)) | changes))
         new.writestr("model.pkl", content or old.read("model.pkl"))
     return path
 
 
+def test_the_format_decides_whether_a_model_loads_and_not_the_version_of_hpo(tuned, tmp_path):
+    expected = hpo.load_model(tuned.folder).predict_proba(tuned.rows)
+    older = saved_with(tuned, tmp_path / "older.zip", {}, about={"hpo": "0.0.1"})
+    np.testing.assert_array_equal(hpo.load_model(older).predict_proba(tuned.rows), expected)
+    newer = saved_with(tuned, tmp_path / "newer.zip", {}, about={"hpo": "7.0", "format": 99})
+    with pytest.raises(ValueError, match=r"format 99.*Upgrade to hpo 7\.0"):
+        hpo.load_model(newer, allow_changes=True)
+
+
+def test_the_model_takes_polars_frames_in_any_column_order(tuned):
+    model, rows = hpo.load_model(tuned.folder), pl.from_pandas(tuned.rows.iloc[:, ::-1])
+    expected = model.predict_proba(tuned.rows)
+    np.testing.assert_array_equal(model.predict_proba(rows), expected)
+    assert model.score(rows, rows["<b>y</b>"]) == model.score(tuned.rows, tuned.rows["<b>y</b>"])
+    np.testing.assert_allclose(model.fit(rows, rows["<b>y</b>"]).predict_proba(rows), expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It needs /dev/stdout.")
+def test_predictions_alone_go_to_standard_output(tuned, capfd):
+    outcome = hpo_command("predict", tuned.folder, tuned.data, "--out", "/dev/stdout")
+    assert (outcome.status, outcome.out) == (0, "")
+    assert len(capfd.readouterr().out.splitlines()) == 401
+
+
+def test_messages_name_options_on_the_command_line_and_arguments_in_python(tuned, tmp_path):
+    (data := tmp_path / "new.csv").write_text("a,b\n1,2\n")
+    assert "pass --no-header." in hpo_command("predict", tuned.folder, data).error
+    with pytest.raises(ValueError, match="pass `header=False`"):
+        hpo.load_model(tuned.folder).predict(data)
+
+
 def test_other_versions_and_damage_get_clear_messages(tuned, tmp_path):
     old = saved_with(tuned, tmp_path / "old.zip", {"scikit-learn": "0.9.0"})
-    assert "saved with scikit-learn 0.9.0 (here: " in hpo_command("predict", old, tuned.data).error
+    error = hpo_command("predict", old, tuned.data).error
+    assert "saved with scikit-learn 0.9.0 (here: " in error
+    assert error.endswith("pass --allow-changes.")
     assert len(hpo.load_model(old, allow_changes=True).predict(tuned.rows)) == 400
     assert hpo.load_model(saved_with(tuned, tmp_path / "harmless.zip", {"numpy": "1.0"}))
     broken = saved_with(tuned, tmp_path / "broken.zip", {"numpy": "1.0"}, b"cnumpy\ngone\n.")

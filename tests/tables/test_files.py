@@ -7,8 +7,12 @@ import sys
 import time
 import zipfile
 
+import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from hpo.tables import TableError, read_table
@@ -77,7 +81,7 @@ def test_encodings_and_gzip(save, encoding, pack):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@pytest.mark.parametrize("level", ["€", "°C", "é", "µg/m³"])
+@pytest.mark.parametrize("level", ["€", "°C", "é", "µg/m³", "§±¿¡«»"])
 def test_a_single_row_is_decoded_like_the_whole(save, encoding, level):
     schema = read_table(save(f"a\tb\n{level}\t1\nx\t2\n")).schema
     assert schema.transform(save(f"a\tb\n{level}\t1\n", encoding=encoding)).a[0] == level
@@ -88,8 +92,58 @@ def test_another_encoding_can_be_named(save):
     assert read_table(path, encoding="cp1250").X.a.tolist() == ["Łódź", "Kraków"]
     path = save(TEXT, encoding="utf-16-le")
     assert_read_right(read_table(path, "price", encoding="utf-16-le"))
-    with pytest.raises(TableError, match="--encoding"):
+    with pytest.raises(TableError, match="`encoding`"):
         read_table(path, "price")
+
+
+@pytest.mark.parametrize(
+    "encoding",
+    ["utf-8-sig", "UTF8", "latin-1", "mac_roman", "cp850", "utf-32", "utf-16-be", "gb18030"],
+)
+def test_any_encoding_that_python_knows_can_be_named(save, encoding):
+    path = save("Größe,b\nZürich,1\nSão,2\n", encoding=encoding)
+    assert read_table(path, encoding=encoding).X["Größe"].tolist() == ["Zürich", "São"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"), [("nope", "unknown"), ("base64", "unknown"), ("ascii", "can't decode")]
+)
+def test_a_wrong_encoding_is_refused(save, encoding, message):
+    with pytest.raises(TableError, match=message):
+        read_table(save(TEXT), encoding=encoding)
+
+
+FAR_DAYS = ["9999-12-31", "1500-06-01", "2020-01-05", "2262-04-12"]
+
+
+@pytest.mark.parametrize(
+    "source", ["int96", "parquet", "dates", "frame", "arrow", "polars", "xlsx", "iso", "dmy"]
+)
+def test_dates_beyond_the_range_of_nanoseconds(tmp_path, source):
+    texts = FAR_DAYS[::2] if source == "xlsx" else FAR_DAYS  # Excel has no year 1500.
+    stamps = np.array(texts, "datetime64[us]")
+    rows = pa.table({"until": stamps.astype("datetime64[D]") if source == "dates" else stamps})
+    path = tmp_path / "table"
+    if source in ("int96", "parquet", "dates"):
+        pq.write_table(rows, path, use_deprecated_int96_timestamps=source == "int96")
+    elif source == "xlsx":
+        book = openpyxl.Workbook()
+        for value in ["until", *stamps.tolist()]:
+            book.active.append([value])
+        book.save(path)
+    elif source == "iso":
+        # Nine decimals make pandas count the whole column in nanoseconds.
+        path.write_text("until\n" + "".join(f"{day} 00:00:00.000000000\n" for day in texts))
+    else:
+        path.write_text("until\n" + "".join(f"{day:%d/%m/%Y}\n" for day in stamps.tolist()))
+    frames = {
+        "frame": rows.to_pandas(),
+        "arrow": rows.to_pandas(types_mapper=pd.ArrowDtype),
+        "polars": pl.from_arrow(rows),
+    }
+    X = read_table(frames.get(source, path)).X
+    assert X["until (year)"].tolist() == [int(day[:4]) for day in texts]
+    assert X["until (days)"].tolist() == [day.toordinal() - 719163 for day in stamps.tolist()]
 
 
 def test_columns_aligned_with_spaces(save):
@@ -134,7 +188,7 @@ def test_cells_far_below_the_first_lines_count(save):
 
 @pytest.mark.parametrize("text", [BODY, "red,big\nblue,big\nred,small\n"])
 def test_a_missing_header_is_not_guessed(save, text):
-    with pytest.raises(TableError, match=r"Line 1 .*--no-header.*--header"):
+    with pytest.raises(TableError, match=r"Line 1 .*header=False.*header=True"):
         read_table(save(text), "column_2")
 
 
@@ -149,7 +203,7 @@ def test_a_table_without_a_header_is_known_by_position(save):
 
 def test_years_as_names_need_the_header_option_or_a_known_name(save):
     path = save("land,2019,2020\nx,1,2\nz,3,5\n")
-    with pytest.raises(TableError, match="--header"):
+    with pytest.raises(TableError, match="header=True"):
         read_table(path)
     assert list(read_table(path, header=True).X) == ["land", "2019", "2020"]
     assert list(read_table(path, "land").X) == ["2019", "2020"]
@@ -174,7 +228,7 @@ def test_workbook_with_a_cover_sheet_a_title_and_typed_cells(tmp_path):
     assert table.X["size"].fillna(0).tolist() == [1.234, 2.5, 0]
     assert table.X["sold (days)"].fillna(0).tolist() == [10, 2, 0]
     assert table.lines.tolist() == [4, 5, 6]
-    with pytest.raises(TableError, match="--sheet takes 'Sheet', 'data'"):
+    with pytest.raises(TableError, match="`sheet` takes 'Sheet', 'data'"):
         read_table(tmp_path / "t.xlsx", "y", sheet="Data 2")
 
 
@@ -193,13 +247,13 @@ def test_a_missing_library_is_named(save):
 REFUSED = {
     "is empty": b"",
     "no rows": HEADER,
-    "line 3: '9'.*--separator": "a,price\n1,2\n3,4,9\n5,6\n",
+    "line 3: '9'.*`separator`": "a,price\n1,2\n3,4,9\n5,6\n",
     "Line 1002 has 5 cells": "a,price\n" + "1,2\n" * 1000 + "1,2,3,4,5\n",
     "quote opens on line 3": 'a,price\n1,2\n"3,4\n5,6\n',
     "cut short": gzip.compress(TEXT.encode())[:-12],
-    "old or password-protected Excel": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1",
+    "old Excel": b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504),
     "not a readable Parquet": b"PAR1 and no more",
-    "--encoding": bytes(range(256)),
+    "`encoding`": bytes(range(256)),
     "Did you mean 'prices'": TEXT.replace("price", "prices"),
     "20,000 columns": "price" + ",a" * 20_001 + "\n",
     "20,000,000 rows": gzip.compress(b"\n" * 2**20) * 100,

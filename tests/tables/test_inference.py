@@ -36,7 +36,7 @@ def test_spellings_of_numbers(column, cells, expected):
 @pytest.mark.parametrize(("cell", "separator"), [("1.234", ";"), ("1,234", ";"), ("1,234", ",")])
 def test_a_mark_that_nothing_settles_is_an_error(column, cell, separator):
     path = column(["12", cell], separator=separator)
-    with pytest.raises(TableError, match=f"'x', line 3: '{cell}'.*--decimal"):
+    with pytest.raises(TableError, match=f"'x', line 3: '{cell}'.*decimal=','"):
         read_table(path, "y")
     assert read_table(path, "y", decimal=cell[1]).X.x[1] == 1.234
     assert read_table(path, "y", decimal=".,".replace(cell[1], "")).X.x[1] == 1234
@@ -95,7 +95,7 @@ def test_other_dates(column, cells, days):
     ],
 )
 def test_an_unclear_date_order_is_an_error(column, cells, order, month):
-    with pytest.raises(TableError, match=f"line 2: '{cells[0]}'.*--date-order"):
+    with pytest.raises(TableError, match=f"line 2: '{cells[0]}'.*date_order='dmy'"):
         read_table(column(cells), "y")
     assert read_table(column(cells), "y", date_order=order).X["x (month)"][0] == month
 
@@ -140,7 +140,7 @@ def test_only_a_blank_is_missing_in_a_category(column):
     assert x.isna().tolist() == [False, False, False, True, False]
 
 
-def test_spellings_of_one_level_are_merged_and_noted(column):
+def test_spellings_of_one_category_are_merged_and_noted(column):
     table = read_table(column(["Yes", "Yes", "YES", " yes.", "a", "A"]), "y")
     assert table.X.x.tolist() == ["Yes", "Yes", "Yes", "Yes", "a", "A"]
     assert "'Yes' = 'YES' = 'yes.'" in table.notes[0]
@@ -198,13 +198,13 @@ def test_boolean_labels_stay_boolean(tmp_path):
         ([f"text {i}" for i in range(50)], {}, "too many for classes"),
         (["a", "b"], {"task": "regression"}, "not hold numbers"),
         (["a", "b", "c"], {"task": "binary"}, "two classes"),
-        (["a", "b"], {"task": "ranking"}, "--task takes"),
+        (["a", "b"], {"task": "ranking"}, "`task` takes"),
         (["a", "b"], {"types": {"y": "text"}}, "the kinds are"),
         (["a", "b"], {"types": {"y": "number"}}, "No cell of 'y'"),
         (["a", "b"], {"types": {"y": "ignored", "other": "ignored"}}, "No column is left"),
         (["a", "b"], {"group_column": "x"}, "cannot also"),
         (["a", "b"], {"time_column": "y"}, "gives no time"),
-        (["a", "b"], {"decimal": ";"}, "--decimal takes"),
+        (["a", "b"], {"decimal": ";"}, "`decimal` takes"),
     ],
 )
 def test_impossible_requests(column, cells, options, message):
@@ -216,7 +216,7 @@ def test_a_sentinel_is_noted_and_missing_only_when_declared(column):
     path = column(["1,5", "-200", "2,5", "-200,0", "3", "4"], separator=";")
     table = read_table(path, "y")
     assert table.X.x.min() == -200
-    assert "--missing=-200" in table.notes[0]
+    assert "`missing=-200`" in table.notes[0]
     for missing in (-200, ["-200"], {"x": "-200"}):
         declared = read_table(path, "y", missing=missing)
         assert declared.X.x.isna().tolist() == [False, True, False, True, False, False]
@@ -236,5 +236,15 @@ def test_columns_that_all_but_equal_the_target_are_noted():
 def test_weights_are_no_feature_and_are_checked(column):
     table = read_table(column(["1", "2.5", "0"]), "y", weight_column="x")
     assert (list(table.X), table.weights.tolist()) == (["other"], [1, 2.5, 0])
-    with pytest.raises(TableError, match=r"--weight-column.*line 3: '-2'"):
+    with pytest.raises(TableError, match=r"weight_column='x'.*line 3: '-2'"):
         read_table(column(["1", "-2"]), "y", weight_column="x")
+
+
+@pytest.mark.parametrize("failure", ["#DIV/0!", "#VALUE!", "-Inf"])
+def test_a_spreadsheets_errors_leave_a_column_of_numbers_and_are_named(failure, tmp_path):
+    cells = [failure, 1.5, 2.5, 4] * 10
+    rows = "".join(f"{cell},{'abc'[row % 3]}\n" for row, cell in enumerate(cells))
+    (path := tmp_path / "rows.csv").write_text(f"ratio,y\n{rows}")
+    table = read_table(path, "y")
+    assert (table.X["ratio"].sum(), table.X["ratio"].isna().sum()) == (80, 10)
+    assert any("'ratio'" in note for note in table.notes)

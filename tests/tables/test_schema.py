@@ -7,6 +7,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -62,6 +63,14 @@ def test_a_typed_frame_keeps_its_index_and_is_not_changed(table):
     assert table.schema.transform(frame[:0]).shape == (0, table.X.shape[1])
 
 
+def test_a_polars_frame_is_read_as_its_file_is(table, save):
+    frame = pl.read_csv(save(TEXT))
+    again = read_table(frame, "y")
+    assert again.schema == table.schema
+    assert_frame_equal(again.X, table.X)
+    assert_frame_equal(table.schema.transform(frame[frame.columns[::-1]]), table.X)
+
+
 def test_problems_in_new_rows_are_named(table, save):
     new = table.schema.read(save(HEADER + ROWS[0] + "B7,007,true,glass,1,lots,02/30/2024,\n"))
     assert new.X.loc[1, ["wall", "income", "joined (days)"]].isna().all()
@@ -90,7 +99,7 @@ def test_the_saved_format_decides_what_a_part_cannot_show(column):
 )
 def test_what_the_schema_cannot_decide_is_an_error(column, trained, new, option):
     schema = read_table(column(trained), "y").schema
-    with pytest.raises(TableError, match=f"line 2: '{new[0]}'.*--{next(iter(option))[:4]}"):
+    with pytest.raises(TableError, match=f"line 2: '{new[0]}'.*`{next(iter(option))}="):
         schema.read(column(new))
     assert schema.read(column(new), **option).X.notna().all(axis=None)
 

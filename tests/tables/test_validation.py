@@ -133,3 +133,10 @@ def test_time_order_can_be_turned_off():
     table = read_table(frame(sold=DAYS), "y", time_column=[])
     assert table.times is None
     assert "sold (month)" in table.X
+
+
+def test_groups_of_very_different_sizes_give_about_the_share_asked_for():
+    sites = np.repeat(np.arange(10), [2, 3, 5, 5, 10, 15, 20, 30, 40, 70])
+    table = read_table(frame(200, site=sites), "y", group_column="site")
+    for seed in range(5):
+        assert 30 <= len(plan_validation(table, random_state=seed).test) <= 50
