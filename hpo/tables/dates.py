@@ -52,15 +52,15 @@ _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _NUMERIC = re.compile(r"(\d{1,4})([/.-]) ?(\d\d?)\2 ?(\d{1,4})\.?")
 _VERSION = re.compile(r"(\d\. ?\d\d?|\d\d\. ?\d)\. ?\d\d\.?")
 _SHORT_START = r"\d\d?([/.-]) ?\d\d?\1 ?"
-# The shape of a day, and its format. A month's name has become m1 to m12, and stands first.
+# The shape of a day, and its format. A month's name has become M1 to M12, and stands first.
 _FORMATS = (
     (r"\d{4}([/.-]) ?\d\d?\1 ?\d\d?\.?", "%Y %m %d"),
     (r"(19|20)\d\d[/-]\d\d", "%Y %m"),
     (r"\d\d?[/-](19|20)\d\d", "%m %Y"),
-    (r"m\d+ \d{4}", "%m %Y"),
-    (r"m\d+ \d{4} \d\d?", "%m %Y %d"),
-    (r"m\d+ \d\d? \d{4}", "%m %d %Y"),
-    (r"m\d+ \d\d? \d\d", "%m %d %y"),
+    (r"M\d+ \d{4}", "%m %Y"),
+    (r"M\d+ \d{4} \d\d?", "%m %Y %d"),
+    (r"M\d+ \d\d? \d{4}", "%m %d %Y"),
+    (r"M\d+ \d\d? \d\d", "%m %d %y"),
 )
 _DAY_FIRST = (_SHORT_START + r"\d{4}\.?", "%d %m %Y"), (_SHORT_START + r"\d\d\.?", "%d %m %y")
 _MONTH_FIRST = (_SHORT_START + r"\d{4}\.?", "%m %d %Y"), (_SHORT_START + r"\d\d\.?", "%m %d %y")
@@ -172,16 +172,18 @@ def _day(text: str, order: str | None) -> datetime | None:
     text = _with_month_first(text)
     for shape, spelling in _FORMATS + _FORMATS_BY_ORDER[order]:
         if re.fullmatch(shape, text):
+            # strptime takes only ASCII digits.
+            fields = (str(int(digits)).zfill(len(digits)) for digits in re.findall(r"\d+", text))
             with suppress(ValueError):
-                return datetime.strptime(" ".join(re.findall(r"\d+", text)), spelling)
+                return datetime.strptime(" ".join(fields), spelling)
     return None
 
 
 def _with_month_first(text: str) -> str:
-    """Turn "31st of january, 2024" into "m1 31 2024". Text without a month's name stays."""
+    """Turn "31st of january, 2024" into "M1 31 2024". Text without a month's name stays."""
     plain = re.sub(r"(?<=\d)(st|nd|rd|th)\b| (of|de)\b", "", text)
     month = _MONTHS.get(" ".join(re.findall(r"[^\W\d_]+", plain)))
-    return " ".join([f"m{month}", *re.findall(r"\d+", plain)]) if month else text
+    return " ".join([f"M{month}", *re.findall(r"\d+", plain)]) if month else text
 
 
 def _since_midnight(match: re.Match[str]) -> timedelta:
