@@ -3,14 +3,24 @@
 import inspect
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from hpo.boosting.copying import copy_model
 from hpo.boosting.stages import Run, Training
-from hpo.data.frames import as_frame
+from hpo.boosting.translation import Boosting
+from hpo.data.frames import CONVERTED, as_frame
+
+
+class Switch(NamedTuple):
+    """Parameters that count only under another setting."""
+
+    names: str
+    #: That setting, as a user would write it.
+    needs: str
+    is_on: bool
 
 
 class Adapter:
@@ -20,14 +30,25 @@ class Adapter:
     #: The library's other spellings, each with the name that the built-in space uses.
     aliases: ClassVar[Mapping[str, str]] = {}
     usual_rounds_name = "n_estimators"
+    threads_name = "n_jobs"
     #: Whether random_state=None stands for a fixed seed.
     repeats_unseeded = True
     #: Whether fits on several threads of one process really run side by side.
     releases_gil = True
-    #: Whether the plain estimator refuses to predict for a level that it has not seen.
+    #: Whether the plain estimator refuses to predict for a category that it has not seen.
     refuses_new_categories = False
     #: Whether it can train on a column of numbers that are all missing.
     takes_empty_columns = True
+    #: Whether the plain estimator reads the category columns of a polars frame.
+    takes_polars_categories = False
+    #: The settings, and arguments of `fit`, that may refer to columns by name.
+    naming_columns: ClassVar[Collection[str]] = ()
+    #: The other settings that an encoding depends on or rewrites.
+    encoding_settings: ClassVar[Collection[str]] = ()
+    #: The parameters of Boosting* that it lacks, each with the value that asks for nothing.
+    lacks: ClassVar[Mapping[str, float]] = {}
+    #: Whether its classifier has the exponential loss. If not, a regressor gets it as an objective.
+    has_exponential_loss = False
 
     def __init__(self, booster: Any) -> None:
         self.booster = booster
@@ -35,6 +56,11 @@ class Adapter:
 
     def with_settings(self, settings: dict[str, Any]) -> Self:
         return type(self)(copy_model(self.booster).set_params(**settings))
+
+    @staticmethod
+    def translate(plain: Boosting) -> dict[str, Any]:
+        """The settings of the library's estimator for those of Boosting*."""
+        raise NotImplementedError
 
     # What the estimator is set to.
 
@@ -63,6 +89,9 @@ class Adapter:
         """Parameters of the built-in space that the other settings rule out or make idle."""
         return set()
 
+    def switches(self) -> list[Switch]:
+        return []
+
     @property
     def rounds_name(self) -> str:
         return self.spelling(self.usual_rounds_name)
@@ -86,7 +115,7 @@ class Adapter:
     @property
     def threads(self) -> int | None:
         """The thread count, if the user fixed one."""
-        count = self.setting("n_jobs")
+        count = self.setting(self.threads_name)
         return count if count is not None and count > 0 else None
 
     @property
@@ -117,13 +146,10 @@ class Adapter:
         """What keeps a fit from printing or leaving files, without changing the model."""
         return {}
 
-    def thread_settings(self, threads: int) -> dict[str, Any]:
-        return {self.spelling("n_jobs"): threads}
-
     @contextmanager
     def contained(self, threads: int) -> Iterator[None]:
         """Inside, the booster fits quietly on `threads`. Afterwards its params are as before."""
-        settings = self.quiet_settings() | self.thread_settings(threads)
+        settings = self.quiet_settings() | {self.spelling(self.threads_name): threads}
         self.booster.set_params(**settings)
         try:
             yield
@@ -140,17 +166,28 @@ class Adapter:
     # Which data it takes.
 
     @property
-    def max_levels(self) -> int | None:
-        """The most levels that a category column may have."""
+    def max_categories(self) -> int | None:
+        """The most that a column may have."""
         return None
 
     def accepts_labels(self, classes: np.ndarray) -> bool:
+        """Whether it takes these sorted classes, and gives their probabilities in that order."""
         return True
+
+    def settings_for_codes(self, classes: np.ndarray) -> dict[str, Any]:
+        """What it needs once each label is replaced by its position in `classes`."""
+        return {}
 
     def accepts_names(self, names: pd.Index) -> bool:
         return len(set(map(str, names))) == len(names)
 
     def accepts_columns(self, X: Any) -> bool:
+        """A converted frame counts only if its source does, as the user will pass that again."""
+        kinds = set(X.attrs.get(CONVERTED, ())) if isinstance(X, pd.DataFrame) else set()
+        taken = {"categories"} if self.takes_polars_categories else set()
+        return kinds <= taken and self._accepts_columns(X)
+
+    def _accepts_columns(self, X: Any) -> bool:
         raise NotImplementedError
 
     def declared_categories(self, names: pd.Index) -> set[int]:
@@ -179,7 +216,7 @@ class Adapter:
 
     def encoding_key(self) -> Hashable:
         """The settings that the answers above depend on."""
-        return None
+        return repr([self.params.get(n) for n in (*self.encoding_settings, *self.naming_columns)])
 
     # The fast path.
 
@@ -202,7 +239,7 @@ class Adapter:
     def prepare(self, training: Training, threads: int) -> Any:
         """The library's own form of a fold. It is reused, by one fit at a time.
 
-        It must carry the effect of `settings_for`, since the adapters that boost on it lack those.
+        It must carry the effect of an encoding's settings, as the adapters that boost lack them.
         """
         raise NotImplementedError
 

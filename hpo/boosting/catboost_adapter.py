@@ -4,17 +4,19 @@ import time
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, pairwise
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import catboost
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from hpo.boosting.adapter import Adapter, default_settings
+from hpo.boosting.adapter import Adapter, Switch, default_settings
 from hpo.boosting.clock import TooSlow
+from hpo.boosting.copying import clonable_settings
 from hpo.boosting.rounds import horizon
 from hpo.boosting.stages import Prediction, Run, Stage, Training, probabilities
+from hpo.boosting.translation import Boosting
 from hpo.data.frames import has_text, is_category, is_number, positions
 from hpo.workers import Cancelled
 
@@ -38,16 +40,17 @@ RATE_FIXERS = "learning_rate l2_leaf_reg leaf_estimation_method leaf_estimation_
 DEFAULT_ROUNDS, DEFAULT_RATE = 1000, 0.03
 # Shorter fits get no combinations of categories, and one Newton step a leaf on a narrow table.
 LONG_FIT, WIDE_TABLE = 200, 20
-# These rescale earlier trees, reorder the classes, hold rows back, or keep state outside the model.
+# These rescale earlier trees, make their own classes, hold rows back or keep state elsewhere.
 UNSUPPORTED = """
     monotone_constraints model_shrink_rate langevin diffusion_temperature posterior_sampling
-    class_names classes_count target_border eval_fraction save_snapshot callback
+    classes_count target_border eval_fraction save_snapshot callback
     text_features embedding_features
 """
 # These only watch a fit, or are part of the prepared fold.
 NOT_FOR_BOOSTING = """
     iterations cat_features early_stopping_rounds od_type od_pval custom_metric best_model_min_trees
 """
+LABEL_NAMES = ("class_names", "class_weights")
 EXPONENTIATED_LOSSES = ("Poisson", "Tweedie")
 PLAIN_LOSSES = "Logloss MultiClass RMSE MAE MAPE Quantile Huber Expectile LogCosh Lq custom"
 
@@ -59,12 +62,42 @@ class Pools:
     #: The validation rows, unless they hold a class that training lacks, which CatBoost refuses.
     followed: catboost.Pool | None
     classes: int
+    #: The settings that refer to classes, by the labels that these have in the pools.
+    labelling: dict[str, Any]
 
 
 class CatBoostAdapter(Adapter):
     library = "catboost"
     aliases = ALIASES
     usual_rounds_name = "iterations"
+    threads_name = "thread_count"
+    encoding_settings = ("cat_features", *LABEL_NAMES)
+    lacks: ClassVar = {"min_split_gain": 0}
+
+    @staticmethod
+    def translate(plain: Boosting) -> dict[str, Any]:
+        newton = {"leaf_estimation_method": "Newton", "leaf_estimation_backtracking": "No"}
+        by_loss: dict[str, Any] = {
+            "absolute_error": {"loss_function": "MAE"},
+            "exponential": {"loss_function": plain.exponential, "eval_metric": "RMSE", **newton},
+        }
+        settings = by_loss.get(plain.loss, newton)
+        if plain.loss == "log_loss" and plain.shares is not None and len(plain.shares) == 2:
+            settings["boost_from_average"] = True
+        if plain.subsample < 1:
+            settings["subsample"] = plain.subsample
+        return settings | {
+            "iterations": plain.n_estimators,
+            "depth": plain.max_depth,
+            "bootstrap_type": "Bernoulli" if plain.subsample < 1 else "No",
+            "l2_leaf_reg": plain.l2_regularization,
+            "min_data_in_leaf": plain.min_samples_leaf,
+            "grow_policy": "Depthwise",
+            "score_function": "L2",
+            "random_strength": 0,
+            "leaf_estimation_iterations": 1,
+            "max_ctr_complexity": 1,
+        }
 
     def parameter_names(self) -> set[str]:
         return {*default_settings(self.booster), *ALIASES} - {"self", "params", "args", "kwargs"}
@@ -72,6 +105,17 @@ class CatBoostAdapter(Adapter):
     def unused(self) -> set[str]:
         # On a GPU, only pairwise losses take it.
         return {"rsm"} if self.uses_gpu else set()
+
+    def switches(self) -> list[Switch]:
+        # Bayesian is the default on a GPU, and for several classes or targets.
+        loss = self._loss if self.setting("loss_function") or not self._classifies else "Multi"
+        usual = "Bayesian" if self.uses_gpu or loss.startswith(("Multi", "custom")) else "MVS"
+        bootstrap = self.setting("bootstrap_type") or usual
+        is_symmetric = self.setting("grow_policy") in (None, "SymmetricTree")
+        return [
+            Switch("bagging_temperature", "bootstrap_type='Bayesian'", bootstrap == "Bayesian"),
+            Switch("min_data_in_leaf", "grow_policy='Depthwise'", not is_symmetric),
+        ]
 
     @property
     def rounds(self) -> int:
@@ -102,10 +146,6 @@ class CatBoostAdapter(Adapter):
         return isinstance(self.booster, catboost.CatBoostClassifier)
 
     @property
-    def threads(self) -> int | None:
-        return self.params.get("thread_count")
-
-    @property
     def uses_gpu(self) -> bool:
         return self.params.get("task_type") == "GPU"
 
@@ -124,22 +164,53 @@ class CatBoostAdapter(Adapter):
             settings["allow_writing_files"] = False
         return settings
 
-    def thread_settings(self, threads: int) -> dict[str, Any]:
-        return {"thread_count": threads}
-
     def _restore(self, names: Collection[str]) -> None:
         # `set_params` refuses a fitted model.
-        self.booster._init_params, self.booster._canonized_params = dict(self.params), None
+        self.booster._init_params = clonable_settings(self.params)
+        self.booster._canonized_params = None
 
     def absorb(self, fit_params: dict[str, Any]) -> tuple[Self, dict[str, Any]]:
         rest = {name: value for name, value in fit_params.items() if name not in VERBOSITY_NAMES}
         declared = rest.pop("cat_features", None)
         return self if declared is None else self.with_settings({"cat_features": declared}), rest
 
+    def accepts_labels(self, classes: np.ndarray) -> bool:
+        return self._class_order(classes) == classes.tolist()
+
+    def settings_for_codes(self, classes: np.ndarray) -> dict[str, Any]:
+        """The codes keep CatBoost's order of the classes, so the model is the one asked for."""
+        order, labels = self._class_order(classes), classes.tolist()
+        # CatBoost also takes "1" as the name of the class 1.
+        by_name = {name: code for code, label in enumerate(labels) for name in (str(label), label)}
+        codes = [by_name.get(name, by_name.get(str(name))) for name in order]
+        if unnamed := [label for code, label in enumerate(labels) if code not in codes]:
+            raise ValueError(
+                f"y has the classes {unnamed!r:.80}, which CatBoost's class_names or class_weights "
+                f"lack: it has {order!r:.80}. Name every class there."
+            )
+        # A class without rows gets no column.
+        kept = [place for place, code in enumerate(codes) if code is not None]
+        settings: dict[str, Any] = {"class_names": tuple(codes[place] for place in kept)}
+        if (weights := self.params.get("class_weights")) is not None:
+            listed = [weights[name] for name in order] if isinstance(weights, dict) else weights
+            settings["class_weights"] = tuple(listed[place] for place in kept)
+        return settings | ({"classes_count": len(kept)} if "classes_count" in self.params else {})
+
+    def _class_order(self, classes: np.ndarray) -> list[Any]:
+        """The classes of the columns of the plain estimator's `predict_proba`."""
+        names, weights = map(self.params.get, LABEL_NAMES)
+        if names is not None or isinstance(weights, dict):
+            return list(weights if names is None else names)
+        try:
+            # Text that reads as numbers is sorted as numbers.
+            return sorted(classes.tolist(), key=float)
+        except (TypeError, ValueError):
+            return classes.tolist()
+
     def declared_categories(self, names: pd.Index) -> set[int]:
         return positions(self.params.get("cat_features"), names)
 
-    def accepts_columns(self, X: Any) -> bool:
+    def _accepts_columns(self, X: Any) -> bool:
         if {"text_features", "embedding_features"} & set(self.params):
             return True
         if not isinstance(X, pd.DataFrame | np.ndarray | list):
@@ -153,22 +224,20 @@ class CatBoostAdapter(Adapter):
         return {"cat_features": found} if found else {}
 
     def convert(self, frame: pd.DataFrame) -> Any:
-        """CatBoost has no missing category, so the code -1 is a level like any other."""
+        """CatBoost's categories cannot be missing, so the code -1 is one like any other."""
         frame = frame.copy(deep=False)
         for name in frame.select_dtypes("category"):
             frame[name] = frame[name].cat.codes.astype(np.int32)
         return frame
 
     def can_boost(self) -> bool:
-        weights = self.params.get("class_weights")
-        reorders = isinstance(weights, dict) and list(weights) != sorted(weights)
         # The categories of the validation rows would be counted too.
         peeks = self.params.get("counter_calc_method") == "Full"
         needs_eval_set = self.params.get("use_best_model") and not self.patience
         is_unusual = any(np.any(self.params.get(name)) for name in UNSUPPORTED.split())
         is_known = self._loss in (*PLAIN_LOSSES.split(), *EXPONENTIATED_LOSSES)
         # A GPU fit takes no callback, so nothing could stop it.
-        return is_known and not (is_unusual or reorders or peeks or needs_eval_set or self.uses_gpu)
+        return is_known and not (is_unusual or peeks or needs_eval_set or self.uses_gpu)
 
     def reads_single_precision(self, encodes: bool) -> bool:
         # A column of numbers may be declared a category.
@@ -176,9 +245,6 @@ class CatBoostAdapter(Adapter):
 
     def shares_prefixes(self) -> bool:
         return not self._has_automatic_rate
-
-    def encoding_key(self) -> Hashable:
-        return repr(self.params.get("cat_features"))
 
     def prepare(self, training: Training, threads: int) -> Pools:
         declared = self.params.get("cat_features")
@@ -189,10 +255,11 @@ class CatBoostAdapter(Adapter):
         train = catboost.Pool(training.X, training.y, weight=training.weight, **common)
         watched = [catboost.Pool(X, y, **common) for X, y in training.watched]
         if training.classes is None:
-            return Pools(train, watched, watched[0], 0)
+            return Pools(train, watched, watched[0], 0, {})
         is_known = np.isin(training.watched[0][1], training.classes)
         followed = watched[0] if is_known.all() else None
-        return Pools(train, watched, followed, len(training.classes))
+        labelling = {name: self.params[name] for name in LABEL_NAMES if name in self.params}
+        return Pools(train, watched, followed, len(training.classes), labelling)
 
     def boost(self, prepared: Pools, run: Run) -> None:
         """CatBoost cannot predict while it trains, so each fit runs ahead and is then replayed."""
@@ -229,7 +296,7 @@ class CatBoostAdapter(Adapter):
         params |= {"logging_level": "Silent", "allow_writing_files": False}
         # Each round copies the whole history of metrics for the callback, so it must stay short.
         params["metric_period"] = rounds if followed is None else max(patience // 5, 1)
-        model = type(self.booster)(**params)
+        model = type(self.booster)(**params | prepared.labelling)
         model.fit(prepared.train, eval_set=followed, callbacks=[watch])
         if watch.ending is not None:
             raise watch.ending
@@ -241,14 +308,15 @@ class CatBoostAdapter(Adapter):
         stages = zip(
             *(_margins_at(model, rows, counts, run) for rows in prepared.watched), strict=True
         )
-        return all(
-            run.report(Stage(rounds, [self._link(raw) for raw in sums], watch.reached[rounds]))
-            for rounds, sums in zip(counts, stages, strict=False)
-        )
+        for rounds, sums in zip(counts, stages, strict=False):
+            predictions = [self._link(model, margins) for margins in sums]
+            if not run.report(Stage(rounds, predictions, watch.reached[rounds])):
+                return False
+        return True
 
-    def _link(self, margins: np.ndarray) -> Prediction:
+    def _link(self, model: Any, margins: np.ndarray) -> Prediction:
         if self._classifies:
-            return Prediction(probabilities(margins))
+            return Prediction(probabilities(margins)[:, np.argsort(model.classes_)])
         return Prediction(np.exp(margins) if self._loss in EXPONENTIATED_LOSSES else margins)
 
     def margins(self, X: Any) -> np.ndarray:

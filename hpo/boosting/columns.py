@@ -13,23 +13,24 @@ from hpo.data.frames import (
     check_width,
     is_category,
     is_number,
-    overflow_as_gaps,
+    overflow_as_missing,
 )
 
-# Levels are many if they outnumber half the rows, taken within these bounds.
-MANY_LEVELS = (20, 1000)
+# Categories are many if they outnumber half the rows, taken within these bounds.
+MANY_CATEGORIES = (20, 1000)
 
 
-def most_levels(X: Any) -> int:
+def most_categories(X: Any) -> int:
     columns = X.items() if isinstance(X, pd.DataFrame) else ()
-    return max((column.nunique() for _, column in columns if _has_levels(column)), default=0)
+    return max((column.nunique() for _, column in columns if _has_categories(column)), default=0)
 
 
 class ColumnEncoder:
-    """Learns the levels of text columns from training rows. An unseen level becomes missing.
+    """Learns the categories of text columns from training rows. An unseen one becomes missing.
 
-    So does infinity. The columns at the positions `categories` have levels even if they hold
+    So does infinity. The columns at the positions `categories` count as text even if they hold
     numbers. Unless `keeps_names`, the result's columns are f0, f1, ...
+    Saved models hold its attributes, so `levels` (each column's categories) keeps that name.
     """
 
     def __init__(
@@ -43,24 +44,26 @@ class ColumnEncoder:
     def fit(self, X: Any) -> Self:
         self.names = list(X.columns) if isinstance(X, pd.DataFrame) else None
         self.levels = [
-            self._levels(column) if position in self.categories or _has_levels(column) else None
+            self._categories(column)
+            if position in self.categories or _has_categories(column)
+            else None
             for position, (_, column) in enumerate(as_frame(X).items())
         ]
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
         pairs = zip(self._in_order(X).items(), self.levels, strict=True)
-        columns = [_encode(column, levels) for (_, column), levels in pairs]
+        columns = [_encode(column, known) for (_, column), known in pairs]
         names = [f"f{index}" for index in range(len(columns))]
         if self.keeps_names and self.names is not None:
             names = [str(name) for name in self.names]
         return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
 
-    def _levels(self, column: pd.Series) -> pd.Index:
+    def _categories(self, column: pd.Series) -> pd.Index:
         counts = column.value_counts(sort=False)
         counts = counts[counts > 0]
-        if len(counts) > np.clip(len(column) / 2, *MANY_LEVELS):
-            # Much like an id. A level of one row is slow to prepare, and can only be memorised.
+        if len(counts) > np.clip(len(column) / 2, *MANY_CATEGORIES):
+            # Much like an id. A category of one row is slow to prepare, and is only memorised.
             counts = counts[counts > 1]
         if not is_category(column.dtype):
             counts = counts.sort_index(key=lambda index: index.map(str))
@@ -78,7 +81,7 @@ class ColumnEncoder:
         return frame
 
 
-def _has_levels(column: pd.Series) -> bool:
+def _has_categories(column: pd.Series) -> bool:
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: split {column.name!r} into two columns.")
     if column.dtype == object:
@@ -86,12 +89,13 @@ def _has_levels(column: pd.Series) -> bool:
     return not (is_number(column.dtype) or column.dtype.kind in "mM")
 
 
-def _encode(column: pd.Series, levels: pd.Index | None) -> Any:
-    if levels is not None:
-        codes = _positions_in(levels, column)
-        return pd.Categorical.from_codes(codes, categories=range(max(len(levels), 1)))
+def _encode(column: pd.Series, categories: pd.Index | None) -> Any:
+    if categories is not None:
+        codes = _positions_in(categories, column)
+        return pd.Categorical.from_codes(codes, categories=range(max(len(categories), 1)))
     if column.dtype.kind == "M":
-        column = column - pd.Timestamp(0, tz=column.dt.tz)
+        # In nanoseconds, a date past 2262 would overflow.
+        column = column - pd.Timestamp(0, tz=column.dt.tz).as_unit("s")
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     try:
@@ -100,34 +104,34 @@ def _encode(column: pd.Series, levels: pd.Index | None) -> Any:
         numbers = column.to_numpy() if is_plain else _as_floats(column)
     except ValueError as error:
         raise ValueError(f"The column {column.name!r} held numbers in fit. Now: {error}") from error
-    return overflow_as_gaps(numbers)
+    return overflow_as_missing(numbers)
 
 
 def _as_floats(column: pd.Series) -> np.ndarray:
     return pd.to_numeric(column).to_numpy(float, na_value=np.nan)
 
 
-def _positions_in(levels: pd.Index, column: pd.Series) -> np.ndarray:
-    """-1 for a gap or an unknown level."""
+def _positions_in(categories: pd.Index, column: pd.Series) -> np.ndarray:
+    """-1 for a missing value or an unknown category."""
     if is_category(column.dtype):
         codes, found = column.array.codes, column.array.categories
     else:
         codes, found = pd.factorize(column.array)
-    return np.append(levels.get_indexer(found.to_numpy(object)), -1)[codes]
+    return np.append(categories.get_indexer(found.to_numpy(object)), -1)[codes]
 
 
 def align_categories(X: Any, dtypes: dict[Any, pd.CategoricalDtype]) -> Any:
-    """Give category columns the levels that they had in fit, for a library that refuses others."""
+    """Give columns the categories that they had in fit, for a library that refuses others."""
     if not (dtypes and isinstance(X, pd.DataFrame)):
         return X
     X = X.copy(deep=False)
     for name, dtype in dtypes.items():
-        if name in X and not _has_levels_of(X[name], dtype):
+        if name in X and not _is_coded_as(X[name], dtype):
             codes = _positions_in(dtype.categories, X[name])
             X[name] = pd.Categorical.from_codes(codes, dtype=dtype)
     return X
 
 
-def _has_levels_of(column: pd.Series, dtype: pd.CategoricalDtype) -> bool:
-    """Equal dtypes may list their levels in another order."""
+def _is_coded_as(column: pd.Series, dtype: pd.CategoricalDtype) -> bool:
+    """Equal dtypes may list their categories in another order."""
     return is_category(column.dtype) and column.dtype.categories.identical(dtype.categories)

@@ -6,14 +6,16 @@ for a parameter that the constructor has changed, and raises.
 
 import sys
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
 # The lists for which CatBoost takes a tuple too.
-TUPLE_NAMES = "cat_features text_features embedding_features class_weights class_names"
+TUPLE_NAMES = (
+    "cat_features text_features embedding_features ignored_features class_weights class_names"
+)
 
 
 def copy_model(model: Any) -> Any:
@@ -51,14 +53,25 @@ class _StandIn:
         self._booster = booster
 
     def __sklearn_clone__(self) -> Any:
-        """With tuples for lists, scikit-learn itself can clone the copy."""
-        params = self._booster.get_params()
-        for name in params.keys() & set(TUPLE_NAMES.split()):
-            params[name] = _as_tuple(params[name])
-        return type(self._booster)(**params)
+        return type(self._booster)(**clonable_settings(self._booster.get_params()))
 
 
-def _as_tuple(value: Any) -> Any:
-    if isinstance(value, np.ndarray | pd.Index | pd.Series):
-        value = value.tolist()
-    return tuple(value) if isinstance(value, list) else value
+def clonable_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """CatBoost's settings, in forms that scikit-learn itself can clone."""
+    return {name: _clonable_setting(name, value) for name, value in settings.items()}
+
+
+def _clonable_setting(name: str, value: Any) -> Any:
+    if name in TUPLE_NAMES.split() and isinstance(value, np.ndarray | pd.Index | pd.Series | list):
+        return tuple(value if isinstance(value, list) else value.tolist())
+    return _SharedDict(value) if isinstance(value, dict) else value
+
+
+class _SharedDict(dict[Any, Any]):
+    """Like a tuple, it is its own deep copy. Its pickle is a plain dict, which needs no hpo."""
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)

@@ -18,46 +18,68 @@ from hpo.boosting.adapter import Adapter
 from hpo.boosting.columns import ColumnEncoder
 from hpo.boosting.copying import clonable, copy_model
 from hpo.boosting.libraries import require_adapter
-from hpo.data.frames import as_csr, as_frame, check_width, overflow_as_gaps
+from hpo.data.frames import as_csr, as_frame, as_pandas, check_width, overflow_as_missing
 
 
 class Encoding:
     """Learnt from training rows. What the library already accepts is passed on unchanged."""
 
     def __init__(self, adapter: Adapter, X: Any, y: Any) -> None:
-        self._adapter = adapter
+        X, y, self._adapter = as_pandas(X), as_pandas(y), adapter
         self.classes = _classes(y) if is_classifier(adapter.booster) else None
         self.codes_labels = self.classes is not None and not adapter.accepts_labels(self.classes)
         self._columns: ColumnEncoder | None = None
-        #: What the booster needs to take the encoded columns.
+        #: What the booster needs to take the encoded columns and labels.
         self.settings: dict[str, Any] = {}
         self._blanks: dict[str, float] = {}
+        self._new_names: dict[str, str] = {}
         self._sparse_width = X.shape[1] if sparse.issparse(X) else None
-        # Later rows may hold a gap that these lack, so an array is left alone only where the
-        # labels are reason enough for an encoding.
+        # Later rows may hold a missing value that these lack, so an array is left alone only
+        # where the labels are reason enough for an encoding.
         is_left_alone = sparse.issparse(X) or (self.codes_labels and adapter.accepts_columns(X))
         if isinstance(X, pd.DataFrame) or not is_left_alone:
-            names = as_frame(X[:1]).columns
-            declared, is_plain = adapter.declared_categories(names), adapter.accepts_names(names)
-            self._columns = ColumnEncoder(adapter.max_levels, declared, is_plain).fit(X)
-            self.settings = adapter.settings_for(self._columns.transform(X[:1]))
-            if not adapter.takes_empty_columns:
-                is_empty = self._columns.transform(X).select_dtypes("floating").isna().all()
-                self._blanks = dict.fromkeys(is_empty.index[is_empty], 0.0)
+            self._learn_columns(X)
+        if self.classes is not None and self.codes_labels:
+            self.settings |= adapter.settings_for_codes(self.classes)
+
+    def _learn_columns(self, X: Any) -> None:
+        adapter, names = self._adapter, as_frame(X[:1]).columns
+        declared, is_plain = adapter.declared_categories(names), adapter.accepts_names(names)
+        self._columns = ColumnEncoder(adapter.max_categories, declared, is_plain).fit(X)
+        first = self._columns.transform(X[:1])
+        self._new_names = dict(zip(map(str, names), first.columns, strict=True))
+        self.settings = adapter.settings_for(first) | self.renamed(adapter.params)
+        if not adapter.takes_empty_columns:
+            is_empty = self._columns.transform(X).select_dtypes("floating").isna().all()
+            self._blanks = dict.fromkeys(is_empty.index[is_empty], 0.0)
+
+    def renamed(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Those of `params` that may name columns, with the names that `features` gives them."""
+        naming = params.keys() & set(self._adapter.naming_columns)
+        return {n: self._rename(params[n]) for n in naming if params[n] is not None}
+
+    def _rename(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._new_names.get(str(name), name): item for name, item in value.items()}
+        if isinstance(value, list | tuple | set):
+            return type(value)(map(self._rename, value))
+        return self._new_names.get(value, value) if isinstance(value, str) else value
 
     def features(self, X: Any) -> Any:
+        X = as_pandas(X)
         # XGBoost reads a sparse matrix's zeros as missing, so later rows take the form of these.
         if self._sparse_width is not None:
             check_width(matrix := as_csr(X), self._sparse_width)
             return matrix
         X = X.toarray() if sparse.issparse(X) else X
         if self._columns is None:
-            return overflow_as_gaps(X)
+            return overflow_as_missing(X)
         frame = self._columns.transform(X)
         return self._adapter.convert(frame.fillna(self._blanks) if self._blanks else frame)
 
     def labels(self, y: Any) -> Any:
         """A class that the training rows lack becomes -1."""
+        y = as_pandas(y)
         if not self.codes_labels:
             return y
         codes, found = pd.factorize(y if isinstance(y, pd.Series) else np.ravel(y))
@@ -70,10 +92,32 @@ def _classes(y: Any) -> np.ndarray:
 
 
 class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
-    """A booster that takes any labels, text columns, unseen levels and any column names.
+    """A booster that takes any labels, text columns, unseen categories and any column names.
 
-    `estimator_` is the fitted booster. Its columns are in the order of `feature_names_in_`, and
-    are named f0, f1, ... if the library would refuse their own names.
+    A search returns one where the plain booster would refuse the data, or would not give its
+    probabilities in the sorted order of the classes. The encoding is learnt in `fit`. Frames may
+    be those of pandas or polars, and their columns are matched by name.
+
+    Args:
+        estimator: A classifier or regressor of XGBoost, LightGBM or CatBoost, or one of
+            scikit-learn's GradientBoosting and HistGradientBoosting. It is left unfitted.
+
+    Attributes:
+        estimator_: The fitted booster. Its columns are in the order of `feature_names_in_`, and
+            are named f0, f1, ... if the library would refuse their own names.
+        encoding_: Its `features(X)` gives the table that `estimator_` takes.
+        classes_: A classifier's sorted labels, one for each column of `predict_proba`.
+        n_features_in_: The number of columns in `fit`.
+        feature_names_in_: Their names, if `X` was a frame.
+        feature_importances_: Those of `estimator_`.
+
+    Example:
+        >>> import hpo, pandas as pd
+        >>> from xgboost import XGBClassifier
+        >>> X = pd.DataFrame({"size [m]": ["small", "large"] * 10})
+        >>> model = hpo.EncodedBooster(XGBClassifier(n_estimators=5)).fit(X, ["no", "yes"] * 10)
+        >>> model.predict(X[:2]).tolist()
+        ['no', 'yes']
     """
 
     def __init__(self, estimator: Any) -> None:
@@ -86,8 +130,11 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """`params` go to the booster's `fit`, with any `eval_set` encoded as `X` and `y` are."""
+        X, y, sample_weight = map(as_pandas, (X, y, sample_weight))
         adapter, params = require_adapter(copy_model(self.estimator)).absorb(params)
         encoding = self.encoding_ = Encoding(adapter, X, y)
+        params |= encoding.renamed(params)
         if params.get("eval_set"):
             pairs = params["eval_set"]
             params["eval_set"] = [(encoding.features(X), encoding.labels(y)) for X, y in pairs]
@@ -109,7 +156,10 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._call("predict_proba", X)
+        chances = self._call("predict_proba", X)
+        # CatBoost keeps the order in which its settings name the classes.
+        is_coded = self.encoding_.codes_labels
+        return chances[:, np.argsort(self.estimator_.classes_)] if is_coded else chances
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
@@ -123,7 +173,7 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
 
     def _score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         metric = accuracy_score if is_classifier(self) else r2_score
-        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+        return float(metric(as_pandas(y), self.predict(X), sample_weight=sample_weight))
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.copying import copy_model as copy_model
+from hpo.boosting.translation import Boosting
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,20 @@ class Library:
         self.estimator_class(classifies=True)
         module, _, name = self.adapter.partition(".")
         return getattr(import_module(f"hpo.boosting.{module}"), name)
+
+    def translate(self, plain: Boosting) -> Adapter:
+        """The adapter of an estimator that boosts as `plain` says."""
+        adapter = self.adapter_class()
+        for name, nothing in adapter.lacks.items():
+            if getattr(plain, name) != nothing:
+                raise ValueError(
+                    f"library={self.name!r} has no {name}. Leave it at {nothing}, or use "
+                    "'xgboost' or 'lightgbm', which have every setting."
+                )
+        needs_objective = plain.exponential and not adapter.has_exponential_loss
+        kind = self.estimator_class(classifies=plain.shares is not None and not needs_objective)
+        common = {"learning_rate": plain.learning_rate, "random_state": plain.seed}
+        return adapter(kind(**common, **adapter.translate(plain)))
 
 
 _ROWS = (

@@ -16,8 +16,9 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
-from hpo.boosting.adapter import Adapter
+from hpo.boosting.adapter import Adapter, Switch
 from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes, probabilities
+from hpo.boosting.translation import Boosting
 from hpo.data.frames import has_text, in_single_precision, is_category, is_number
 
 # Each setting's names, the one that LightGBM prefers first.
@@ -25,6 +26,16 @@ NAMES: dict[str, list[str]] = _ConfigAliases._get_all_param_aliases()
 USUAL_NAMES = {*lightgbm.LGBMModel().get_params(), "early_stopping_rounds", "verbose"}
 # The binned data depends on these, besides those that `Dataset.get_params` names.
 BINNING_NAMES = "random_state class_weight objective device_type"
+MOST_LEAVES = 2**17
+BAGGING_NAMES = "subsample pos_bagging_fraction neg_bagging_fraction"
+DROPOUT_NAMES = "drop_rate max_drop skip_drop xgboost_dart_mode uniform_drop"
+FORESTS = ("rf", "random_forest")
+OBJECTIVES_OF = {
+    "alpha": ("quantile", "huber"),
+    "fair_c": ("fair",),
+    "poisson_max_delta_step": ("poisson",),
+    "tweedie_variance_power": ("tweedie",),
+}
 LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     **dict.fromkeys(("binary", "multiclass"), probabilities),
     **dict.fromkeys(("poisson", "gamma", "tweedie"), np.exp),
@@ -51,6 +62,27 @@ class Bins:
 class LightGBMAdapter(Adapter):
     library = "lightgbm"
     aliases = _aliases()
+    naming_columns = tuple(NAMES["categorical_feature"])
+
+    @staticmethod
+    def translate(plain: Boosting) -> dict[str, Any]:
+        return plain.step_limit | {
+            "objective": plain.exponential or {"absolute_error": "l1"}.get(plain.loss),
+            "n_estimators": plain.n_estimators,
+            "max_depth": plain.max_depth,
+            # It sets memory aside for every leaf that a tree may have.
+            "num_leaves": max(min(2**plain.max_depth, len(plain.weights), MOST_LEAVES), 2),
+            "subsample": plain.subsample,
+            "subsample_freq": 1,
+            "reg_lambda": plain.l2_regularization,
+            "min_child_samples": plain.min_samples_leaf,
+            "min_child_weight": 1e-3 * float(plain.weights.mean()),
+            "min_split_gain": plain.min_split_gain,
+            "min_data_in_bin": 1,
+            "min_data_per_group": plain.min_samples_leaf,
+            "cat_l2": 0,
+            "feature_pre_filter": False,
+        }
 
     def parameter_names(self) -> set[str]:
         return super().parameter_names() | set(NAMES)
@@ -59,14 +91,38 @@ class LightGBMAdapter(Adapter):
         is_preferred = name in NAMES and self.params.get(name) is not None
         return name if is_preferred else super().spelling(name, also_set)
 
+    def setting(self, name: str) -> Any:
+        """LightGBM reads the words among its values in any letter case."""
+        value = super().setting(name)
+        return value.strip().lower() if isinstance(value, str) else value
+
+    @property
+    def _uses_goss(self) -> bool:
+        return "goss" in (self.setting("boosting_type"), self.setting("data_sample_strategy"))
+
     def unused(self) -> set[str]:
-        kind = (self.setting("boosting_type"), self.params.get("data_sample_strategy"))
         has_no_bags = "subsample_freq" in self.changed() and not self.setting("subsample_freq")
         balances = {"pos_bagging_fraction", "neg_bagging_fraction"} & self.changed()
-        unused = {"subsample"} if "goss" in kind or has_no_bags or balances else set()
-        if self.setting("boosting_type") == "rf":
+        unused = {"subsample"} if self._uses_goss or has_no_bags or balances else set()
+        if self.setting("boosting_type") in FORESTS:
             unused.add("learning_rate")
         return unused | ({"max_bin"} if self.params.get("max_bin_by_feature") else set())
+
+    def switches(self) -> list[Switch]:
+        kind, objective = self.setting("boosting_type"), self.setting("objective")
+        samples = any(self.setting(name) not in (None, 1) for name in BAGGING_NAMES.split())
+        return [
+            Switch(BAGGING_NAMES, "subsample_freq=1", bool(self.setting("subsample_freq"))),
+            Switch("subsample_freq", "subsample below 1", samples),
+            Switch(DROPOUT_NAMES, "boosting_type='dart'", kind == "dart"),
+            Switch("top_rate other_rate", "data_sample_strategy='goss'", self._uses_goss),
+            Switch("learning_rate", "boosting_type='gbdt'", kind not in FORESTS),
+            Switch("linear_lambda", "linear_tree=True", bool(self.setting("linear_tree"))),
+            *(
+                Switch(name, f"objective={needed[0]!r}", objective in needed)
+                for name, needed in OBJECTIVES_OF.items()
+            ),
+        ]
 
     @property
     def uses_gpu(self) -> bool:
@@ -99,7 +155,7 @@ class LightGBMAdapter(Adapter):
         is_plain = all(name and not set(name) & set('",:[]{}\n\r') for name in written)
         return is_plain and super().accepts_names(written)
 
-    def accepts_columns(self, X: Any) -> bool:
+    def _accepts_columns(self, X: Any) -> bool:
         if not isinstance(X, pd.DataFrame):
             return not has_text(X)
         return self.accepts_names(X.columns) and all(map(_accepts_dtype, X.dtypes))
@@ -111,9 +167,6 @@ class LightGBMAdapter(Adapter):
     def reads_single_precision(self, encodes: bool) -> bool:
         # Rounding would merge the long codes of a column that is declared a category.
         return encodes and self.setting("categorical_feature") is None
-
-    def encoding_key(self) -> Hashable:
-        return self.reads_single_precision(encodes=True)
 
     def can_boost(self) -> bool:
         # A classifier with its own objective gives margins in place of probabilities and labels.
@@ -139,11 +192,11 @@ class LightGBMAdapter(Adapter):
         count = 0 if classes is None else len(classes)
         X = training.X if isinstance(training.X, pd.DataFrame) else _as_matrix(training.X)
         train = lightgbm.Dataset(X, y, weight=weight, params=self._native(count, threads))
-        levels = train.construct().pandas_categorical
-        return Bins(train, [_as_matrix(X, levels) for X, _ in training.watched], count)
+        categories = train.construct().pandas_categorical
+        return Bins(train, [_as_matrix(X, categories) for X, _ in training.watched], count)
 
     def _native(self, classes: int, threads: int) -> dict[str, Any]:
-        objective = self.params["objective"]
+        objective = self.setting("objective")
         if objective is None:
             objective = "regression" if not classes else "multiclass" if classes > 2 else "binary"
         own = {"objective": "none" if callable(objective) else objective, "metric": "None"}
@@ -246,14 +299,14 @@ def _tracked(model: lightgbm.Booster, classifies: bool) -> list[Prediction]:
 
 
 def _accepts_dtype(dtype: Any) -> bool:
-    # The levels are saved as JSON.
+    # The categories are saved as JSON.
     kinds = ("string", "integer", "floating", "boolean")
     return is_number(dtype) or (is_category(dtype) and dtype.categories.inferred_type in kinds)
 
 
-def _as_matrix(X: Any, levels: Any = None) -> Any:
+def _as_matrix(X: Any, categories: Any = None) -> Any:
     """What LightGBM would make of `X` on every call."""
     if isinstance(X, pd.DataFrame):
-        return lightgbm.basic._data_from_pandas(X, "auto", "auto", levels)[0]
+        return lightgbm.basic._data_from_pandas(X, "auto", "auto", categories)[0]
     X = check_array(X, accept_sparse=True, ensure_all_finite=False)
     return sparse.csr_matrix(X) if sparse.issparse(X) else X

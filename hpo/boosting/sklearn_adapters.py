@@ -1,18 +1,20 @@
 """scikit-learn's GradientBoosting and HistGradientBoosting."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from sklearn._loss.loss import ExponentialLoss
 from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 from threadpoolctl import ThreadpoolController
 
-from hpo.boosting.adapter import Adapter
+from hpo.boosting.adapter import Adapter, Switch
 from hpo.boosting.stages import Prediction, Run, Stage, Training
+from hpo.boosting.translation import Boosting
 from hpo.data.frames import (
     category_codes,
     has_infinity,
@@ -56,6 +58,7 @@ class Reporter:
 
 class ScikitLearnAdapter(Adapter):
     repeats_unseeded = False
+    has_exponential_loss = True
 
     @contextmanager
     def contained(self, threads: int) -> Iterator[None]:
@@ -85,13 +88,33 @@ class ScikitLearnAdapter(Adapter):
 
 class GradientBoostingAdapter(ScikitLearnAdapter):
     library = "gradient_boosting"
+    lacks: ClassVar = {"l2_regularization": 0}
+
+    @staticmethod
+    def translate(plain: Boosting) -> dict[str, Any]:
+        return {
+            "loss": plain.loss,
+            "n_estimators": plain.n_estimators,
+            "max_depth": plain.max_depth,
+            "subsample": plain.subsample,
+            "min_samples_leaf": plain.min_samples_leaf,
+            # It divides a split's gain by the weight of the tree's rows.
+            "min_impurity_decrease": plain.min_split_gain / (plain.subsample * plain.weights.sum()),
+        }
+
+    def switches(self) -> list[Switch]:
+        stops = self.params["n_iter_no_change"] is not None
+        return [
+            Switch("alpha", "loss='huber'", self.params["loss"] in ("huber", "quantile")),
+            Switch("validation_fraction tol", "n_iter_no_change=10", stops),
+        ]
 
     @property
     def threads(self) -> int:
         """It has no way to use more."""
         return 1
 
-    def accepts_columns(self, X: Any) -> bool:
+    def _accepts_columns(self, X: Any) -> bool:
         if isinstance(X, pd.DataFrame):
             values = (dtype.categories.dtype if is_category(dtype) else dtype for dtype in X.dtypes)
             if not (self.accepts_names(X.columns) and all(map(is_number, values))):
@@ -100,8 +123,8 @@ class GradientBoostingAdapter(ScikitLearnAdapter):
             return True
         elif has_text(X):
             return False
-        accepts_gaps = get_tags(self.booster).input_tags.allow_nan or not np.any(pd.isna(X))
-        return accepts_gaps and not has_infinity(X)
+        accepts_missing = get_tags(self.booster).input_tags.allow_nan or not np.any(pd.isna(X))
+        return accepts_missing and not has_infinity(X)
 
     def convert(self, frame: pd.DataFrame) -> Any:
         return category_codes(frame).fillna(MISSING)
@@ -141,6 +164,29 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     # Its trees are grown by a loop in Python.
     releases_gil = False
     takes_empty_columns = False
+    takes_polars_categories = True
+    naming_columns = ("monotonic_cst",)
+    encoding_settings = ("max_bins", "categorical_features")
+    lacks: ClassVar = {"subsample": 1, "min_split_gain": 0}
+
+    @staticmethod
+    def translate(plain: Boosting) -> dict[str, Any]:
+        return {
+            "loss": ExponentialLoss() if plain.exponential else plain.loss,
+            "max_iter": plain.n_estimators,
+            "max_depth": plain.max_depth,
+            "max_leaf_nodes": None,
+            "l2_regularization": plain.l2_regularization,
+            "min_samples_leaf": plain.min_samples_leaf,
+            "early_stopping": False,
+        }
+
+    def switches(self) -> list[Switch]:
+        stops = bool(self.params["early_stopping"])
+        return [
+            Switch("quantile", "loss='quantile'", self.params["loss"] == "quantile"),
+            Switch("validation_fraction n_iter_no_change tol", "early_stopping=True", stops),
+        ]
 
     def settings_for_chosen_rounds(self) -> dict[str, Any]:
         return {"early_stopping": False} if self.params["early_stopping"] == "auto" else {}
@@ -149,7 +195,7 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
         return self.settings_for_chosen_rounds()
 
     @property
-    def max_levels(self) -> int:
+    def max_categories(self) -> int:
         return int(self.params["max_bins"])
 
     @property
@@ -159,7 +205,7 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     def declared_categories(self, names: pd.Index) -> set[int]:
         return positions(None if self._reads_dtypes else self.params["categorical_features"], names)
 
-    def accepts_columns(self, X: Any) -> bool:
+    def _accepts_columns(self, X: Any) -> bool:
         if not (isinstance(X, pd.DataFrame) or has_text(X)):
             return True
         return self._accepts_each(X, self._accepts_column)
@@ -167,7 +213,7 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     def _accepts_column(self, column: pd.Series, is_declared: bool) -> bool:
         dtype = column.dtype
         if is_declared or (is_category(dtype) and self._reads_dtypes):
-            return column.nunique() <= self.max_levels
+            return column.nunique() <= self.max_categories
         is_numeric = is_number(dtype.categories.dtype if is_category(dtype) else dtype)
         return is_numeric and bool(column.notna().any())
 
@@ -179,15 +225,12 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     def convert(self, frame: pd.DataFrame) -> Any:
         return category_codes(frame)
 
-    def encoding_key(self) -> Hashable:
-        return self.max_levels, repr(self.params["categorical_features"])
-
     def prepare(self, training: Training, threads: int) -> tuple[Training, Any]:
-        return training, self.params["categorical_features"]
+        return training, {n: self.params[n] for n in ("categorical_features", "monotonic_cst")}
 
     def boost(self, prepared: tuple[Training, Any], run: Run) -> None:
-        training, categories = prepared
-        model, done = self._fresh(run).set_params(categorical_features=categories), 0
+        training, settings = prepared
+        model, done = self._fresh(run).set_params(**settings), 0
         watched: list[tuple[Any, np.ndarray]] = []
 
         def predict(rounds: int) -> list[Prediction]:

@@ -11,9 +11,11 @@ import xgboost
 from sklearn.base import is_classifier
 from xgboost.sklearn import _objective_decorator
 
-from hpo.boosting.adapter import Adapter
+from hpo.boosting.adapter import Adapter, Switch
 from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes
+from hpo.boosting.translation import Boosting
 from hpo.data.frames import category_codes, has_infinity, has_text, is_category, is_number
+from hpo_spaces.boosters import are_thin
 
 ALIASES = {
     "eta": "learning_rate",
@@ -32,6 +34,15 @@ NATIVE_NAMES = """
 """
 TREE_NAMES = "max_depth min_child_weight gamma subsample colsample_bytree"
 BINNING_NAMES = "max_bin max_cat_to_onehot max_cat_threshold colsample_bynode"
+OBJECTIVE_OF = {
+    "huber_slope": "reg:pseudohubererror",
+    "quantile_alpha": "reg:quantileerror",
+    "tweedie_variance_power": "reg:tweedie",
+}
+CONSTRAINTS = ("monotone_constraints", "interaction_constraints")
+DROPOUT_NAMES = "rate_drop skip_drop one_drop sample_type normalize_type"
+# Since 3.4 at the latest, dropout no longer needs its own booster.
+DROPOUT_NEEDS_DART = xgboost.__version__.startswith("3.2.")
 
 
 @dataclass(frozen=True)
@@ -39,12 +50,38 @@ class Matrices:
     train: xgboost.DMatrix
     watched: list[xgboost.DMatrix]
     classes: int
+    #: They refer to the columns by the names that these have in the matrices.
+    constraints: dict[str, Any]
 
 
 class XGBoostAdapter(Adapter):
     library = "xgboost"
     aliases = ALIASES
     refuses_new_categories = True
+    takes_polars_categories = True
+    naming_columns = CONSTRAINTS
+    encoding_settings = ("tree_method", "booster")
+
+    @staticmethod
+    def translate(plain: Boosting) -> dict[str, Any]:
+        by_loss: dict[str, Any] = {
+            # In 3.5, "reg:absoluteerror" is smoothed so much that it misses a skewed median.
+            "absolute_error": {"objective": "reg:quantileerror", "quantile_alpha": 0.5},
+            "exponential": {"objective": plain.exponential, "base_score": 0.0},
+        }
+        settings = by_loss.get(plain.loss, {}) | plain.step_limit
+        if are_thin(plain.categories, len(plain.weights)):
+            # One category against the rest. The other libraries smooth rare ones themselves.
+            settings["max_cat_to_onehot"] = plain.categories + 1
+        return settings | {
+            "n_estimators": plain.n_estimators,
+            "subsample": plain.subsample,
+            "reg_lambda": plain.l2_regularization,
+            # Half a row less, so that rounding does not cost a leaf its last row.
+            "min_child_weight": (plain.min_samples_leaf - 0.5) * _row_hessian(plain),
+            "gamma": plain.min_split_gain,
+            "max_depth": plain.max_depth,
+        }
 
     def parameter_names(self) -> set[str]:
         return super().parameter_names() | set(NATIVE_NAMES.split())
@@ -57,6 +94,21 @@ class XGBoostAdapter(Adapter):
         if is_linear or params["tree_method"] in ("exact", "approx") or params["subsample"] == 1:
             unused.add("sampling_method")
         return unused
+
+    def switches(self) -> list[Switch]:
+        booster, objective = self.params["booster"], self.params["objective"]
+        tree_names = f"{TREE_NAMES} {BINNING_NAMES} max_leaves grow_policy colsample_bylevel"
+        subsample = self.params["subsample"]
+        return [
+            Switch(tree_names, "booster='gbtree'", booster != "gblinear"),
+            Switch("max_bin", "tree_method='hist'", self.params["tree_method"] != "exact"),
+            Switch("sampling_method", "subsample below 1", subsample not in (None, 1)),
+            Switch(DROPOUT_NAMES, "booster='dart'", booster == "dart" or not DROPOUT_NEEDS_DART),
+            *(
+                Switch(name, f"objective={needed!r}", objective == needed)
+                for name, needed in OBJECTIVE_OF.items()
+            ),
+        ]
 
     @property
     def rounds(self) -> int:
@@ -96,7 +148,7 @@ class XGBoostAdapter(Adapter):
     def accepts_names(self, names: pd.Index) -> bool:
         return super().accepts_names(names) and not set("".join(map(str, names))) & set("[]<")
 
-    def accepts_columns(self, X: Any) -> bool:
+    def _accepts_columns(self, X: Any) -> bool:
         if self.params["missing"] != np.inf and has_infinity(X):
             return False
         if not isinstance(X, pd.DataFrame):
@@ -117,9 +169,6 @@ class XGBoostAdapter(Adapter):
     def convert(self, frame: pd.DataFrame) -> Any:
         return frame if self._splits_categories else category_codes(frame)
 
-    def encoding_key(self) -> Hashable:
-        return self._splits_categories
-
     @property
     def _splits_categories(self) -> bool:
         return self.params["tree_method"] != "exact" and self.params["booster"] != "gblinear"
@@ -127,9 +176,8 @@ class XGBoostAdapter(Adapter):
     def can_boost(self) -> bool:
         params = self.params
         # A classifier with its own objective has rules of its own for the link.
-        custom = (callable(params["objective"]) and is_classifier(self.booster)) or params[
-            "callbacks"
-        ]
+        custom = callable(params["objective"]) and is_classifier(self.booster)
+        custom = custom or params["callbacks"]
         # These give labels or margins in place of probabilities, or several values a row.
         unusual = params["objective"] in ("multi:softmax", "binary:hinge", "binary:logitraw")
         several = np.size(params.get("quantile_alpha", params.get("expectile_alpha", 0))) > 1
@@ -142,17 +190,13 @@ class XGBoostAdapter(Adapter):
 
     def data_key(self) -> Hashable:
         names = ("max_bin", "missing", "enable_categorical", "tree_method", "device")
-        return self._needs_names, *(repr(self.params[name]) for name in names)
-
-    @property
-    def _needs_names(self) -> bool:
-        """Constraints may name their columns."""
-        return bool(self.params["monotone_constraints"] or self.params["interaction_constraints"])
+        return repr([self.params[name] for name in names])
 
     def prepare(self, training: Training, threads: int) -> Matrices:
         common = {name: self.params[name] for name in ("missing", "enable_categorical")}
         common["nthread"] = threads
-        lean = (lambda X: X) if self._needs_names else _lean
+        constraints = {name: self.params[name] for name in CONSTRAINTS if self.params[name]}
+        lean = (lambda X: X) if constraints else _lean
         rows = (lean(training.X), training.y)
         train: xgboost.DMatrix
         if self.params["tree_method"] in (None, "auto", "hist"):
@@ -161,24 +205,24 @@ class XGBoostAdapter(Adapter):
         else:
             train = xgboost.DMatrix(*rows, weight=training.weight, **common)
         watched = [xgboost.DMatrix(lean(X), y, **common) for X, y in training.watched]
-        for matrix in () if self._needs_names else (train, *watched):
+        for matrix in () if constraints else (train, *watched):
             matrix.feature_names = None
-        return Matrices(train, watched, 0 if training.classes is None else len(training.classes))
+        classes = 0 if training.classes is None else len(training.classes)
+        return Matrices(train, watched, classes, constraints)
 
     @cached_property
     def _native(self) -> dict[str, Any]:
         return self.booster.get_xgb_params()
 
     def boost(self, prepared: Matrices, run: Run) -> None:
-        params, gradients = self._native | self.thread_settings(run.threads), None
+        params = self._native | prepared.constraints | {self.spelling("n_jobs"): run.threads}
+        gradients = None
         if prepared.classes > 2:
             params |= {"objective": "multi:softprob", "num_class": prepared.classes}
         if callable(objective := self.params["objective"]):
             params["objective"], gradients = "reg:squarederror", _objective_decorator(objective)
         # Listing a matrix here caches its predictions, so each tree is applied to it once.
         model, done = xgboost.Booster(params, [prepared.train, *prepared.watched]), 0
-        # It has taken the columns' names and types, and need not read them again in each round.
-        vars(model)["_assign_dmatrix_features"] = lambda _: None
         for checkpoint in run.checkpoints:
             for iteration in range(done, checkpoint):
                 model.update(prepared.train, iteration, gradients)
@@ -214,3 +258,14 @@ def _lean(X: Any) -> Any:
     if isinstance(X, pd.DataFrame) and all(is_number(dtype) for dtype in X.dtypes):
         return X.to_numpy(np.float32, na_value=np.nan)
     return X
+
+
+def _row_hessian(plain: Boosting) -> float:
+    """What an average row adds to a leaf's Hessian in the first round."""
+    weight = float(plain.weights.mean())
+    if plain.shares is None:
+        return weight
+    variance = float(min(share * (1 - share) for share in plain.shares if share > 0))
+    if plain.loss == "exponential":
+        return weight * 2 * variance**0.5
+    return weight * variance * (1 if len(plain.shares) == 2 else 2)

@@ -1,5 +1,6 @@
 """Questions about a table, and conversions that learn nothing from it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,7 +11,7 @@ from scipy import sparse
 
 NUMBER_KINDS = ("floating", "integer", "mixed-integer-float", "decimal")
 LARGEST = np.finfo(np.float32).max
-#: The key in `attrs` that marks a pandas frame as made from that of another library.
+#: A converted frame notes under this key of its `attrs` what its source held besides numbers.
 CONVERTED = "hpo.converted"
 
 
@@ -67,8 +68,8 @@ def has_infinity(X: Any) -> bool:
     return isinstance(X, np.ndarray) and X.dtype.kind == "f" and bool(np.isinf(X).any())
 
 
-def overflow_as_gaps(values: Any) -> Any:
-    """Infinity becomes a gap, and so does what single precision would turn into infinity."""
+def overflow_as_missing(values: Any) -> Any:
+    """Infinity becomes a missing value, as does what single precision would make infinite."""
     if not (isinstance(values, np.ndarray) and values.dtype.kind == "f"):
         return values
     overflows = (values > LARGEST) | (values < -LARGEST)
@@ -81,10 +82,10 @@ def check_width(X: Any, width: int) -> None:
 
 
 def as_csr(X: Any) -> sparse.csr_matrix:
-    """The sparse form that every library takes. Infinity becomes a gap, as in other tables."""
+    """The sparse form that every library takes. Infinity becomes missing, as in other tables."""
     matrix = sparse.csr_matrix(X if sparse.issparse(X) else np.asarray(X, dtype=float))
     is_float = matrix.dtype.kind == "f"
-    values = overflow_as_gaps(matrix.data) if is_float else matrix.data.astype(np.float32)
+    values = overflow_as_missing(matrix.data) if is_float else matrix.data.astype(np.float32)
     # Building it anew picks 32-bit indices where they will do.
     matrix = sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
     if not (matrix.has_canonical_format and values.all()):
@@ -105,6 +106,13 @@ def column_names(X: Any) -> list[Any]:
     if isinstance(X, pd.DataFrame):
         return list(X.columns)
     return nw.from_native(X).columns if is_foreign(X) and len(X.shape) == 2 else []
+
+
+def in_column_order(X: Any, names: Iterable[Any]) -> Any:
+    """A frame that has just these columns, in this order. Anything else stays as it is."""
+    names, given = list(names), column_names(X)
+    is_shuffled = names != given and len(names) == len(given) and set(names) == set(given)
+    return nw.from_native(X)[:, [*map(given.index, names)]].to_native() if is_shuffled else X
 
 
 def is_foreign(data: Any) -> bool:
@@ -131,8 +139,14 @@ def as_pandas(data: Any) -> Any:
     if isinstance(data, nw.Series):
         return _as_series(data)
     frame = pd.DataFrame({column.name: _as_series(column) for column in data.iter_columns()})
-    frame.attrs[CONVERTED] = True
+    frame.attrs[CONVERTED] = sorted({*map(_kind, data.schema.dtypes())} - {"numbers"})
     return frame
+
+
+def _kind(dtype: Any) -> str:
+    if dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean:
+        return "numbers"
+    return "categories" if isinstance(dtype, nw.Enum | nw.Categorical) else "others"
 
 
 def _as_series(column: nw.Series[Any]) -> pd.Series:

@@ -1,42 +1,245 @@
 """Plain gradient boosting that picks its own number of rounds by cross-validation."""
 
+import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from contextlib import closing
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils import Tags, check_array, check_random_state, check_scalar, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from hpo.boosting.adapter import Adapter
+from hpo.boosting.columns import most_categories
+from hpo.boosting.encoding import EncodedBooster, Encoding
+from hpo.boosting.libraries import LIBRARIES, require_adapter
+from hpo.boosting.rounds import best_checkpoint, mean_curve
 from hpo.boosting.stages import probabilities
-from hpo.estimators.boosting_base import BaseBoosting
+from hpo.boosting.translation import Boosting
+from hpo.data import splits
+from hpo.data.dataset import LARGE_CELLS, Dataset, Rows, Split
+from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order, is_number
+from hpo.evaluation import metrics
+from hpo.evaluation.fast_path import Curve, Recipe, Stages, boost_fold
+from hpo.evaluation.metrics import Metric
+from hpo.evaluation.problem import CELLS_FOR_THREADS, Problem
+from hpo.evaluation.scoring import SINGLE, Scoring
+from hpo.models import checks
+from hpo.study.seeds import as_seed
+from hpo.workers import Resources, Task, count_workers, open_pool
+
+METRICS = {
+    "log_loss": metrics.neg_log_loss,
+    "squared_error": metrics.neg_squared_error,
+    "absolute_error": metrics.neg_absolute_error,
+}
+# CatBoost would like to compile an objective that NumPy already computes in one call.
+COMPILER_WARNINGS = "Failed to import numba|Can't optimi?ze method|Failed to optimize method"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BoostingClassifier(ClassifierMixin, BaseBoosting):
+class _Boosting(BaseEstimator):
+    _losses: ClassVar[tuple[str, ...]]
+
+    loss: str
+    learning_rate: float = 0.1
+    n_estimators: int = 1000
+    max_depth: int = 3
+    subsample: float = 1.0
+    l2_regularization: float = 0.0
+    min_samples_leaf: int = 1
+    min_split_gain: float = 0.0
+    cv: Any = 5
+    library: str = "xgboost"
+    n_jobs: int | None = -1
+    random_state: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose the number of rounds by cross-validation, then fit on all rows.
+
+        Args:
+            X: A pandas or polars frame, an array or a sparse matrix. It may hold text and
+                missing values.
+            y: The labels or numbers to predict.
+            sample_weight: A weight for each row, which also weights `cv_curve_`.
+            groups: Rows that share a value stay on one side of each fold.
+        """
+        self._check_params()
+        self.__dict__.pop("estimator_", None)
+        X = self._features(X, reset=True)
+        y, sample_weight, groups = map(as_pandas, (y, sample_weight, groups))
+        checks.check_data(self, X, y, {"sample_weight": sample_weight, "groups": groups})
+        y = self._target(column_or_1d(y, warn=True))
+        weights = _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
+        plain = self._describe(X, y, weights)
+        adapter = LIBRARIES[self.library].translate(plain)
+        self._exponential = plain.exponential
+        if self._exponential and adapter.has_exponential_loss:
+            # The library's own loss brings its own start.
+            self._exponential.offset = 0.0
+        weighted = {} if sample_weight is None else {"sample_weight": weights}
+        rows = Rows(X, y, weighted, weighted)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", COMPILER_WARNINGS)
+            self.cv_curve_: pd.Series | None = None
+            self.best_iteration_ = self.n_estimators
+            if self.cv is not None:
+                self._choose_rounds(adapter, rows, self._split(rows, groups, plain.seed))
+            self._refit(adapter.with_settings({adapter.rounds_name: self.best_iteration_}), rows)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "estimator_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self.library != "hist_gradient_boosting"
+        return tags
+
+    def _check_params(self) -> None:
+        for name, allowed in (("loss", self._losses), ("library", tuple(LIBRARIES))):
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} must be one of {allowed}; got {getattr(self, name)!r}.")
+        for name in ("n_estimators", "max_depth", "min_samples_leaf"):
+            check_scalar(getattr(self, name), name, Integral, min_val=1)
+        for name in ("l2_regularization", "min_split_gain"):
+            check_scalar(getattr(self, name), name, Real, min_val=0)
+        for name in ("learning_rate", "subsample"):
+            if not 0 < check_scalar(getattr(self, name), name, Real) <= 1:
+                raise ValueError(
+                    f"{name} must be above 0 and at most 1; got {getattr(self, name)}."
+                )
+
+    def _features(self, X: Any, reset: bool) -> Any:
+        """A frame with the columns of `fit`, or a sparse matrix if `fit` had one."""
+        X = as_pandas(X)
+        if not reset:
+            check_is_fitted(self)
+            X = in_column_order(X, self._names)
+        is_frame = isinstance(X, pd.DataFrame) and not X.empty
+        checked = validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=is_frame,
+            accept_sparse="csr" if self.__sklearn_tags__().input_tags.sparse else False,
+            dtype=object if has_text(X) else "numeric",
+            ensure_all_finite=False,
+        )
+        if reset:
+            self._was_sparse = sparse.issparse(checked)
+            numbered = pd.Index([f"x{index}" for index in range(self.n_features_in_)])
+            self._names = X.columns if is_frame else numbered
+        # XGBoost reads a sparse matrix's zeros as missing, so the two forms must not be mixed.
+        if self._was_sparse:
+            return sparse.csr_matrix(checked, dtype=float)
+        dense = checked.toarray() if sparse.issparse(checked) else checked
+        return as_frame(dense).set_axis(self._names, axis=1)
+
+    def _target(self, y: np.ndarray) -> np.ndarray:
+        return check_array(y, ensure_2d=False, dtype=float, input_name="y")
+
+    def _shares(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
+        return None
+
+    def _describe(self, X: Any, y: np.ndarray, weights: np.ndarray) -> Boosting:
+        params, shares = self.get_params(deep=False), self._shares(y, weights)
+        own = {field.name: params[field.name] for field in fields(Boosting) if field.name in params}
+        # As in scikit-learn, None draws on NumPy's global generator, which a search seeds.
+        seed = as_seed(check_random_state(None) if self.random_state is None else self.random_state)
+        categories = most_categories(X)
+        return Boosting(**own, seed=seed, weights=weights, shares=shares, categories=categories)
+
+    def _split(self, rows: Rows, groups: Any, seed: int) -> list[Split]:
+        splitter = splits.splitter_for(self.cv, rows.y, is_classifier(self), groups)
+        folds = splits.make_splits(splitter, rows.X, rows.y, {"groups": groups}, seed)
+        weights = rows.fit_params.get("sample_weight", np.ones(len(rows.y)))
+        for train, test in folds:
+            counted = train[weights[train] > 0]
+            has_one_class = is_classifier(self) and len(np.unique(rows.y[counted])) < 2
+            if has_one_class or not (len(counted) and weights[test].any()):
+                raise ValueError(
+                    "A fold trains on only one class, or has no weight on one side. Use fewer or "
+                    "shuffled folds, or cv=None."
+                )
+        return folds
+
+    def _choose_rounds(self, adapter: Adapter, rows: Rows, folds: list[Split]) -> None:
+        metric = self._exponential.score if self._exponential else METRICS[self.loss]
+        curve = _loss_by_round(adapter, rows, folds, metric, count_workers(self.n_jobs))
+        self.cv_curve_ = curve.rename(self.loss)
+        self.best_iteration_ = int(curve.index[best_checkpoint([-curve.to_numpy()])])
+
+    def _refit(self, adapter: Adapter, rows: Rows) -> None:
+        threads = count_workers(self.n_jobs) if rows.X.size > CELLS_FOR_THREADS else 1
+        with adapter.contained(threads):
+            self.estimator_ = EncodedBooster(adapter.booster).fit(rows.X, rows.y, **rows.fit_params)
+        gains = np.asarray(require_adapter(self.estimator_.estimator_).gains(), dtype=float)
+        influence = pd.Series(100 * gains / (gains.sum() or 1), self._names, name="influence")
+        self.relative_influence_ = influence.sort_values(ascending=False, kind="stable")
+
+    def _margins(self, X: Any) -> np.ndarray:
+        adapter, features = self._for_library(X)
+        return self._rescaled(adapter.margins(features))
+
+    def _staged_margins(self, X: Any) -> Iterator[np.ndarray]:
+        adapter, features = self._for_library(X)
+        return map(self._rescaled, adapter.staged_margins(features))
+
+    def _for_library(self, X: Any) -> tuple[Adapter, Any]:
+        X = self._features(X, reset=False)
+        return require_adapter(self.estimator_.estimator_), self.estimator_.encoding_.features(X)
+
+    def _rescaled(self, margins: np.ndarray) -> np.ndarray:
+        """The exponential loss is least at half the log-odds."""
+        margins = margins.astype(float)
+        return 2 * (margins + self._exponential.offset) if self._exponential else margins
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BoostingClassifier(ClassifierMixin, _Boosting):
     """Gradient boosting for classes, with the number of rounds chosen by cross-validation.
 
     Args:
         loss: "log_loss" (LogitBoost) or, for two classes, "exponential" (AdaBoost).
         learning_rate: The shrinkage, above 0 and at most 1.
         n_estimators: The rounds to try. With `cv=None`, the rounds to use.
-        max_depth: 1 gives stumps.
+        max_depth: Of each tree. 1 gives stumps.
         subsample: The share of the rows that each tree sees.
         l2_regularization: The penalty on leaf values.
         min_samples_leaf: The fewest rows in a leaf. Only scikit-learn's boosters count them
             exactly under every loss.
         min_split_gain: The least that a split must gain.
-        cv: As in GridSearchCV, but None turns cross-validation off.
+        cv: A number of unshuffled folds, a splitter or index pairs. None turns it off.
         library: "xgboost", "lightgbm", "catboost", "gradient_boosting" or
-            "hist_gradient_boosting".
+            "hist_gradient_boosting". A setting that the library lacks is an error.
         n_jobs: Cores. By default, all of them.
+        random_state: The seed for sampling rows and for a splitter that shuffles.
 
     Attributes:
         cv_curve_: A Series of the mean validation loss, named after the loss and indexed by the
             number of rounds, from 1 to `n_estimators`. None if `cv` is.
         best_iteration_: The number of rounds in the fitted model.
         relative_influence_: A Series of each column's per cent of the gain, largest first.
+        estimator_: The library's fitted model, in an `EncodedBooster`.
+        n_features_in_: The number of columns in `fit`.
+        feature_names_in_: Their names, if `X` was a frame whose names are all text.
+        classes_: The sorted labels, one for each column of `predict_proba`.
+
+    Example:
+        >>> import hpo
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = hpo.BoostingClassifier(n_estimators=20, random_state=0).fit(X, y)
+        >>> model.predict(X[[0, -1]]).tolist(), len(model.cv_curve_)
+        ([0, 2], 20)
     """
 
     _losses = ("log_loss", "exponential")
@@ -91,10 +294,41 @@ class BoostingClassifier(ClassifierMixin, BaseBoosting):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BoostingRegressor(RegressorMixin, BaseBoosting):
+class BoostingRegressor(RegressorMixin, _Boosting):
     """Gradient boosting for numbers, with the number of rounds chosen by cross-validation.
 
-    `loss` is "squared_error" or "absolute_error". All else is as in BoostingClassifier.
+    Args:
+        loss: "squared_error" or "absolute_error".
+        learning_rate: The shrinkage, above 0 and at most 1.
+        n_estimators: The rounds to try. With `cv=None`, the rounds to use.
+        max_depth: Of each tree. 1 gives stumps.
+        subsample: The share of the rows that each tree sees.
+        l2_regularization: The penalty on leaf values.
+        min_samples_leaf: The fewest rows in a leaf. Only scikit-learn's boosters count them
+            exactly under every loss.
+        min_split_gain: The least that a split must gain.
+        cv: A number of unshuffled folds, a splitter or index pairs. None turns it off.
+        library: "xgboost", "lightgbm", "catboost", "gradient_boosting" or
+            "hist_gradient_boosting". A setting that the library lacks is an error.
+        n_jobs: Cores. By default, all of them.
+        random_state: The seed for sampling rows and for a splitter that shuffles.
+
+    Attributes:
+        cv_curve_: A Series of the mean validation loss, named after the loss and indexed by the
+            number of rounds, from 1 to `n_estimators`. None if `cv` is.
+        best_iteration_: The number of rounds in the fitted model.
+        relative_influence_: A Series of each column's per cent of the gain, largest first.
+        estimator_: The library's fitted model, in an `EncodedBooster`.
+        n_features_in_: The number of columns in `fit`.
+        feature_names_in_: Their names, if `X` was a frame whose names are all text.
+
+    Example:
+        >>> import hpo
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> model = hpo.BoostingRegressor(n_estimators=50, random_state=0).fit(X, y)
+        >>> sorted(model.relative_influence_.index[:2])
+        ['bmi', 's5']
     """
 
     _losses = ("squared_error", "absolute_error")
@@ -107,3 +341,50 @@ class BoostingRegressor(RegressorMixin, BaseBoosting):
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """The predictions after 1, 2, ... rounds."""
         return self._staged_margins(X)
+
+
+def _loss_by_round(
+    adapter: Adapter, rows: Rows, folds: list[Split], metric: Metric, cores: int
+) -> pd.Series:
+    """The mean over the folds of `-metric`. The booster must have a seed of its own."""
+    booster, workers = adapter.booster, min(cores, len(folds))
+    matrix = _encoded_once(adapter, rows)
+    data = Dataset(
+        rows if matrix is None else replace(rows, X=matrix), folds, is_classifier(booster)
+    )
+    problem = Problem(booster, data, Scoring(booster, None), seed=0, threads=cores // workers)
+    encodes = matrix is None or problem.needs_encoding(adapter)
+    recipe = Recipe(adapter, prefix="", steps=None, steps_key="", encodes=encodes)
+    stages = Stages(range(1, adapter.rounds + 1), metric=metric)
+    tasks = [Task(boost_fold, (recipe, fold, 1.0, stages)) for fold in range(len(folds))]
+    curves = _run(problem, tasks, workers)
+    scores = mean_curve([[stage.test[SINGLE] for stage in curve.values()] for curve in curves])
+    return pd.Series(-scores, pd.RangeIndex(1, len(scores) + 1, name="rounds"))
+
+
+def _encoded_once(adapter: Adapter, rows: Rows) -> np.ndarray | None:
+    """A matrix for all folds, if the encoding has nothing to learn from a fold's rows."""
+    X = rows.X
+    if not (isinstance(X, pd.DataFrame) and all(map(is_number, X.dtypes))) or X.size > LARGE_CELLS:
+        return None
+    matrix = np.ascontiguousarray(Encoding(adapter, X, rows.y).features(X))
+    return (
+        matrix
+        if adapter.takes_empty_columns or np.isfinite(X.to_numpy(float, na_value=np.nan)).all()
+        else None
+    )
+
+
+def _run(problem: Problem, tasks: list[Task], workers: int) -> list[Curve]:
+    """Closing the pool ends the other folds at their next round, after an error or Ctrl-C."""
+    waiting = list(tasks)
+    curves: dict[Task, Curve] = {}
+    with closing(open_pool(problem, Resources(workers, releases_gil=True))) as pool:
+        while len(curves) < len(tasks):
+            while waiting and pool.idle():
+                pool.submit(waiting.pop(0))
+            for task, result in pool.collect(None):
+                if result.exception is not None:
+                    raise result.exception
+                curves[task] = result.value
+    return [curves[task] for task in tasks]

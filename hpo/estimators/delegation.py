@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from hpo.boosting.columns import align_categories
 from hpo.boosting.copying import clonable
 from hpo.boosting.libraries import adapter_for, final_step
-from hpo.data.frames import as_pandas, collected, column_names, is_foreign
+from hpo.data.frames import as_pandas, collected, column_names, in_column_order, is_foreign
 from hpo.evaluation.problem import Problem
 
 
@@ -95,7 +95,7 @@ class Delegating(MetaEstimatorMixin, HoldsBest):
         tags.regressor_tags = deepcopy(inner.regressor_tags)
         tags.input_tags.pairwise = inner.input_tags.pairwise
         tags.input_tags.sparse = inner.input_tags.sparse
-        # A booster that takes no gaps gets an encoder that fills them.
+        # A booster that takes no missing values gets an encoder that fills them.
         tags.input_tags.allow_nan = inner.input_tags.allow_nan or bool(adapter_for(self.estimator))
         return tags
 
@@ -121,7 +121,4 @@ class Delegating(MetaEstimatorMixin, HoldsBest):
     def _aligned(self, X: Any) -> Any:
         """In the form that `fit` saw. LightGBM, for one, would not notice swapped columns."""
         X = collected(X) if self._takes_foreign else as_pandas(X)
-        names, given = list(self._columns), column_names(X)
-        if names != given and len(names) == len(given) and set(names) == set(given):
-            X = X[names]
-        return align_categories(X, self._categories)
+        return align_categories(in_column_order(X, self._columns), self._categories)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn import metrics as sklearn_metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
@@ -72,7 +73,8 @@ class Scoring:
     def score(self, model: Any, rows: Rows) -> Scores:
         """A metric that fails beside others is NaN, unless the search follows it."""
         data = (rows.X,) if rows.y is None else (rows.X, rows.y)
-        result = self.scorer(model, *data, **rows.score_params)
+        scorer = _sharing_weights(self.scorer) if rows.score_params else self.scorer
+        result = scorer(model, *data, **rows.score_params)
         scores = result if isinstance(result, dict) else {SINGLE: result}
         for name, value in scores.items():
             if self.several and isinstance(value, str):
@@ -98,7 +100,21 @@ def _check_name(spec: Any) -> None:
         )
 
 
+def _sharing_weights(scorer: Any) -> Any:
+    """scikit-learn asks each of several scorers whether it takes weights. A function cannot say."""
+    if type(scorer) is not _MultimetricScorer or get_config()["enable_metadata_routing"]:
+        return scorer
+    scorers = dict(scorer._scorers)
+    for name, own in scorer._scorers.items():
+        if not hasattr(own, "_accept_sample_weight"):
+            scorers[name] = partial(own)
+            scorers[name]._accept_sample_weight = partial(_takes_weights, own)
+    return _MultimetricScorer(scorers=scorers, raise_exc=scorer._raise_exc)
+
+
 def _takes_weights(scorer: Any) -> bool:
+    if type(scorer) is _MultimetricScorer:
+        return any(map(_takes_weights, scorer._scorers.values()))
     if hasattr(scorer, "_accept_sample_weight"):
         return bool(scorer._accept_sample_weight())
     return "sample_weight" in inspect.signature(scorer).parameters

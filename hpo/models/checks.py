@@ -16,6 +16,7 @@ from hpo.data.dataset import count_rows
 from hpo.data.frames import as_pandas, collected, is_foreign
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import Scoring, stand_in
+from hpo.models.switches import warn_of_switched_off
 from hpo_spaces import Space, did_you_mean
 
 
@@ -135,6 +136,7 @@ def check_metric_fits_classes(problem: Problem) -> None:
 
 def check_own_space(estimator: Any, space: Space, where: str = "The search space") -> None:
     check_names(estimator, space.names, where, space)
+    warn_of_switched_off(estimator, space)
 
 
 def check_names(

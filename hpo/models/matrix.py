@@ -11,8 +11,8 @@ from hpo.data.dataset import LARGE_CELLS
 from hpo.data.frames import as_csr, check_width
 
 SCALINGS = ("standard", "ranks", "none")
-# Rarer levels, and those past the most frequent, are treated as one.
-LEAST_COUNT, MOST_LEVELS = 5, 60
+# Rarer categories, and those past the most frequent, are treated as one.
+LEAST_COUNT, MOST_CATEGORIES = 5, 60
 QUANTILES, SAMPLED_ROWS = 101, 20_000
 # One wild value must not decide a distance or a linear prediction.
 MOST_DEVIATIONS = 8
@@ -21,13 +21,13 @@ BLOCK_CELLS = 250_000
 
 
 class MatrixEncoder:
-    """Gaps take the median, and a column that had gaps gains one that marks them.
+    """Missing values take the median, and a column that had any gains one that marks them.
 
-    "standard" and "ranks" give numbers unit variance and each level a column. "none" is for
-    trees: numbers stay as they are, and levels are numbered in order of their mean target.
+    "standard" and "ranks" give numbers unit variance and each category a column. "none" is for
+    trees: numbers stay as they are, and categories are numbered in order of their mean target.
 
-    A sparse matrix stays sparse, with 0 in its gaps. "standard" divides each column by its largest
-    value, and "ranks" takes logarithms.
+    A sparse matrix stays sparse, with 0 for missing values. "standard" divides each column by its
+    largest value, and "ranks" takes logarithms.
     """
 
     def __init__(self, scaling: str) -> None:
@@ -40,7 +40,7 @@ class MatrixEncoder:
         if self._sparse is not None:
             return self._sparse.transform(X)
         self._columns = ColumnEncoder().fit(X)
-        numbers, levels = self._split(X)
+        numbers, categories = self._split(X)
         self._dtype = np.float32 if np.prod(np.shape(X)) >= LARGE_CELLS else np.float64
         step = max(BLOCK_CELLS // len(numbers), 1)
         blocks = (slice(start, start + step) for start in range(0, numbers.shape[1], step))
@@ -48,27 +48,29 @@ class MatrixEncoder:
             (block, _Numbers(self.scaling).fit(numbers.iloc[:, block].to_numpy(float)))
             for block in blocks
         ]
-        self._levels = [_Levels(self.scaling).fit(codes, target) for codes in levels]
-        return self._join(numbers, levels)
+        self._levels = [_Levels(self.scaling).fit(codes, target) for codes in categories]
+        return self._join(numbers, categories)
 
     def transform(self, X: Any) -> Any:
         return self._join(*self._split(X)) if self._sparse is None else self._sparse.transform(X)
 
     def _split(self, X: Any) -> tuple[pd.DataFrame, list[np.ndarray]]:
-        """The columns of numbers, and the others' codes, with 0 for a missing or unseen level."""
+        """The columns of numbers, and the others' codes, with 0 where missing or unseen."""
         frame = self._columns.transform(X)
-        has_levels = np.array([levels is not None for levels in self._columns.levels])
+        has_categories = np.array([known is not None for known in self._columns.levels])
         codes = [
-            column.array.codes.astype(int) + 1 for _, column in frame.loc[:, has_levels].items()
+            column.array.codes.astype(int) + 1 for _, column in frame.loc[:, has_categories].items()
         ]
-        return frame.loc[:, ~has_levels], codes
+        return frame.loc[:, ~has_categories], codes
 
-    def _join(self, numbers: pd.DataFrame, levels: list[np.ndarray]) -> np.ndarray:
+    def _join(self, numbers: pd.DataFrame, categories: list[np.ndarray]) -> np.ndarray:
         parts = [
             part.transform(numbers.iloc[:, block].to_numpy(float)).astype(self._dtype, copy=False)
             for block, part in self._numbers
         ]
-        parts += [part.transform(codes) for part, codes in zip(self._levels, levels, strict=True)]
+        parts += [
+            part.transform(codes) for part, codes in zip(self._levels, categories, strict=True)
+        ]
         if not any(part.shape[1] for part in parts):
             # No estimator takes a matrix without columns, which is what identifiers alone leave.
             return np.zeros((len(numbers), 1))
@@ -105,8 +107,8 @@ class _Numbers:
         self._scaling = scaling
 
     def fit(self, values: np.ndarray) -> Self:
-        gaps = np.isnan(values)
-        self._marked = gaps.any(axis=0) & ~gaps.all(axis=0)
+        missing = np.isnan(values)
+        self._marked = missing.any(axis=0) & ~missing.all(axis=0)
         sample = np.sort(values[:: len(values) // SAMPLED_ROWS + 1], axis=0)
         last = np.maximum((~np.isnan(sample)).sum(axis=0) - 1, 0)
         places = np.linspace(0, last, QUANTILES).astype(int)
@@ -127,22 +129,24 @@ class _Numbers:
         return values.clip(-1e38, 1e38)
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        gaps, values = np.isnan(values[:, self._marked]), self._reshape(values)
+        missing, values = np.isnan(values[:, self._marked]), self._reshape(values)
         if self._scaling != "none":
             values = (values - self._mean) / self._deviation
             values = values.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS)
-        return np.hstack([values, gaps])
+        return np.hstack([values, missing])
 
 
 class _Levels:
+    """One column's categories. Saved models name this class."""
+
     def __init__(self, scaling: str) -> None:
         self._numbered = scaling == "none"
 
     def fit(self, codes: np.ndarray, target: np.ndarray) -> Self:
         counts = np.bincount(codes)
         frequent = np.flatnonzero(counts >= min(LEAST_COUNT, len(codes) / 20))
-        self._frequent = frequent[np.argsort(-counts[frequent], kind="stable")[:MOST_LEVELS]]
-        # A rare level's mean would give away its own rows' targets.
+        self._frequent = frequent[np.argsort(-counts[frequent], kind="stable")[:MOST_CATEGORIES]]
+        # A rare category's mean would give away its own rows' targets.
         means = np.bincount(codes, target) / np.maximum(counts, 1)
         means = np.where(counts >= 2 * LEAST_COUNT, means, target.mean())
         self._order = np.unique(means, return_inverse=True)[1].astype(float)

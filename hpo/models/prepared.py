@@ -13,6 +13,7 @@ from sklearn.utils import Tags, gen_batches, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from hpo.data.frames import as_pandas
 from hpo.models.calibration import Calibration, calibrate, probabilities_from_margins
 from hpo.models.matrix import MatrixEncoder
 
@@ -35,7 +36,7 @@ class TakesTables(MetaEstimatorMixin, BaseEstimator):
 
 
 class Prepared(TakesTables):
-    """Takes text, categories, dates and gaps. `estimator_` is the fitted estimator.
+    """Takes text, categories, dates and missing values. `estimator_` is the fitted estimator.
 
     Args:
         scaling: "standard", "ranks", or "none" for trees.
@@ -50,6 +51,7 @@ class Prepared(TakesTables):
         self.calibration = calibration
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, sample_weight = map(as_pandas, (X, y, sample_weight))
         self._note_input(X)
         self.encoder_, matrix = self.encode(X, y)
         return self.fit_matrix(matrix, y, sample_weight)
@@ -80,7 +82,7 @@ class Prepared(TakesTables):
         if not is_classifier(self):
             return model.predict(matrix)
         if hasattr(model, "predict_proba"):
-            return model.predict_proba(matrix)
+            return sorted_probabilities(model, matrix)
         # Each row has a margin for every pair of classes.
         classes = len(self.classes_)
         blocks = gen_batches(matrix.shape[0], max(MARGINS_AT_ONCE // classes**2, 1))
@@ -105,7 +107,13 @@ class Prepared(TakesTables):
 
     def _matrix(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self.encoder_.transform(X)
+        return self.encoder_.transform(as_pandas(X))
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
+
+
+def sorted_probabilities(model: Any, X: Any) -> np.ndarray:
+    """With the classes in sorted order, which a model of the user's need not keep."""
+    chances = model.predict_proba(X)
+    return chances[:, np.argsort(model.classes_)] if hasattr(model, "classes_") else chances

@@ -1,6 +1,6 @@
 """A weighted mean of models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,8 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.libraries import copy_model, final_step
-from hpo.models.prepared import TakesTables
+from hpo.data.frames import as_pandas
+from hpo.models.prepared import TakesTables, sorted_probabilities
 
 
 class Ensemble(TakesTables):
@@ -25,6 +26,7 @@ class Ensemble(TakesTables):
         self.weights = weights
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        X, y, sample_weight = map(as_pandas, (X, y, sample_weight))
         with config_context(enable_metadata_routing=False):
             fitted = [
                 copy_model(member).fit(X, y, **weight_params(member, sample_weight))
@@ -37,23 +39,24 @@ class Ensemble(TakesTables):
         self.estimators_ = fitted
         self._note_input(X)
         if is_classifier(self):
-            self.classes_ = np.asarray(fitted[0].classes_)
+            self.classes_ = np.sort(fitted[0].classes_)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         if is_classifier(self):
             return self.classes_[self.predict_proba(X).argmax(axis=1)]
-        return self._mean("predict", X)
+        return self._mean(lambda member, X: member.predict(X), X)
 
     @available_if(is_classifier)
     def predict_proba(self, X: Any) -> np.ndarray:
-        mean = self._mean("predict_proba", X)
+        mean = self._mean(sorted_probabilities, X)
         # Some members work in single precision.
         return mean / mean.sum(axis=1, keepdims=True)
 
-    def _mean(self, method: str, X: Any) -> np.ndarray:
+    def _mean(self, output: Callable[[Any, Any], np.ndarray], X: Any) -> np.ndarray:
         check_is_fitted(self)
-        outputs = [getattr(member, method)(X) for member in self.estimators_]
+        X = as_pandas(X)
+        outputs = [output(member, X) for member in self.estimators_]
         return np.average(outputs, axis=0, weights=self.weights)
 
     def __sklearn_tags__(self) -> Tags:

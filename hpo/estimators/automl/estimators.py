@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import adapter_for, copy_model
 from hpo.data.dataset import Rows
+from hpo.data.frames import as_pandas
 from hpo.estimators.automl.ensemble import Ensemble
 from hpo.estimators.automl.families import Family, read_families
 from hpo.estimators.automl.inputs import checked_weights
@@ -119,13 +120,15 @@ class _AutoML(HoldsHandles, HoldsBest):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._best().predict(X)
+        return self._best().predict(as_pandas(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """By the metric of the search, so that higher is better."""
         scoring = AutoScoring(self._best(), self.scoring, is_classifier(self))
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return scoring.score(self._best(), Rows(X, y, score_params=weights))[SINGLE]
+        return scoring.score(self._best(), Rows(as_pandas(X), as_pandas(y), score_params=weights))[
+            SINGLE
+        ]
 
     def untuned(self, family: str) -> Any:
         """An unfitted model of the family with its library's defaults, which takes raw tables."""
@@ -184,7 +187,7 @@ class AutoMLClassifier(ClassifierMixin, _AutoML):
     score = _AutoML.score
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._best().predict_proba(X)
+        return self._best().predict_proba(as_pandas(X))
 
 
 class AutoMLRegressor(RegressorMixin, _AutoML):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics._scorer import _MultimetricScorer
 
 from hpo.boosting.stages import Prediction
 from hpo.data.dataset import Dataset, Rows
@@ -29,7 +30,7 @@ class AutoScoring(Scoring):
     """One metric: by default log loss or RMSE."""
 
     def __init__(self, estimator: Any, scoring: Any, classifies: bool) -> None:
-        if isinstance(scoring, list | tuple | set | dict):
+        if isinstance(scoring, list | tuple | set | dict | _MultimetricScorer):
             raise ValueError(f"AutoML follows one metric, so name one; got scoring={scoring!r}.")
         default = "neg_log_loss" if classifies else "neg_root_mean_squared_error"
         self.spec = default if scoring is None else scoring
