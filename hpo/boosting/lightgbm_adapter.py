@@ -184,11 +184,15 @@ class LightGBMAdapter(Adapter):
 
     def prepare(self, training: Training, threads: int) -> Bins:
         y, weight, classes = training.y, training.weight, training.classes
-        if (class_weight := self.params["class_weight"]) is not None:
-            by_class = compute_sample_weight(class_weight, y)
-            weight = by_class if weight is None else weight * by_class
+        class_weight = self.params["class_weight"]
         if classes is not None:
             y = np.searchsorted(classes, y)
+            if isinstance(class_weight, dict):
+                # By code, as in the estimator. scikit-learn would read the label "2" as a number.
+                class_weight = {k: class_weight.get(label, 1) for k, label in enumerate(classes)}
+        if class_weight is not None:
+            by_class = compute_sample_weight(class_weight, y)
+            weight = by_class if weight is None else weight * by_class
         count = 0 if classes is None else len(classes)
         X = training.X if isinstance(training.X, pd.DataFrame) else _as_matrix(training.X)
         train = lightgbm.Dataset(X, y, weight=weight, params=self._native(count, threads))

@@ -15,12 +15,13 @@ from hpo.boosting.stages import Prediction
 from hpo.data.dataset import Rows
 from hpo.estimators.saved import all_probabilities
 from hpo.evaluation.scoring import OF_PROBABILITIES, score_probabilities, stand_in
+from hpo.reporting.influence import shuffled_scores
 from hpo.reporting.metric import Metric
 from hpo.tables import Table
 
 # Errors that are close in time are alike, so time gets fewer and longer blocks.
 BLOCKS, BLOCKS_IN_TIME = 30, 10
-FEWEST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS, BATCH_CELLS = 100, 2000, 2_000_000
+FEWEST_SHUFFLED_ROWS, MOST_SHUFFLED_ROWS = 100, 2000
 _SHARES = ("accuracy", "average", "balanced", "f1", "jaccard", "precision", "recall", "roc")
 
 Estimate = dict[str, float | None]
@@ -125,24 +126,19 @@ def _estimate(*numbers: float) -> Estimate:
 def influence(
     model: Any, rows: Rows, metric: Metric, n_classes: int, seconds: float
 ) -> dict[str, float]:
-    """How much worse the score gets as each column is shuffled. Empty if `seconds` are too few.
-
-    scikit-learn's function cannot be given a time limit, and calls the model once a column.
-    """
+    """How much worse the score gets as each column is shuffled. Empty if `seconds` are too few."""
     rng, names = np.random.default_rng(0), list(rows.X)
     rows = rows.take(rng.permutation(len(rows.y))[:MOST_SHUFFLED_ROWS])
     start = time.perf_counter()
     made = predictions_of(model, rows.X, n_classes)
     affordable = len(rows.y) * seconds / (time.perf_counter() - start) / len(names)
     own = np.arange(int(min(max(affordable, FEWEST_SHUFFLED_ROWS), len(rows.y))))
-    X, intact, drops = rows.X.iloc[own], _score(metric, made, rows, own), {}
-    for batch in np.array_split(names, min(X.size * len(names) // BATCH_CELLS + 1, len(names))):
-        if time.perf_counter() - start > 2 * seconds:
-            return {}
-        copies = [X.copy() for _ in batch]
-        for name, copy in zip(batch, copies, strict=True):
-            copy[name] = X[name].array.take(rng.permutation(own))
+    intact = _score(metric, made, rows, own)
+
+    def score_each(copies: list[pd.DataFrame]) -> list[float]:
         made = predictions_of(model, pd.concat(copies, ignore_index=True), n_classes)
-        for index, name in enumerate(batch):
-            drops[str(name)] = intact - _score(metric, made, rows, own, index * len(own))
-    return {name: drop for name, drop in drops.items() if math.isfinite(drop)}
+        return [_score(metric, made, rows, own, index * len(own)) for index in range(len(copies))]
+
+    left = 2 * seconds - (time.perf_counter() - start)
+    scores = zip(names, shuffled_scores(rows.X.iloc[own], score_each, rng, left), strict=False)
+    return {str(name): intact - score for name, score in scores if math.isfinite(intact - score)}

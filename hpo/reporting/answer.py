@@ -75,9 +75,8 @@ def score_rows(summary: Facts) -> Rows:
     names = contenders(result)
 
     def cell(estimate: Facts) -> str:
-        return format_score(estimate["value"]) + f" ({interval(estimate)})" * bool(
-            interval(estimate)
-        )
+        score, span = format_score(estimate["value"]), interval(estimate)
+        return f"{score} ({span})" if span else score
 
     rows = [
         [name, *(cell(s[who]) for s in result["held_back"].values())] for who, name in names.items()
@@ -86,16 +85,8 @@ def score_rows(summary: Facts) -> Rows:
 
 
 def leaderboard_rows(summary: Facts) -> Rows:
-    rows = [
-        [
-            "family",
-            f"cross-validated {metric_of_run(summary).label}",
-            "weight",
-            "trials",
-            "seconds",
-            "",
-        ]
-    ]
+    metric = f"cross-validated {metric_of_run(summary).label}"
+    rows = [["family", metric, "weight", "trials", "seconds", ""]]
     for place, entry in enumerate(summary["result"]["leaderboard"]):
         tie = "within noise of the best" if place and entry["tied"] else ""
         score = "" if entry["score"] is None else format_value(entry["score"])

@@ -20,7 +20,27 @@ from hpo.reporting.trials import Trials
 def plot_pareto_front(
     study: Any, objectives: tuple[int, int] = (0, 1), *, ax: Axes | None = None
 ) -> Axes:
-    """Every complete trial by two of its objectives, with the front picked out."""
+    """Plot every complete trial by two of its objectives, with the front picked out.
+
+    Args:
+        study: A study with several objectives, or a `SearchCV` with `minimize_predict_time`.
+        objectives: Those to draw across and up, counted from 0.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> study = hpo.minimize(
+        ...     lambda p: (p["x"], 1 - p["x"] ** 2),
+        ...     {"x": hpo.Float(0, 1)},
+        ...     directions=["minimize", "minimize"],
+        ...     n_trials=8,
+        ...     verbose=0,
+        ... )
+        >>> ax = hpo.plot_pareto_front(study)
+    """
     trials = Trials.of(study)
     if len(trials.directions) == 1:
         raise ValueError(

@@ -6,27 +6,50 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from sklearn.metrics import auc, roc_curve
+from sklearn.metrics import auc, check_scoring, roc_curve
 from sklearn.utils import check_consistent_length
 
+from hpo.data.frames import as_pandas, collected, column_names, is_foreign
 from hpo.reporting.canvas import BLUE, GREY, RED, as_text, bars, legend, prepare, scatter
+from hpo.reporting.influence import shuffled_scores
 from hpo.reporting.metric import Metric, metric_of, scoring_of
 
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-MOST_CLASSES = 15
+MOST_CLASSES, SHUFFLES = 15, 5
 
 
 def plot_influence(
     model: Any, X: Any, y: Any, *, scoring: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """How much worse the score gets when one column is shuffled."""
-    from sklearn.inspection import permutation_importance
+    """Plot how much worse the score gets when a column is shuffled, for the 15 that matter most.
 
-    drops = permutation_importance(model, X, y, scoring=scoring, random_state=0).importances_mean
-    names = getattr(X, "columns", [f"column {index}" for index in range(len(drops))])
-    return draw_influence(
-        dict(zip(names, drops, strict=True)), metric_of(scoring or scoring_of(model)), ax=ax
-    )
+    Args:
+        model: Any fitted estimator.
+        X: Rows that it was not trained on, as an array or a pandas or polars frame.
+        y: Their target.
+        scoring: One scikit-learn metric. By default, the model's `score`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.linear_model import Ridge
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> ax = hpo.plot_influence(Ridge().fit(X[:300], y[:300]), X[300:], y[300:])
+    """
+    X = collected(X) if is_foreign(X) or isinstance(X, pd.DataFrame) else np.asarray(X)
+    scorer, y, rng = check_scoring(model, scoring), as_pandas(y), np.random.default_rng(0)
+
+    def score_each(copies: list[Any]) -> list[float]:
+        return [scorer(model, copy, y) for copy in copies]
+
+    shuffled = np.mean([shuffled_scores(X, score_each, rng) for _ in range(SHUFFLES)], axis=0)
+    names = column_names(X) or [f"column {index}" for index in range(len(shuffled))]
+    drops = dict(zip(names, scorer(model, X, y) - shuffled, strict=True))
+    return draw_influence(drops, metric_of(scoring or scoring_of(model)), ax=ax)
 
 
 def draw_influence(drops: Mapping[str, float], metric: Metric, *, ax: Axes | None = None) -> Axes:
@@ -42,10 +65,24 @@ def threshold_table(
     thresholds: Sequence[float] = THRESHOLDS,
     sample_weight: Any = None,
 ) -> pd.DataFrame:
-    """What flagging every row at or above each threshold would give.
+    """Tabulate what flagging every row at or above each threshold would give.
 
-    `probability` is that of the `positive` class, by default the later of the two in sorted
-    order, or else the whole result of `predict_proba`.
+    Args:
+        y: The true labels, of two classes.
+        probability: That of the `positive` class, or the whole result of `predict_proba`.
+        positive: The class to flag. By default, the later of the two in sorted order.
+        thresholds: The probabilities to try.
+        sample_weight: A weight for each row.
+
+    Returns:
+        A row for each threshold, with the share `flagged`, `precision`, `recall`,
+        `false_positive_rate` and `accuracy`.
+
+    Example:
+        >>> import hpo
+        >>> table = hpo.threshold_table([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], thresholds=[0.3, 0.8])
+        >>> table["recall"].tolist()
+        [1.0, 0.5]
     """
     truth, probability = _two_classes(y, probability, positive)
     weights = np.ones(len(truth)) if sample_weight is None else np.asarray(sample_weight)
@@ -71,7 +108,22 @@ def plot_roc(
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The ROC curve, with some thresholds marked. Arguments are as in `threshold_table`."""
+    """Plot the ROC curve, with its area and some thresholds marked.
+
+    Args:
+        y: The true labels, of two classes.
+        probability: That of the `positive` class, or the whole result of `predict_proba`.
+        positive: The class to flag. By default, the later of the two in sorted order.
+        sample_weight: A weight for each row.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> ax = hpo.plot_roc([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9])
+    """
     truth, probability = _two_classes(y, probability, positive)
     alarms, hits, cuts = roc_curve(
         truth, probability, sample_weight=sample_weight, drop_intermediate=False
@@ -96,9 +148,15 @@ def plot_roc(
     return ax
 
 
+def _as_arrays(y: Any, answers: Any) -> tuple[np.ndarray, np.ndarray]:
+    y, answers = np.ravel(as_pandas(y)), np.asarray(as_pandas(answers))
+    check_consistent_length(y, answers)
+    return y, answers
+
+
 def _two_classes(y: Any, probability: Any, positive: Any) -> tuple[np.ndarray, np.ndarray]:
-    check_consistent_length(y, probability)
-    y, probability = np.ravel(y), np.asarray(probability, dtype=float)
+    y, probability = _as_arrays(y, probability)
+    probability = probability.astype(float)
     classes = np.sort(pd.unique(y)).tolist()
     if len(classes) != 2:
         raise ValueError(
@@ -114,11 +172,22 @@ def _two_classes(y: Any, probability: Any, positive: Any) -> tuple[np.ndarray, n
 
 
 def plot_confusion(y: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
-    """Rows by true and predicted class, shaded by their share of the true class."""
-    check_consistent_length(y, predicted)
-    labels, codes = np.unique(
-        np.concatenate([np.ravel(y), np.ravel(predicted)]), return_inverse=True
-    )
+    """Plot the rows by true and predicted class, shaded by their share of the true class.
+
+    Args:
+        y: The true labels. Beyond 15 classes, the rarest are joined.
+        predicted: The model's labels for the same rows.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> ax = hpo.plot_confusion(["cat", "dog", "dog"], ["cat", "dog", "cat"])
+    """
+    y, predicted = _as_arrays(y, predicted)
+    labels, codes = np.unique(np.append(y, predicted), return_inverse=True)
     names = [as_text(label, 18) for label in labels]
     if len(labels) > MOST_CLASSES:
         common = np.sort(np.argsort(-np.bincount(codes), kind="stable")[: MOST_CLASSES - 1])
@@ -141,10 +210,23 @@ def plot_confusion(y: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_residuals(y: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
-    """Errors against predictions. A mean away from zero shows where the model is biased."""
-    check_consistent_length(y, predicted)
-    predicted = np.ravel(predicted).astype(float)
-    errors = np.ravel(y) - predicted
+    """Plot errors against predictions. A local mean away from zero shows a bias.
+
+    Args:
+        y: The true numbers.
+        predicted: The model's numbers for the same rows.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> ax = hpo.plot_residuals([1.0, 2.0, 3.0], [1.2, 1.9, 3.4])
+    """
+    y, predicted = _as_arrays(y, predicted)
+    predicted = predicted.ravel().astype(float)
+    errors = y - predicted
     ax = prepare(ax, "Residuals", "predicted", "true minus predicted")
     scatter(ax, predicted, errors, s=10, alpha=0.5 if len(errors) < 2000 else 0.2)
     ax.axhline(0, color="black", linewidth=0.8)

@@ -1,7 +1,4 @@
-"""Plots of what the hyperparameters do. Each takes a study or a fitted search.
-
-With several objectives, `objective` says which, from 0.
-"""
+"""Plots of what the hyperparameters do."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,7 +29,25 @@ INACTIVE = -0.12
 
 
 def plot_importance(study: Any, *, objective: int = 0, ax: Axes | None = None) -> Axes:
-    """How much of the variation in the result each hyperparameter causes, by the surrogate."""
+    """Plot each hyperparameter's share of the variation in the result.
+
+    The shares come from the surrogate, fitted to the trials whichever strategy made them. For
+    AutoML, they are those of the best family that has had enough trials.
+
+    Args:
+        study: A study, stored or still running, or a fitted `SearchCV` or AutoML estimator.
+        objective: Which of several objectives, counted from 0.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> space = {"x": hpo.Float(0, 1), "y": hpo.Float(0, 1)}
+        >>> study = hpo.minimize(lambda p: p["x"] + p["y"] / 9, space, n_trials=10, verbose=0)
+        >>> ax = hpo.plot_importance(study)
+    """
     trials = Trials.of(study).on(objective).focused()
     importance = trials.importance
     ax = prepare(
@@ -45,9 +60,24 @@ def plot_importance(study: Any, *, objective: int = 0, ax: Axes | None = None) -
 def plot_effect(
     study: Any, name: str | None = None, *, objective: int = 0, ax: Axes | None = None
 ) -> Axes:
-    """Results against one hyperparameter, by default the most important, and its modelled effect.
+    """Plot the results against one hyperparameter, with its modelled effect.
 
     The effect is what the surrogate expects of the better trials if only this one is changed.
+
+    Args:
+        study: A study, stored or still running, or a fitted `SearchCV` or AutoML estimator.
+        name: The hyperparameter. By default, the most important.
+        objective: Which of several objectives, counted from 0.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> space = {"x": hpo.Float(0, 1), "y": hpo.Float(0, 1)}
+        >>> study = hpo.minimize(lambda p: p["x"] + p["y"] / 9, space, n_trials=10, verbose=0)
+        >>> ax = hpo.plot_effect(study, "x")
     """
     trials = Trials.of(study).on(objective).focused(name)
     name = next(iter(trials.importance)) if name is None else name
@@ -101,7 +131,23 @@ def _label_options(ax: Axes, choice: Choice, options: np.ndarray) -> None:
 def plot_parallel(
     study: Any, names: Sequence[str] | None = None, *, objective: int = 0, ax: Axes | None = None
 ) -> Axes:
-    """A line for each trial across the `names`, by default the six most important."""
+    """Plot a line for each trial across several hyperparameters, with the best tenth on top.
+
+    Args:
+        study: A study, stored or still running, or a fitted `SearchCV` or AutoML estimator.
+        names: The hyperparameters. By default, the six most important.
+        objective: Which of several objectives, counted from 0.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> space = {"x": hpo.Float(0, 1), "y": hpo.Float(0, 1)}
+        >>> study = hpo.minimize(lambda p: p["x"] + p["y"] / 9, space, n_trials=10, verbose=0)
+        >>> ax = hpo.plot_parallel(study, ["x", "y"])
+    """
     trials = Trials.of(study).on(objective).focused(names[0] if names else None)
     names = list(trials.importance)[:MOST_AXES] if names is None else names
     columns = [trials.column_of(name) for name in names]

@@ -47,7 +47,18 @@ class Section:
 
 
 def write_report(study: Any, path: str | os.PathLike[str]) -> None:
-    """Write an HTML report on a study or a fitted search. The study may still be running."""
+    """Write one HTML file with the best trials, the plots that apply and any errors.
+
+    Args:
+        study: A study, stored or still running, or a fitted `SearchCV` or AutoML estimator.
+        path: The file to write or replace. It needs no other file and no network.
+
+    Example:
+        >>> import hpo
+        >>> space = {"x": hpo.Float(0, 1), "y": hpo.Float(0, 1)}
+        >>> study = hpo.minimize(lambda p: p["x"] + p["y"] / 9, space, n_trials=10, verbose=0)
+        >>> hpo.write_report(study, "report.html")
+    """
     trials = Trials.of(study)
     page = _render("Study report", _standing(trials), _search_sections(trials))
     write_text(path, page)
@@ -115,31 +126,19 @@ def _tiles(summary: Facts) -> list[dict[str, str]]:
 
 
 def _standing(trials: Trials) -> list[str]:
-    if not trials.ranked:
-        return [
-            "No trial meets the constraints." if trials.complete else "No trial has completed yet."
-        ]
-    best = trials.ranked[0]
-    value = format_value(trials.metric.shown(best.value))
-    if len(trials.directions) > 1:
-        return _standing_of_front(trials)
-    return [
-        f"The best {trials.metric.label} is {value}, from trial {best.number}.",
-        _settings(trials, best),
-    ]
-
-
-def _standing_of_front(trials: Trials) -> list[str]:
+    if (best := trials.best) is None:
+        has_any = bool(trials.complete)
+        return ["No trial meets the constraints." if has_any else "No trial has completed yet."]
+    values, settings = _values(trials, best), _settings(trials, best)
+    if len(values) == 1:
+        lead = f"The best {trials.metric.label} is {values[0]}, from trial {best.number}."
+        return [lead, settings]
     lead = f"The Pareto front has {count(len(trials.front), 'trial')}."
-    chosen = next((trial for trial in trials.all if trial.number == trials.chosen), None)
-    if chosen is None:
+    if trials.chosen is None:
         return [lead]
-    labels = [metric.label for metric in trials.metrics]
-    values = " and ".join(map(" ".join, zip(labels, _values(trials, chosen), strict=True)))
-    return [
-        f"{lead} The search chose trial {chosen.number}, with {values}.",
-        _settings(trials, chosen),
-    ]
+    pairs = zip(trials.metrics, values, strict=True)
+    scores = " and ".join(f"{metric.label} {value}" for metric, value in pairs)
+    return [f"{lead} The search chose trial {best.number}, with {scores}.", settings]
 
 
 def _values(trials: Trials, trial: Trial) -> list[str]:

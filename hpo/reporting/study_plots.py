@@ -1,4 +1,4 @@
-"""Plots of how a search went. Each takes a study or a fitted search, and returns its axes."""
+"""Plots of how a search went."""
 
 import time
 from typing import Any
@@ -20,6 +20,7 @@ from hpo.reporting.canvas import (
     without_stragglers,
 )
 from hpo.reporting.trials import Trials
+from hpo.study.front import Front
 from hpo_strategies import State, Trial
 
 STATE_COLOURS = {
@@ -34,7 +35,22 @@ ROUNDS_NAMES = ("n_estimators", "iterations", "max_iter", "num_boost_round", "nu
 
 
 def plot_history(study: Any, *, objective: int = 0, ax: Axes | None = None) -> Axes:
-    """Every trial's value, and the best so far. With several objectives, `objective` says which."""
+    """Plot every trial's value, the best so far, and the trials that failed.
+
+    Args:
+        study: A study, stored or still running, or a fitted `SearchCV` or AutoML estimator.
+        objective: Which of several objectives, counted from 0.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> space = {"x": hpo.Float(0, 1), "y": hpo.Float(0, 1)}
+        >>> study = hpo.minimize(lambda p: p["x"] + p["y"] / 9, space, n_trials=10, verbose=0)
+        >>> ax = hpo.plot_history(study)
+    """
     trials = Trials.of(study).on(objective)
     ax = prepare(ax, "Search history", "trial", trials.metric.label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -54,7 +70,9 @@ def plot_history(study: Any, *, objective: int = 0, ax: Axes | None = None) -> A
         if rows.any():
             scatter(ax, numbers[rows], shown[rows], label=label, **style)
     if able.any():
-        best = trials.sign * np.minimum.accumulate(trials.sign * shown[able])
+        front = Front(trials.directions)
+        leads = np.array([front.add(trial) for trial in valued])
+        best = shown[leads][leads.cumsum()[able] - 1]
         steps = [*numbers[able], trials.all[-1].number]
         ax.step(steps, [*best, best[-1]], where="post", color=RED, label="best so far")
     if failed := [trial.number for trial in trials.all if trial.state == State.FAILED]:
@@ -66,7 +84,21 @@ def plot_history(study: Any, *, objective: int = 0, ax: Axes | None = None) -> A
 
 
 def plot_timeline(study: Any, *, ax: Axes | None = None) -> Axes:
-    """When each trial ran. Trials that ran at once get a lane each, and pauses are cut out."""
+    """Plot when each trial ran. Those that ran at once get a lane each, and pauses are cut out.
+
+    Args:
+        study: A study, stored or still running, or a fitted `SearchCV` or AutoML estimator.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> space = {"x": hpo.Float(0, 1), "y": hpo.Float(0, 1)}
+        >>> study = hpo.minimize(lambda p: p["x"] + p["y"] / 9, space, n_trials=10, verbose=0)
+        >>> ax = hpo.plot_timeline(study)
+    """
     trials = sorted((t for t in Trials.of(study).all if t.started), key=lambda t: t.started or 0)
     ax = prepare(ax, "Timeline", "seconds", "trials at once")
     boxes = _boxes(trials)
@@ -99,7 +131,21 @@ def _boxes(trials: list[Trial]) -> list[list[tuple[float, float]]]:
 
 
 def plot_steps(study: Any, *, ax: Axes | None = None) -> Axes:
-    """The value of each trial after each step that it yielded or reported, and where it ended."""
+    """Plot each trial's value after each of its steps, and where it ended.
+
+    Args:
+        study: A study whose objective yields its values, or that had them reported.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> def train(params):
+        ...     yield from (params["x"] + 1 / epoch for epoch in (1, 2, 3))
+        >>> ax = hpo.plot_steps(hpo.minimize(train, {"x": hpo.Float(0, 1)}, n_trials=5, verbose=0))
+    """
     trials = Trials.of(study)
     stepped = [trial for trial in trials.all if reported_steps(trial)]
     if not stepped:
@@ -117,7 +163,7 @@ def plot_steps(study: Any, *, ax: Axes | None = None) -> Axes:
             lines.set_rasterized(sum(map(len, curves)) > 10 * MANY_MARKS)
             ax.add_collection(lines)
             scatter(ax, *np.array([curve[-1] for curve in curves]).T, color=colour, s=8)
-    if best := next(filter(reported_steps, trials.ranked), None):
+    if best := Front(trials.directions, stepped).best:
         ax.plot(*np.array(best.steps).T, color="black", label=f"best: trial {best.number}")
     values = np.array([value for trial in stepped for _, value in trial.steps])
     shown = without_stragglers(values, trials.sign)
@@ -137,9 +183,21 @@ def reported_steps(trial: Trial) -> bool:
 
 
 def plot_rounds(study: Any, *, ax: Axes | None = None) -> Axes:
-    """Cross-validated loss against boosting rounds, for the best trials that chose their rounds.
+    """Plot cross-validated loss against boosting rounds, and mark the chosen number.
 
-    It also takes a `BoostingClassifier` or `BoostingRegressor` that was fitted with `cv`.
+    Args:
+        study: A search whose trials chose their rounds, of which the best five are drawn, or its
+            study; or a `BoostingClassifier` or `BoostingRegressor` that was fitted with `cv`.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The matplotlib axes.
+
+    Example:
+        >>> import hpo
+        >>> from sklearn.datasets import load_diabetes
+        >>> model = hpo.BoostingRegressor(n_estimators=50).fit(*load_diabetes(return_X_y=True))
+        >>> ax = hpo.plot_rounds(model)
     """
     if hasattr(study, "cv_curve_"):
         if (curve := study.cv_curve_) is None:

@@ -33,7 +33,7 @@ class Trials:
     all: list[Trial]
     #: Set if these are the trials of one of AutoML's families.
     family: str | None = None
-    #: The number of the trial that a search took from its front.
+    #: The number of the trial whose params a search took.
     chosen: int | None = None
 
     @classmethod
@@ -107,9 +107,18 @@ class Trials:
 
     @cached_property
     def ranked(self) -> list[Trial]:
-        """Those that can win, best first."""
-        able = [trial for trial in self.all if trial.can_win]
-        return [able[index] for index in np.argsort(self.sign * self.values(able), kind="stable")]
+        """Those that can win: the `best`, then the runners-up."""
+        able = [trial for trial in self.all if trial.can_win and trial is not self.best]
+        return [self.best, *self._by_value(able)] if self.best else []
+
+    @cached_property
+    def best(self) -> Trial | None:
+        """The one that the search took, or else the study's own."""
+        chosen = (trial for trial in self.all if trial.number == self.chosen)
+        return next(chosen, None) or next(iter(self.front), None)
+
+    def _by_value(self, trials: list[Trial]) -> list[Trial]:
+        return [trials[i] for i in np.argsort(self.sign * self.values(trials), kind="stable")]
 
     @cached_property
     def front(self) -> list[Trial]:
@@ -125,7 +134,7 @@ class Trials:
         """The feasible ones with a value and a place in the space, best first."""
         scored = (State.COMPLETE, State.STOPPED)
         found = [t for t in self.all if t.vector is not None and t.state in scored and t.feasible]
-        return [found[index] for index in np.argsort(self.sign * self.values(found), kind="stable")]
+        return self._by_value(found)
 
     @cached_property
     def vectors(self) -> np.ndarray:

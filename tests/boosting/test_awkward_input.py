@@ -60,7 +60,7 @@ def test_one_cell_that_the_library_refuses(binary, form, library, cell, first_la
     assert_score_is_real(found, form(X), y)
 
 
-def test_a_search_says_that_it_takes_the_gaps_that_it_encodes():
+def test_a_search_says_that_it_takes_the_missing_values_that_it_encodes():
     assert get_tags(search(CLASSIC.classifier())).input_tags.allow_nan
 
 
@@ -145,7 +145,7 @@ def test_folds_that_name_rows_beyond_the_table_are_refused(regression):
         search(Ridge(), {"alpha": [1]}, cv=[([0, 300], [1, 2])]).fit(*regression)
 
 
-def test_a_new_level_that_a_pipeline_passes_on_counts_as_missing():
+def test_a_new_category_that_a_pipeline_passes_on_counts_as_missing():
     X, y = pd.DataFrame({"size": pd.Categorical([1, 2, 3] * 20)}), [1.0, 2.0, 3.0] * 20
     booster = XGBOOST.regressor(n_estimators=3, enable_categorical=True)
     model = Pipeline([("first", FunctionTransformer()), ("last", booster)])

@@ -214,7 +214,7 @@ def test_scikit_learn_conventions(loss):
 
 
 @every_library
-def test_the_curve_holds_with_gaps_and_levels_that_a_fold_lacks(library, messy):
+def test_the_curve_holds_with_missing_values_and_categories_that_a_fold_lacks(library, messy):
     X, y = messy
     train, test = np.arange(200), np.arange(200, len(y))
     X = X.assign(home=X["home"].astype(object).mask(np.arange(len(y)) > 280, "castle"))
@@ -235,7 +235,7 @@ def test_many_classes_do_not_make_the_steps_diverge(library):
     assert log_loss(y[1000:], model.predict_proba(X[1000:])) < 0.95 * np.log(50)
 
 
-def test_a_column_of_thin_levels_does_not_drown_the_others():
+def test_a_column_of_rare_categories_does_not_drown_the_others():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=3000), "noise": rng.integers(0, 300, 3000).astype(str)})
     y = X["x"] + 2 * rng.normal(size=3000)

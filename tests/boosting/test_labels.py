@@ -11,12 +11,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import hpo
-from tests.boosting.helpers import CATBOOST, assert_score_is_real, every_library, search
+from tests.boosting.helpers import CATBOOST, LIGHTGBM, assert_score_is_real, every_library, search
 
 X = np.random.default_rng(0).normal(size=(150, 2))
 TWO, THREE = np.digitize(X[:, 0], [0.3]), np.digitize(X[:, 0], [-0.5, 0.3])
 LABELS = {
     "numbers as text": np.array(["2", "10", "9"])[THREE],
+    "numbered categories": pd.Series(pd.Categorical(THREE, [2, 0, 1])),
     "flags": TWO == 0,
     "negative floats": np.array([3.0, -1.0])[TWO],
     "ordered": pd.Series(pd.Categorical.from_codes(THREE, ["low", "mid", "high"], ordered=True)),
@@ -120,3 +121,13 @@ def test_automl_mixes_models_that_order_the_classes_differently(kind):
     automl = hpo.AutoMLClassifier(families, n_trials=3, cv=2, n_jobs=1, random_state=0, verbose=0)
     assert (automl.fit(X, y).leaderboard_["score"] > -0.6).all()
     assert_in_step(automl, y)
+
+
+@pytest.mark.parametrize("kind", ["numbers as text", "flags", "negative floats"])
+def test_lightgbm_weights_the_class_that_is_named(kind):
+    y = LABELS[kind]
+    weights = dict.fromkeys(y.tolist(), 1) | {y[0].item(): 20}
+    booster = LIGHTGBM.classifier(class_weight=weights)
+    found = search(booster, {"n_estimators": [1]}, scoring="neg_log_loss").fit(X, y)
+    assert found.classes_[found.predict_proba(X).mean(axis=0).argmax()] == y[0]
+    assert_score_is_real(found, X, y)

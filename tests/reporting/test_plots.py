@@ -3,10 +3,11 @@ import io
 import ConfigSpace as cs
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from sklearn import metrics
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 from xgboost import XGBRegressor
 
 import hpo
@@ -172,11 +173,24 @@ def test_the_rounds_plot_takes_a_boosting_estimator(regression, ax):
     assert chosen.get_xdata()[0] == model.best_iteration_
 
 
-def test_influence_follows_the_coefficients(ax):
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "c"])
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, np.asarray])
+def test_influence_follows_the_coefficients(ax, form):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 3)), columns=["a", "b", "c"])
     y = 3 * X["c"] + X["a"]
-    hpo.plot_influence(LinearRegression().fit(X, y), X, y, ax=ax)
-    assert texts(ax.get_yticklabels()) == ["c", "a", "b"]
+    model = LinearRegression().fit(form(X), y)
+    hpo.plot_influence(model, form(X), y, scoring="neg_mean_squared_error", ax=ax)
+    names = [f"column {j}" for j in (2, 0, 1)] if form is np.asarray else ["c", "a", "b"]
+    assert texts(ax.get_yticklabels()) == names
+    # Shuffling a column of unit variance adds twice its squared coefficient.
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx([18, 2, 0], rel=0.1, abs=1e-9)
+
+
+def test_the_report_names_the_trial_that_the_search_took(tmp_path, regression):
+    search = hpo.SearchCV(
+        Ridge(), {"alpha": [1, 1e4]}, strategy="grid", refit=lambda _: 1, n_jobs=1
+    )
+    hpo.write_report(search.fit(*regression), tmp_path / "report.html")
+    assert "from trial 1." in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_thresholds_and_roc_agree_with_scikit_learn(ax):
