@@ -12,7 +12,7 @@ from hpo.cli.terminal import say
 from hpo.data.files import write_text
 from hpo.estimators.automl import FAMILY_NAMES
 from hpo.estimators.automl.judging import AutoScoring
-from hpo.study.seeds import as_seed
+from hpo.study.study import as_seed
 from hpo.tables import ValidationPlan
 from hpo.tables.cells import aligned
 from hpo_spaces import Space, as_space

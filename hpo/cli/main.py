@@ -16,7 +16,7 @@ import typer
 import hpo
 from hpo.cli import options
 from hpo.cli.terminal import complain
-from hpo.store.handles import without_password
+from hpo.store.passwords import without_password
 
 INTERRUPTED = 130
 COMMANDS = {

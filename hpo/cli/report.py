@@ -9,8 +9,8 @@ from hpo.cli.options import Report
 from hpo.cli.terminal import say
 from hpo.data.files import write_text
 from hpo.reporting.report import run_page
-from hpo.store.handles import MASK
 from hpo.store.log import Location, StoreError
+from hpo.store.passwords import MASK
 from hpo.study.functions import load_study
 from hpo.study.study import Study
 

@@ -6,12 +6,13 @@ from typing import Any
 from hpo.cli.folder import Folder, Summary
 from hpo.cli.options import Tune
 from hpo.cli.task import TableTask
-from hpo.estimators.fingerprints import describe_data
-from hpo.store.handles import without_password
-from hpo.store.hashing import digest
+from hpo.store.engines import as_url
 from hpo.store.log import StoreError
+from hpo.store.passwords import without_password
 from hpo.study.functions import load_study
-from hpo.study.seeds import as_seed
+from hpo.study.identity import changed_parts, describe_data
+from hpo.study.study import as_seed
+from hpo_spaces.plain import digest
 
 
 def settings_for(
@@ -41,18 +42,17 @@ def settings_for(
 
 
 def _public(store: str) -> str:
+    # A mistyped address is refused before it can be taken for a path and written down.
+    as_url(store)
     return without_password(store) if "://" in store else str(Path(store).expanduser().resolve())
 
 
 def _refuse_changes(stored: dict[str, Any], stated: dict[str, Any], folder: Folder) -> None:
-    changes = [
-        f"{key} was {stored[key]} and is now {value}"
-        for key, value in stated.items()
-        if value not in (None, "", stored[key])
-    ]
-    if changes:
+    given = {name: value for name, value in stated.items() if value not in (None, "")}
+    if changed := changed_parts(stored, given):
+        details = "; ".join(f"{key} was {stored[key]} and is now {given[key]}" for key in changed)
         raise ValueError(
-            f"{folder.path} holds another run: {'; '.join(changes)}. Name another --out, or "
+            f"{folder.path} holds another run: {details}. Name another --out, or "
             "repeat that run's file and options to resume it."
         )
 
@@ -60,6 +60,10 @@ def _refuse_changes(stored: dict[str, Any], stated: dict[str, Any], folder: Fold
 def _stored_seed(store: str, name: str) -> int | None:
     try:
         return load_study(store, name).seed
-    except (ValueError, FileNotFoundError, StoreError):
-        # A store that is broken, rather than new, is reported when the search opens it.
+    except (ValueError, FileNotFoundError):
+        return None
+    except StoreError as error:
+        # An empty database has no cause. To meet a server that is away twice is to wait twice.
+        if error.__cause__:
+            raise
         return None

@@ -13,20 +13,19 @@ from sklearn.utils.metadata_routing import process_routing
 from hpo.data import splits
 from hpo.data.dataset import Dataset, Rows, count_rows
 from hpo.data.default_folds import SomeFolds, fewer_folds
-from hpo.estimators import fingerprints
 from hpo.evaluation.boosting_costs import usual_fit_seconds
 from hpo.evaluation.plan import Pace
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import Scoring
 from hpo.models import checks
-from hpo.store.handles import unwrap
-from hpo.store.hashing import digest
+from hpo.store.passwords import unwrap
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
-from hpo.study.seeds import as_seed
-from hpo.study.study import Study
+from hpo.study.identity import describe_data, describe_folds
+from hpo.study.study import Study, as_seed
 from hpo.workers import Resources, count_workers
 from hpo_spaces import Space
+from hpo_spaces.plain import digest
 from hpo_strategies import as_strategy
 
 # To save less time than this is no reason for fewer folds.
@@ -120,14 +119,15 @@ class BaseSession:
         return Resources(1 if uses_gpu else workers, isolate, releases_gil)
 
     def _open_study(
-        self, space: Space, title: str, describe: Callable[[], dict[str, str]], **options: Any
+        self, space: Space, title: str, describe: Callable[[], dict[str, Any]], **options: Any
     ) -> Study:
         """`describe` gives what the results depend on, besides the data and the folds."""
         search, problem, data = self._search, self.problem, self.problem.data
-        name, identity = search.name, {}
+        name = search.name
+        identity: dict[str, Any] = {}
         if search.store is not None:
             identity = {
-                "data": fingerprints.describe_data(data.rows.X, data.rows.y, self._params),
+                "data": describe_data(data.rows.X, data.rows.y, self._params),
                 "folds": self._describe_folds(),
                 **describe(),
             }
@@ -154,7 +154,7 @@ class BaseSession:
         """The default ones follow the budget, which may change on resuming, while they must not."""
         if self._search.cv is None:
             return "the default"
-        return fingerprints.describe_folds(self._splitter, self.problem.data, self._split_params)
+        return describe_folds(self._splitter, self.problem.data, self._split_params)
 
     def _pace(self, refits: float) -> Pace:
         data, resources = self.problem.data, self.resources

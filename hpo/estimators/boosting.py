@@ -31,7 +31,7 @@ from hpo.evaluation.metrics import Metric
 from hpo.evaluation.problem import CELLS_FOR_THREADS, Problem
 from hpo.evaluation.scoring import SINGLE, Scoring
 from hpo.models import checks
-from hpo.study.seeds import as_seed
+from hpo.study.study import as_seed
 from hpo.workers import Resources, Task, count_workers, open_pool
 
 METRICS = {

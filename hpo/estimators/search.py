@@ -16,8 +16,8 @@ from hpo.estimators.delegation import Delegating
 from hpo.estimators.results import cv_results, metric_names
 from hpo.estimators.session import Session
 from hpo.evaluation.scoring import SINGLE, Scoring
-from hpo.store.handles import HoldsHandles
 from hpo.store.log import Location
+from hpo.store.passwords import HoldsHandles
 from hpo.study.errors import attach
 from hpo.study.front import Front
 from hpo.study.study import Callback, Study

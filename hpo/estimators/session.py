@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from hpo.boosting.libraries import adapter_for, copy_model, final_step
-from hpo.estimators import fingerprints, trade_off
+from hpo.estimators import trade_off
 from hpo.estimators.base_session import BaseSession
 from hpo.estimators.presets import preset_for
 from hpo.evaluation.cross_validation import CrossValidation
@@ -15,6 +15,7 @@ from hpo.evaluation.scoring import Scoring
 from hpo.models import checks
 from hpo.study.budget import Budget
 from hpo.study.halving import should_race
+from hpo.study.identity import Code, describe_estimator, describe_metric
 from hpo.workers import Resources
 from hpo_spaces import Space, as_space
 from hpo_strategies import Grid
@@ -128,15 +129,17 @@ class Session(BaseSession):
         is_native = is_native and all(name.startswith(prefix) for name in space.names)
         return self._resources_for(is_native, adapter.threads, adapter.uses_gpu)
 
-    def _describe(self) -> dict[str, str]:
+    def _describe(self) -> dict[str, Any]:
         search, problem = self._search, self.problem
         followed = problem.scoring.followed(problem.scoring.specs)
         return {
-            "estimator": fingerprints.describe_estimator(problem.estimator)
+            "estimator": describe_estimator(problem.estimator)
             + (f", early stopping {n}" if (n := search.early_stopping_rounds) else ""),
+            "estimator code": Code(problem.estimator),
+            "metric code": Code(search.scoring),
             # A built-in space sets more than it searches, such as the rounds and the rate.
             "space": self._kind_of_space(),
-            "metric": fingerprints.describe_metric(
+            "metric": describe_metric(
                 search.scoring, followed if problem.scoring.several else search.refit
             )
             + (f", within {float(t)!r} s a row" if (t := search.max_predict_time) else ""),

@@ -3,6 +3,7 @@
 import logging
 import os
 import random
+import re
 import time
 import weakref
 from collections.abc import Callable
@@ -11,13 +12,21 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
-from hpo.store.engines import as_url, open_engine, will_pass
-from hpo.store.handles import MASK, unwrap, without_password
+from hpo.store.engines import as_url, open_engine, why_read_only, will_pass
 from hpo.store.log import Location, StoreError
+from hpo.store.passwords import MASK, unwrap, without_password
 
-FORMAT_VERSION = 1
+# Format 2 adds a role to each entry and keys to the header. What format 1 wrote is still read as
+# it is, so only the version changes, with the first write.
+FORMAT_VERSION = 2
 OUTAGE_SECONDS = 600.0
+# A server that has never answered may be restarting, but its address may as well be wrong.
+FIRST_CONTACT_SECONDS = 30.0
+HURRIED_SECONDS = 0.3
 QUIET_SECONDS = 5.0
+# A connection that fails has no SQLSTATE, so only the message tells these apart.
+_MISNAMED = re.compile("authentic|password|not exist|no such (data|user)|resolve|translate|pg_hba")
+_RESTARTING = re.compile("database system is|too many clients")
 T = TypeVar("T")
 
 tables = sa.MetaData()
@@ -52,24 +61,22 @@ heartbeats = sa.Table(
 
 
 class Database:
-    """`patience` is how long a busy or absent database is waited for."""
+    """Waits for a database that is busy or absent, unless `is_hurried`."""
 
     def __init__(self, location: Location, create: bool = True) -> None:
         url = as_url(unwrap(location))
-        is_sqlite = url.get_backend_name() == "sqlite"
-        self.label = url.database if is_sqlite else without_password(str(unwrap(location)))
-        self.last_outage = -float("inf")
+        self.file = url.database if url.get_backend_name() == "sqlite" else None
+        self.label = self.file or without_password(str(unwrap(location)))
+        self.last_outage, self.is_hurried = -float("inf"), False
+        self._version: int | None = None
         self._lost_password = MASK in (url.password, url.query.get("password"))
         self._engine, self._pid = open_engine(url, create), os.getpid()
         weakref.finalize(self, _let_go, self._engine, self._pid)
-        # A server that does not answer at first is more likely misnamed than restarting.
-        self.patience = OUTAGE_SECONDS if is_sqlite else 0.0
         try:
-            self.run(lambda connection: self._check_format(connection, create))
+            self._version = self.run(lambda connection: self._check_format(connection, create))
         except StoreError:
             self.disconnect()
             raise
-        self.patience = OUTAGE_SECONDS
 
     def run(self, work: Callable[[sa.Connection], T]) -> T:
         """Do `work` in one transaction. If the answer to its commit is lost, it is done again."""
@@ -85,7 +92,7 @@ class Database:
             except DBAPIError as error:
                 self.last_outage = time.monotonic()
                 waited = self.last_outage - start
-                if not will_pass(error) or waited >= self.patience:
+                if not will_pass(error) or waited >= self._patience(error):
                     raise self._unusable(error) from error
             if waited > QUIET_SECONDS and not has_told:
                 logging.getLogger("hpo").warning("Waiting for the store %s.", self.label)
@@ -100,14 +107,22 @@ class Database:
     def insert(self, table: sa.Table, rows: list[dict[str, Any]]) -> bool:
         """False, with nothing written, if a key is taken."""
         try:
-            self.run(lambda connection: connection.execute(table.insert(), rows))
+            self._write(table.insert(), rows)
         except IntegrityError:
             return False
         return True
 
     def update(self, change: sa.Update) -> bool:
         """Whether any row matched."""
-        return self.run(lambda connection: connection.execute(change).rowcount > 0)
+        return self._write(change) > 0
+
+    def beat(self, owner: str) -> None:
+        own_row = heartbeats.update().where(heartbeats.c.owner == owner)
+        if not self.update(own_row.values(beats=heartbeats.c.beats + 1)):
+            self.insert(heartbeats, [{"owner": owner, "beats": 0}])
+
+    def beats(self, owner: str) -> list[int]:
+        return self.select(sa.select(heartbeats.c.beats).where(heartbeats.c.owner == owner))
 
     def names(self) -> list[str]:
         return self.select(sa.select(studies.c.name).order_by(studies.c.id))
@@ -123,6 +138,23 @@ class Database:
             "a copy, or name another store."
         )
 
+    def _write(self, statement: sa.Insert | sa.Update, rows: Any = None) -> int:
+        def work(connection: sa.Connection) -> int:
+            if self._version != FORMAT_VERSION:
+                older = formats.update().where(formats.c.version < FORMAT_VERSION)
+                connection.execute(older.values(version=FORMAT_VERSION))
+            return connection.execute(statement, rows).rowcount
+
+        count, self._version = self.run(work), FORMAT_VERSION
+        return count
+
+    def _patience(self, error: DBAPIError) -> float:
+        if self.is_hurried:
+            return HURRIED_SECONDS
+        if self.file or self._version or _RESTARTING.search(str(error.orig)):
+            return OUTAGE_SECONDS
+        return 0.0 if _MISNAMED.search(str(error.orig)) else FIRST_CONTACT_SECONDS
+
     def _unusable(self, error: DBAPIError) -> StoreError:
         cause = " ".join(str(error.orig).split()).rstrip(".")
         if "malformed" in cause:
@@ -133,13 +165,15 @@ class Database:
                 "Pickles, such as those that joblib sends to its workers, hold no password: put "
                 "it in the environment variable PGPASSWORD or in ~/.pgpass, or set store= again."
             )
+        elif self.file and (reason := why_read_only(self.file)):
+            remedy = reason
         elif "disk" in cause:
             remedy = "If the disk is full, make room. The same call then resumes the study."
         return StoreError(
             f"The store {self.label} cannot be used: {cause}. What it held is unchanged. {remedy}"
         )
 
-    def _check_format(self, connection: sa.Connection, create: bool) -> None:
+    def _check_format(self, connection: sa.Connection, create: bool) -> int:
         is_sqlite = connection.dialect.name == "sqlite"
         present = set(sa.inspect(connection).get_table_names())
         is_new = not present & set(tables.tables)
@@ -150,9 +184,9 @@ class Database:
             present = set(tables.tables)
         newest = sa.select(sa.func.max(formats.c.version))
         version = connection.scalar(newest) if formats.name in present else None
-        if version not in (None, FORMAT_VERSION):
+        if version is not None and version > FORMAT_VERSION:
             raise StoreError(
-                f"The store {self.label} has format {version}, but this hpo reads format "
+                f"The store {self.label} has format {version}, but this hpo reads formats up to "
                 f"{FORMAT_VERSION}. Upgrade hpo to open it."
             )
         if version is None or not present >= set(tables.tables):
@@ -160,6 +194,7 @@ class Database:
         # Otherwise the damage would show only after we had written to the file.
         if is_sqlite and connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
             raise self.damaged("it fails SQLite's own check")
+        return version
 
 
 def _let_go(engine: sa.Engine, pid: int) -> None:

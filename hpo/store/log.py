@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from hpo.store.handles import Handle
+from hpo.store.passwords import Handle
 from hpo_strategies import Trial
 
 Location = str | os.PathLike[str] | Handle | None
@@ -18,7 +18,19 @@ Header = dict[str, Any]
 
 
 class StoreError(RuntimeError):
-    """The store cannot be read or written."""
+    """The store cannot be read or written, and was left as it was.
+
+    It may be damaged, of a newer format, on a full or read-only disk, or out of reach. The message
+    names the cause. Once that is mended, the same call resumes the study.
+
+    Example:
+        >>> import hpo
+        >>> try:
+        ...     hpo.load_study(".")
+        ... except hpo.StoreError as error:
+        ...     print("not an hpo store" in str(error))
+        True
+    """
 
 
 @dataclass
@@ -41,12 +53,17 @@ class Store(Protocol):
 
     #: The header as it was last read or written.
     header: Header
+    #: The path of a SQLite store.
+    file: str | None
 
     def open(self, header: Header) -> Header:
         """Create the study with this header unless it exists. Return the stored header."""
 
     def update(self, change: Callable[[Header], Header]) -> None:
         """Change the header. `change` is called again if another writer came first."""
+
+    def retire(self) -> str | None:
+        """Move the study to another name, which is returned, so that `open` makes a new one."""
 
     def read(self, position: int) -> tuple[list[Entry], int]:
         """The last entry of each trial from `position` on, and the position after them."""
@@ -74,6 +91,8 @@ class Store(Protocol):
 class MemoryStore:
     """Has one writer, whose own trials are the only copy needed."""
 
+    file: str | None = None
+
     def __init__(self) -> None:
         self.header: Header = {}
         self._kept: dict[str, bytes] = {}
@@ -84,6 +103,9 @@ class MemoryStore:
 
     def update(self, change: Callable[[Header], Header]) -> None:
         self.header = change(self.header)
+
+    def retire(self) -> None:
+        self._kept = {}
 
     def read(self, position: int) -> tuple[list[Entry], int]:
         return [], position
@@ -108,12 +130,3 @@ class MemoryStore:
 
     def rest(self, keep_beating: bool) -> None:
         pass
-
-
-def open_store(location: Location, name: str) -> Store:
-    if location is None:
-        return MemoryStore()
-    from hpo.store.database import Database
-    from hpo.store.sql import SqlStore
-
-    return SqlStore(Database(location), name)

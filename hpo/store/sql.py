@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from sqlalchemy.exc import IntegrityError
 
-from hpo.store.database import OUTAGE_SECONDS, Database, blobs, log, studies
-from hpo.store.heartbeat import Heartbeats
+from hpo.store.database import Database, blobs, log, studies
+from hpo.store.liveness import Heartbeats
 from hpo.store.log import Entry, Header
 from hpo_spaces import from_plain, to_plain
 from hpo_strategies import Role, State, Trial
 
-HURRIED_SECONDS = 0.3
 HEADER_KEYS = {"seed", "directions", "identity", "space", "noisy", "stop_reason"}
 
 _READ = (
@@ -29,18 +30,30 @@ class SqlStore:
         self._name = name
         self._id = -1
         self.header: Header = {}
+        self.file = database.file
         self._heartbeats = Heartbeats(database)
 
     def open(self, header: Header) -> Header:
-        if not self._own(studies.c.id):
+        named = sa.select(studies.c.id).where(studies.c.name == self._name)
+        while not (found := self._database.select(named)):
             self._database.insert(studies, [{"name": self._name, "header": json.dumps(header)}])
-        [self._id] = self._own(studies.c.id)
-        self.read_header()
+        [self._id] = found
+        self._read_header()
         return self.header
+
+    def retire(self) -> str:
+        """Processes that still run the study know it by its id, and so go with it."""
+        unmoved = studies.update().where(studies.c.id == self._id, studies.c.name == self._name)
+        count = 0
+        while (name := self._own(studies.c.name)[0]) == self._name:
+            count += 1
+            with suppress(IntegrityError):
+                self._database.update(unmoved.values(name=f"{name}~{count}"))
+        return name
 
     def update(self, change: Callable[[Header], Header]) -> None:
         while True:
-            text = self.read_header()
+            text = self._read_header()
             self.header = change(self.header)
             new = json.dumps(self.header)
             unchanged = studies.update().where(studies.c.id == self._id, studies.c.header == text)
@@ -76,9 +89,9 @@ class SqlStore:
         return was_repeated and [text for _, text in self._rows(position)[: len(texts)]] == texts
 
     def keep(self, key: str, content: bytes) -> bytes:
-        if self._database.insert(blobs, [{"study": self._id, "key": key, "content": content}]):
-            return content
-        return self.fetch(key) or b""
+        while (kept := self.fetch(key)) is None:
+            self._database.insert(blobs, [{"study": self._id, "key": key, "content": content}])
+        return kept
 
     def fetch(self, key: str) -> bytes | None:
         query = sa.select(blobs.c.content).where(blobs.c.study == self._id, blobs.c.key == key)
@@ -91,18 +104,18 @@ class SqlStore:
         return self._heartbeats.is_alive(owner)
 
     def hurry(self) -> None:
-        self._database.patience = HURRIED_SECONDS
+        self._database.is_hurried = True
 
     def rest(self, keep_beating: bool) -> None:
         if not keep_beating:
             self._heartbeats.stop()
         self._database.disconnect()
-        self._database.patience = OUTAGE_SECONDS
+        self._database.is_hurried = False
 
     def _own(self, column: sa.Column[Any]) -> list[Any]:
-        return self._database.select(sa.select(column).where(studies.c.name == self._name))
+        return self._database.select(sa.select(column).where(studies.c.id == self._id))
 
-    def read_header(self) -> str:
+    def _read_header(self) -> str:
         """Bring `header` up to date, and return its text."""
         try:
             [text] = self._own(studies.c.header)

@@ -1,55 +1,46 @@
 """How a search ends when it has nothing to give, or is interrupted."""
 
-import warnings
-from typing import TYPE_CHECKING
-
-from hpo.study.ledger import Ledger
-from hpo_strategies import State
-
-if TYPE_CHECKING:
-    from hpo.study.study import Study
+from typing import Any
 
 
 class SpaceExhausted(RuntimeError):
-    """Every configuration of the space has been tried."""
+    """`Study.ask` has no configuration left to give: every one of the space has been tried.
+
+    Widen the space to go on, or pass `noisy=True` to let configurations be tried again.
+
+    Example:
+        >>> import hpo
+        >>> study = hpo.Study({"depth": [3]})
+        >>> first = study.ask()
+        >>> try:
+        ...     study.ask()
+        ... except hpo.SpaceExhausted:
+        ...     print("done")
+        done
+    """
 
 
 class AllTrialsFailed(ValueError, TypeError):
-    """No trial gave a value. `study` holds each one's error.
+    """No trial gave a value. The message has the cause of the first failure.
 
-    Callers of an estimator expect either base class for bad input.
+    It has both base classes because callers of an estimator expect either for bad input.
+
+    Attributes:
+        study: The `Study`, in which each trial has its `error`.
+
+    Example:
+        >>> import hpo
+        >>> try:
+        ...     hpo.minimize(lambda params: 1 / 0, {"depth": [3, 4]}, verbose=0)
+        ... except hpo.AllTrialsFailed as error:
+        ...     print(error.study.trials[0].error.splitlines()[0])
+        ZeroDivisionError: division by zero
     """
 
-    study: "Study"
+    study: Any
 
 
-def raise_if_all_failed(study: "Study", ledger: Ledger, cause: BaseException | None) -> None:
-    trials = () if ledger.has_result else ledger.trials.values()
-    if failed := [trial for trial in trials if trial.state == State.FAILED]:
-        error = AllTrialsFailed(
-            f"All {len(failed)} trials failed. The first, with {failed[0].params}, gave "
-            f"{failed[0].error}"
-        )
-        error.study = study
-        raise error from cause
-
-
-def why_no_best(ledger: Ledger) -> str:
-    if (nearest := ledger.nearest_infeasible) is None:
-        return "No trial has completed yet. Look at study.trials for their errors."
-    return (
-        f"No trial meets the constraints, so none is best. The nearest is trial {nearest.number}, "
-        f"with {list(nearest.constraints)} where each must be at most 0. Run more trials, or "
-        "loosen the constraints."
-    )
-
-
-def warn_if_none_is_feasible(ledger: Ledger) -> None:
-    if ledger.has_result and ledger.best is None:
-        warnings.warn(why_no_best(ledger), stacklevel=3)
-
-
-def attach(study: "Study", interrupt: KeyboardInterrupt) -> None:
+def attach(study: Any, interrupt: KeyboardInterrupt) -> None:
     """Keep the results within reach of a caller who never got them back."""
     interrupt.study = study  # type: ignore[attr-defined]
     interrupt.add_note(f"{study!r} is kept as this error's .study (sys.last_value.study).")

@@ -1,6 +1,5 @@
 """A study's trials as this process knows them, kept in step with the store."""
 
-import hashlib
 import heapq
 import json
 import math
@@ -10,11 +9,12 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
+from hpo.store.liveness import Owner
 from hpo.store.log import Entry, MemoryStore, Store, StoreError
-from hpo.store.owners import Owner
 from hpo.study.front import Front
 from hpo.workers import uninterrupted
 from hpo_spaces import Choice, Space
+from hpo_spaces.plain import digest
 from hpo_strategies import History, State, Trial
 
 MAX_CRASHES = 2
@@ -49,7 +49,7 @@ class Ledger:
         self.finished = 0
         self.front = Front(history.directions)
         self.nearest_infeasible: Trial | None = None
-        self._space_id = hashlib.sha256(json.dumps(space.describe()).encode()).hexdigest()[:12]
+        self.space_id = digest(json.dumps(space.describe()))
         columns = zip(range(space.width), space.columns, space.dimensions, strict=True)
         self._choices = [column for column in columns if isinstance(column[2], Choice)]
         self._hidden: list[int] = []
@@ -169,7 +169,7 @@ class Ledger:
             self.revealed.append(trial)
 
     def _entry(self, trial: Trial) -> Entry:
-        entry = Entry(trial, self._space_id, crashes=self.crashes.get(trial.number, 0))
+        entry = Entry(trial, self.space_id, crashes=self.crashes.get(trial.number, 0))
         if trial.state == State.RUNNING:
             entry.owner, entry.isolated = self._owner.name, self.isolated
         return entry
@@ -183,7 +183,7 @@ class Ledger:
         else:
             error = f"RuntimeError: The search died {crashes} times while this trial ran."
             trial = replace(trial, state=State.FAILED, error=error, ended=time.time())
-        return Entry(trial, self._space_id, crashes=crashes)
+        return Entry(trial, self.space_id, crashes=crashes)
 
     def _write(self, entries: list[Entry]) -> bool:
         if not self.store.append(self._position, entries):
@@ -199,14 +199,14 @@ class Ledger:
         """Give a stored trial the caller's own objects, and its place in the caller's space."""
         trial = entry.trial
         vector = trial.vector
-        if vector is not None and entry.space == self._space_id and trial.state.finished:
+        if vector is not None and entry.space == self.space_id and trial.state.finished:
             # Numbers come back from a store as they went in.
             for column, name, choice in self._choices:
                 if name not in trial.settings and not math.isnan(vector[column]):
                     trial.params[name] = choice.decode(vector[column])
             return
         proposed = {k: v for k, v in trial.params.items() if k not in trial.settings}
-        if entry.space != self._space_id or (vector is None and proposed):
+        if entry.space != self.space_id or (vector is None and proposed):
             try:
                 vector = self.space.encode(proposed) if proposed or vector is not None else None
             except ValueError:

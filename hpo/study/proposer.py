@@ -62,7 +62,11 @@ class Proposer:
 
     def _warmed(self, request: Request) -> Request:
         """A warm start takes the place of any ordinary trial, and so gets the same settings."""
-        vector = self.ledger.history.first_unseen(self._warm_starts) if request.comparable else None
+        starts = self._warm_starts if request.comparable else []
+        # AutoML's settings are those of the family that it asked for.
+        if family := (request.params or {}).get("family"):
+            starts = [each for each in starts if self.ledger.space.decode(each)["family"] == family]
+        vector = self.ledger.history.first_unseen(starts)
         if vector is None:
             return request
         return replace(request, params=self.ledger.space.decode(vector))

@@ -84,9 +84,9 @@ def label_of(value: Any, parents: tuple[int, ...] = ()) -> str:
         return ("[{}]" if isinstance(value, list) else "({})").format(", ".join(map(inner, value)))
     if isinstance(value, np.ndarray):
         content = inner(value.tolist()).encode() if value.dtype.hasobject else value.tobytes()
-        return f"array({value.shape}, {value.dtype}, {_digest(content)})"
+        return f"array({value.shape}, {value.dtype}, {digest(content, 16)})"
     if inspect.isfunction(value) and "<" in value.__qualname__:
-        return f"{_qualified(value)}#{_digest(inner(_inner_function(value)).encode())}"
+        return f"{_qualified(value)}#{digest(inner(_inner_function(value)), 16)}"
     if inspect.ismethod(value):
         return f"{inner(value.__self__)}.{value.__name__}"
     if inspect.ismodule(value):
@@ -108,8 +108,10 @@ def key_of(value: Any) -> str:
     return f"{label} at {id(value)}" if "$label" in repr(to_plain(value)) else label
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def digest(content: str | bytes, length: int = 12) -> str:
+    """A short hash that is the same in every process."""
+    content = content.encode(errors="replace") if isinstance(content, str) else content
+    return hashlib.sha256(content).hexdigest()[:length]
 
 
 def _qualified(named: Any) -> str:

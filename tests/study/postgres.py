@@ -7,7 +7,7 @@ import socket
 import subprocess
 import tempfile
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from glob import glob
 from pathlib import Path
 
@@ -18,14 +18,18 @@ def find_programs():
     return found and Path(found).parent
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 class Server:
     def __init__(self, programs):
         self._programs, self._folder = programs, Path(tempfile.mkdtemp())
         # PostgreSQL refuses to run as root.
         self._user = "postgres" if os.geteuid() == 0 else None
         self.password = secrets.token_hex(8)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"postgresql://hpo:{self.password}@127.0.0.1:{self.port}/postgres"
         (self._folder / "password").write_text(self.password)
         if self._user:
@@ -43,6 +47,23 @@ class Server:
 
     def crash(self):
         self._run("pg_ctl", "stop", "--mode=immediate")
+
+    @contextmanager
+    def pooled(self, program):
+        """The URL of a PgBouncer in transaction mode, whose clients share one session."""
+        port = free_port()
+        (self._folder / "users").write_text(f'"hpo" "{self.password}"\n')
+        (self._folder / "pooler.ini").write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = plain\nauth_file = users\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        command = [program, "--quiet", "pooler.ini"]
+        with subprocess.Popen(command, cwd=self._folder, user=self._user) as pooler:
+            try:
+                yield self.url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.kill()
 
     def remove(self):
         self.crash()

@@ -70,11 +70,11 @@ def test_comments_and_layout_are_no_change(store):
     run(notebook("\n\ndef f(p):\n    # Shifted.\n    return (p['x']\n        + 1)"), store)
 
 
-def test_a_changed_global_may_be_harmless_so_it_is_only_named(store):
-    run(notebook("GPU = 'secret'\ndef f(p): return len(GPU)"), store)
-    with pytest.warns(UserWarning, match="other objective's GPU"):
-        run(notebook("GPU = 'other'\ndef f(p): return len(GPU)"), store)
-    assert b"secret" not in store.read_bytes()
+def test_a_changed_global_is_refused_without_being_shown(store):
+    run(notebook("KEY = 'secret'\ndef f(p): return len(KEY)"), store)
+    with pytest.raises(ValueError, match=r"objective's KEY.*warm_start") as caught:
+        run(notebook("KEY = 'long secret'\ndef f(p): return len(KEY)"), store)
+    assert b"secret" not in store.read_bytes() + str(caught.value).encode()
 
 
 def test_the_callers_own_identity_counts_too(store):

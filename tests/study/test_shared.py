@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+import shutil
 import socket
 import sys
 import time
@@ -10,6 +11,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
@@ -21,12 +23,16 @@ from tests.study import postgres
 from tests.study.support import SPACE, TIMEOUT, bowl, exit_code, note, notes, outline, wait_for
 
 
+def required(found, package):
+    if not found:
+        stop = pytest.fail if os.environ.get("HPO_REQUIRE_POSTGRES") else pytest.skip
+        stop(f"{package} is not installed (apt-get install {package})")
+    return found
+
+
 @pytest.fixture(scope="module")
 def server():
-    if not (programs := postgres.find_programs()):
-        stop = pytest.fail if os.environ.get("HPO_REQUIRE_POSTGRES") else pytest.skip
-        stop("PostgreSQL is not installed (apt-get install postgresql)")
-    server = postgres.Server(programs)
+    server = postgres.Server(required(postgres.find_programs(), "postgresql"))
     yield server
     server.remove()
 
@@ -72,7 +78,7 @@ def test_eight_writers_and_a_reader(url, tmp_path, start):
 def hang(url, name, log, host):
     if host:
         socket.gethostname = lambda: host
-        sys.modules["hpo.store.heartbeat"].BEAT_SECONDS = 0.05
+        sys.modules["hpo.store.liveness"].BEAT_SECONDS = 0.05
     study = hpo.Study(SPACE, store=url, name=name)
     note(log, study.ask().number)
     time.sleep(600)
@@ -80,8 +86,8 @@ def hang(url, name, log, host):
 
 @pytest.mark.parametrize("host", ["", "elsewhere"])
 def test_a_trial_is_taken_over_only_from_the_dead(url, tmp_path, start, monkeypatch, host):
-    monkeypatch.setattr("hpo.store.heartbeat.BEAT_SECONDS", 0.05)
-    monkeypatch.setattr("hpo.store.heartbeat.SILENT_SECONDS", TIMEOUT)
+    monkeypatch.setattr("hpo.store.liveness.BEAT_SECONDS", 0.05)
+    monkeypatch.setattr("hpo.store.liveness.SILENT_SECONDS", TIMEOUT)
     owner = start(hang, url, f"taken {host}", tmp_path / "log", host)
     wait_for(lambda: notes(tmp_path / "log"))
     study = hpo.Study(SPACE, store=url, name=f"taken {host}")
@@ -117,6 +123,58 @@ def test_a_crash_of_the_database_loses_nothing(server, tmp_path, start):
     assert_each_ran_once(hpo.load_study(server.url, "restart"), log, 120)
 
 
+def test_a_process_that_starts_during_a_restart_waits(server):
+    server.crash()
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(lambda: (time.sleep(1), server.start()))
+        study = hpo.minimize(bowl, SPACE, n_trials=2, store=server.url, name="early")
+    assert outline(hpo.load_study(server.url, "early")) == outline(study)
+
+
+def test_a_server_that_never_answers_is_not_waited_for_like_an_outage(server, monkeypatch):
+    monkeypatch.setattr("hpo.store.database.FIRST_CONTACT_SECONDS", 0.1)
+    server.crash()
+    try:
+        with pytest.raises(hpo.StoreError, match="refused"):
+            hpo.Study(SPACE, store=server.url)
+    finally:
+        server.start()
+
+
+def test_behind_a_pooler_in_transaction_mode(server, tmp_path, start):
+    program = required(shutil.which("pgbouncer", path="/usr/sbin:/usr/bin"), "pgbouncer")
+    with server.pooled(program) as url:
+        writers = [start(write, url, "pooled", tmp_path / "log", 60, 0.01) for _ in range(2)]
+        assert [exit_code(writer) for writer in writers] == [0, 0]
+        assert_each_ran_once(hpo.load_study(url, "pooled"), tmp_path / "log", 60)
+
+
+def test_a_database_without_an_encoding(server):
+    with psycopg.connect(server.url, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE raw ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+    url = server.url.removesuffix("postgres") + "raw"
+    hpo.minimize(lambda params: 0, {"city": ["Köln"]}, store=url, name="größe")
+    study = hpo.load_study(url)
+    assert (study.name, study.best.params) == ("größe", {"city": "Köln"})
+
+
+def test_of_several_hosts_the_one_that_answers_is_used(server):
+    # Bound but not listening, so that it refuses.
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        url = server.url.replace("@", f"@127.0.0.1:{dead.getsockname()[1]},")
+        study = hpo.minimize(bowl, SPACE, n_trials=2, store=url, name="hosts")
+    assert outline(hpo.load_study(server.url, "hosts")) == outline(study)
+
+
+def test_a_process_that_still_runs_the_old_objective_stays_with_the_old_trials(url):
+    old = hpo.Study(SPACE, store=url, name="moved").optimize(bowl, n_trials=2)
+    hpo.minimize(lambda p: -1, SPACE, n_trials=2, store=url, name="moved", allow_changes=True)
+    old.optimize(bowl, n_trials=3)
+    assert [trial.value for trial in hpo.load_study(url, "moved").trials] == [-1, -1]
+    assert outline(hpo.load_study(url, "moved~1")) == outline(old)
+
+
 def test_a_commit_whose_answer_is_lost_counts_once(server, tmp_path):
     with closing(postgres.Relay(server)) as relay:
         write(relay.url, "lost", tmp_path / "log", 4)
@@ -126,7 +184,6 @@ def test_a_commit_whose_answer_is_lost_counts_once(server, tmp_path):
 
 def test_a_database_that_stays_away_is_reported_and_the_study_resumes(server, monkeypatch):
     monkeypatch.setattr("hpo.store.database.OUTAGE_SECONDS", 0.1)
-    monkeypatch.setattr("hpo.store.sql.OUTAGE_SECONDS", 0.1)
     calls = []
 
     def objective(params):

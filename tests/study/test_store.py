@@ -63,4 +63,4 @@ def test_another_objective_or_direction_is_refused(store):
     with pytest.raises(ValueError, match="direction"):
         hpo.maximize(bowl, SPACE, n_trials=4, store=store)
     study = hpo.minimize(lambda params: 1, SPACE, n_trials=4, store=store, allow_changes=True)
-    assert len(study.trials) == 4
+    assert [trial.value for trial in study.trials] == [1] * 4

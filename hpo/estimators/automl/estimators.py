@@ -24,8 +24,8 @@ from hpo.estimators.automl.leaderboard import leaderboard, members_table
 from hpo.estimators.automl.session import AutoSession
 from hpo.estimators.delegation import HoldsBest
 from hpo.evaluation.scoring import SINGLE
-from hpo.store.handles import HoldsHandles
 from hpo.store.log import Location
+from hpo.store.passwords import HoldsHandles
 from hpo.study.errors import attach
 from hpo.study.study import Callback
 from hpo_strategies import Strategy, Trial

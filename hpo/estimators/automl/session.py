@@ -10,7 +10,6 @@ from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from hpo.estimators import fingerprints
 from hpo.estimators.automl import selection
 from hpo.estimators.automl.candidates import Candidates, Mixture
 from hpo.estimators.automl.contest import Contest
@@ -21,6 +20,7 @@ from hpo.estimators.automl.joint_space import FAMILY, JointSpace, unqualified
 from hpo.estimators.automl.judging import AutoScoring, Fold
 from hpo.estimators.base_session import BaseSession
 from hpo.study.budget import Budget
+from hpo.study.identity import Code, describe_estimator, describe_metric
 from hpo.workers import interrupt_insists
 from hpo_strategies import Grid, Trial
 
@@ -117,14 +117,15 @@ class AutoSession(BaseSession):
             raise ValueError(f"None of the families can be tried. {reasons}")
         return entries
 
-    def _describe(self) -> dict[str, str]:
+    def _describe(self) -> dict[str, Any]:
         """A part for each family, so that one can be added or left out on resuming."""
-        metric = fingerprints.describe_metric(self.scoring.spec, None)
+        metric = describe_metric(self.scoring.spec, None)
         parts = {
-            f"family {entry.family.name}": fingerprints.describe_estimator(entry.model)
-            for entry in self.entries
+            f"family {entry.family.name}": describe_estimator(entry.model) for entry in self.entries
         }
-        return parts | {"estimator": "AutoML", "metric": metric}
+        code = {f"family {entry.family.name} code": Code(entry.model) for entry in self.entries}
+        code["metric code"] = Code(self.scoring.spec)
+        return {**parts, **code, "estimator": "AutoML", "metric": metric}
 
     def _contest(self) -> Contest:
         problem, pace = self.problem, self._pace(self._search._refits)
