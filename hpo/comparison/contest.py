@@ -15,7 +15,6 @@ from hpo.reporting.metric import Metric, metric_of
 from hpo.store.log import Location
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
-from hpo.study.identity import describe_objective
 from hpo.study.objective import FunctionEvaluator
 from hpo.study.study import Study
 from hpo.workers import Resources, count_workers
@@ -122,8 +121,8 @@ def _function_arena(objective: Any, space: Any, resources: Resources, **options:
         raise TypeError(f"compare takes an estimator or a function; got {objective!r:.80}.")
     if space is None:
         raise ValueError("A function needs a space: write compare(objective, space).")
-    identity = describe_objective(objective, in_full=options["store"] is not None)
-    study = Study(space, identity=identity, **options)
+    study = Study(space, **options)
+    study.check_objective(objective, Budget(), resources)
     return study, FunctionEvaluator(objective), resources
 
 

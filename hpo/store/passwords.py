@@ -7,7 +7,7 @@ from typing import Any
 MASK = "***"
 # Up to the last @, so that a password with an unescaped one is hidden whole. Where the @ was
 # forgotten, the password stands in the place of a port.
-_BEFORE_HOST = re.compile(r"(://+[^:/]*:)(?:.*(?=@)|(?<!\[:)(?![\d,]+([/?,]|$)|[^/]*\]).+)", re.S)
+_BEFORE_HOST = re.compile(r"(://+[^:/?]*:)(?:.*(?=@)|(?<!\[:)(?![\d,]+([/?,]|$)|[^/]*\]).+)", re.S)
 _IN_QUERY = re.compile(r"(password\s*=)[^&]*", re.IGNORECASE)
 _ADDRESS = re.compile(
     r"""(password|pwd)\s*=                                 # libpq's and ODBC's key=value pairs

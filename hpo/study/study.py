@@ -302,20 +302,25 @@ class Study:
             5
         """
         budget = Budget(n_trials, time_budget, trial_timeout, patience, target)
-        stated = describe_objective(objective, in_full=self._is_stored)
         resources = Resources(count_workers(n_jobs), isolate or trial_timeout is not None)
         if executor is not None:
             resources = Resources.of_cluster(unwrap(executor))
-        stated |= describe_choices(self.space) if self._is_stored else {}
-        identity = Identity(stated | self._stated, self._ledger.store.file, (n_trials, time_budget))
-        with measuring(FunctionEvaluator(objective, len(self.directions)), resources) as measure:
-            self._adopt(identity, measure if self._is_stored else None, time_budget)
+        self.check_objective(objective, budget, resources)
         evaluator = FunctionEvaluator(objective, len(self.directions), self._halving())
         self.run(evaluator, budget, resources, callbacks, verbose)
         if self._ledger.has_result and self._ledger.best is None:
             warnings.warn(self._why_no_best(), stacklevel=2)
         budget.warn_of_overrun()
         return self
+
+    def check_objective(self, objective: Objective, budget: Budget, resources: Resources) -> None:
+        """What `optimize` does before `run`, so that results of another objective never mix in."""
+        stated = describe_objective(objective, in_full=self._is_stored)
+        stated |= describe_choices(self.space) if self._is_stored else {}
+        limits = (budget.n_trials, budget.time_budget)
+        identity = Identity(stated | self._stated, self._ledger.store.file, limits)
+        with measuring(FunctionEvaluator(objective, len(self.directions)), resources) as measure:
+            self._adopt(identity, measure if self._is_stored else None, budget.time_budget)
 
     def run(
         self,

@@ -149,10 +149,11 @@ def test_a_strategy_whose_trials_all_fail_comes_last():
 
 
 def test_an_interrupted_comparison_keeps_whole_repeats_and_resumes(tmp_path):
-    calls, stop_at = [], [40]
+    calls = []
 
     def objective(params):
-        if len(calls) == stop_at[0]:
+        if len(calls) == 40:
+            calls.append("interrupted")
             raise KeyboardInterrupt
         calls.append((params["x"], params["y"]))
         return bowl(params)
@@ -163,7 +164,6 @@ def test_an_interrupted_comparison_keeps_whole_repeats_and_resumes(tmp_path):
     kept = caught.value.comparison.best
     assert len(kept) < 3
     assert kept.equals(whole.best[: len(kept)])
-    stop_at[0] = -1
     resumed = hpo.compare(objective, PLANE, store=tmp_path / "s.db", **QUICK)
     assert resumed.best.equals(whole.best)
     assert len(calls) == len(set(calls))
