@@ -19,8 +19,8 @@ def show_progress(
     """Yield a function to call with each ended trial. 1 draws a bar; 2 prints a line a trial."""
     if verbose >= 2:
         yield lambda trial: print(_line(trial, ledger), file=sys.stderr)
-    elif verbose and _is_watched():
-        with _bar(ledger, budget, total):
+    elif verbose:
+        with progress_bar(budget, total, lambda: (ledger.finished, describe_best(ledger))):
             yield lambda trial: None
     else:
         yield lambda trial: None
@@ -53,17 +53,24 @@ def _line(trial: Trial, ledger: Ledger) -> str:
 
 
 @contextmanager
-def _bar(ledger: Ledger, budget: Budget, total: float) -> Iterator[None]:
+def progress_bar(
+    budget: Budget, total: float, status: Callable[[], tuple[int, str]]
+) -> Iterator[None]:
+    """Drawn only if someone is watching. `status` gives the ended trials, and words on the best."""
+    if not _is_watched():
+        yield
+        return
     from rich.console import Console
     from rich.live import Live
     from rich.progress_bar import ProgressBar
     from rich.table import Table
 
     def draw() -> Table:
-        share = max(ledger.finished / total, budget.elapsed() / (budget.time_budget or math.inf))
-        count = f"{ledger.finished}" if total == math.inf else f"{ledger.finished}/{total:.0f}"
+        ended, best = status()
+        share = max(ended / total, budget.elapsed() / (budget.time_budget or math.inf))
+        count = f"{ended}" if total == math.inf else f"{ended}/{total:.0f}"
         row = Table.grid(padding=(0, 1))
-        text = f"{count} trials, {budget.elapsed():.0f} s, {describe_best(ledger)}"
+        text = f"{count} trials, {budget.elapsed():.0f} s, {best}"
         row.add_row(ProgressBar(total=1, completed=share, width=30), text)
         return row
 

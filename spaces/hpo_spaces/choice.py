@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hpo_spaces.dimensions import Dimension, Vector, is_number
+from hpo_spaces.dimensions import Dimension, Vector, is_finite_number
 from hpo_spaces.plain import from_plain, key_of, label_of, to_plain
 
 
@@ -50,7 +50,7 @@ class Choice(Dimension):
                 places[identity] = len(options)
                 options.append(value)
             listed.append(places[identity])
-        ordered = all(map(is_number, options))
+        ordered = all(map(is_finite_number, options))
         ranks = np.argsort(np.argsort(options, kind="stable")).tolist() if ordered else None
         return cls(options, listed, ranks)
 
@@ -109,7 +109,7 @@ class Choice(Dimension):
 
     def encode(self, value: Any) -> float | None:
         same = (index for index in self.allowed.tolist() if self.options[index] is value)
-        index = None if is_number(value) else next(same, None)
+        index = None if is_finite_number(value) else next(same, None)
         if index is None:
             alike = (i for i in self._by_label.get(label_of(value), ()) if i in self.allowed)
             index = next(alike, None)

@@ -7,8 +7,8 @@ import numpy as np
 from hpo_spaces.choice import Choice
 from hpo_spaces.dimensions import Dimension, Float, Integer
 from hpo_spaces.limits import MAX_CHOICES, check_dimensions, check_limit
-from hpo_spaces.product import Product
 from hpo_spaces.rules import Rule
+from hpo_spaces.space import Product
 
 # What is left of a class name without "Forbidden", "Condition", "Clause" and "Relation".
 _SIGNS = {

@@ -26,8 +26,8 @@ def quantise(coordinates: Any) -> Any:
     return np.rint(coordinates * CELLS) / CELLS
 
 
-def is_number(value: Any) -> bool:
-    """Whether the value is finite and not a bool."""
+def is_finite_number(value: Any) -> bool:
+    """A bool is no number here."""
     real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
     return real and -math.inf < value < math.inf
 
@@ -80,7 +80,11 @@ class Range(Dimension):
     prior: Any = field(default=None, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not (is_number(self.low) and is_number(self.high) and is_number(self.high - self.low)):
+        if not (
+            is_finite_number(self.low)
+            and is_finite_number(self.high)
+            and is_finite_number(self.high - self.low)
+        ):
             raise ValueError(f"{self} needs two finite numbers as its bounds.")
         if self.low > self.high:
             raise ValueError(f"{self} is empty. Give the lower bound first.")
@@ -115,7 +119,7 @@ class Range(Dimension):
         return self.prior.logpdf(np.clip(coordinates, 1e-3, 1 - 1e-3))
 
     def encode(self, value: Any) -> float | None:
-        if not (is_number(value) and self.low <= value <= self.high):
+        if not (is_finite_number(value) and self.low <= value <= self.high):
             return None
         return round(self.coordinates(float(value)) * CELLS) / CELLS
 
@@ -131,7 +135,23 @@ class Range(Dimension):
 
 
 class Float(Range):
-    """Any real number from `low` to `high`, both included."""
+    """Any real number from `low` to `high`, both included.
+
+    Args:
+        low: The least value.
+        high: The greatest value, above `low`. To fix a parameter, give a list of one value.
+        log: Search on a logarithmic scale, so that each factor of ten gets as many trials.
+            `low` must then be above zero.
+        prior: A frozen SciPy distribution over [0, 1], the place along the scale. It is set
+            for ConfigSpace's normal and beta parameters. By default all places are alike.
+
+    Example:
+        >>> import hpo
+        >>> space = {"rate": hpo.Float(1e-4, 1, log=True)}
+        >>> study = hpo.minimize(lambda params: params["rate"], space, n_trials=5)
+        >>> 1e-4 <= study.best.params["rate"] <= 1
+        True
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -152,7 +172,21 @@ class Float(Range):
 
 
 class Integer(Range):
-    """Any whole number from `low` to `high`, both included."""
+    """Any whole number from `low` to `high`, both included. Values are Python ints.
+
+    Args:
+        low: The least value.
+        high: The greatest value, which may equal `low`.
+        log: Search on a logarithmic scale, so that small values get more trials than large ones.
+            `low` must then be at least 1.
+        prior: As for `Float`.
+
+    Example:
+        >>> import hpo
+        >>> space = {"depth": hpo.Integer(2, 6)}
+        >>> hpo.minimize(lambda params: abs(params["depth"] - 4), space).best.params
+        {'depth': 4}
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -223,7 +257,7 @@ class Distribution(Dimension):
 
     def encode(self, value: Any) -> float | None:
         low, high = self.frozen.support()
-        inside = is_number(value) and low <= value <= high
+        inside = is_finite_number(value) and low <= value <= high
         return float(quantise(self.frozen.cdf(value))) if inside else None
 
     def describe(self) -> dict[str, Any]:

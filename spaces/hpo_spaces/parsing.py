@@ -8,13 +8,11 @@ import numpy as np
 
 from hpo_spaces.choice import Choice
 from hpo_spaces.configspace import dimension_of, from_configspace
-from hpo_spaces.dimensions import Dimension, Integer, is_number
+from hpo_spaces.dimensions import Dimension, Integer, is_finite_number
 from hpo_spaces.distributions import from_distribution
 from hpo_spaces.files import read_configspace
 from hpo_spaces.limits import MAX_BRANCHES, MAX_CHOICES, check_dimensions, check_limit
-from hpo_spaces.product import Product
-from hpo_spaces.space import Space
-from hpo_spaces.union import Branch, Union
+from hpo_spaces.space import Branch, Product, Space, Union
 
 
 def as_space(spec: Any, *, grid: bool = False) -> Space:
@@ -85,7 +83,12 @@ def _read_values(name: str, values: Any, grid: bool) -> Dimension:
             f"{name!r} needs a list, hpo.Float, hpo.Integer or a SciPy distribution, but got "
             f"{values!r:.100}. To fix it at one value, put that value in a list."
         )
-    if not grid and isinstance(values, tuple) and len(values) == 2 and all(map(is_number, values)):
+    if (
+        not grid
+        and isinstance(values, tuple)
+        and len(values) == 2
+        and all(map(is_finite_number, values))
+    ):
         kind = "Integer" if all(isinstance(value, int) for value in values) else "Float"
         raise ValueError(
             f"{name!r}: {values} could be a range or two choices. "

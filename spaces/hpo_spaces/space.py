@@ -1,10 +1,12 @@
-"""The interface that strategies and the study see, and all that the kinds of space share."""
+"""The interface that strategies and the study see, and its two kinds: a product and a union."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import combinations
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -20,19 +22,38 @@ from hpo_spaces.dimensions import (
     frozen_from,
     quantise,
 )
+from hpo_spaces.hints import did_you_mean
 from hpo_spaces.limits import MAX_GRID, check_dimensions, check_limit
 from hpo_spaces.plain import from_plain
+from hpo_spaces.rules import Rule, columns_of, holds
+
+# [column, indices of the listed options or None for a range], for each parameter of a branch.
+Branch: TypeAlias = list[list[Any]]
 
 
 class Space(ABC):
     """A set of configurations, each of which is a vector with NaN for an inactive parameter.
 
     Every vector that a method returns is allowed and canonical: a configuration has just one.
-    Several vectors are the rows of a matrix.
+    Several vectors are the rows of a matrix. A range has coordinates from 0 to 1, and a list of
+    values has their indices. You do not build a space yourself: a study makes one from your dict,
+    list of dicts or `ConfigurationSpace`, and hands it to its strategy.
 
     Attributes:
+        names: The distinct names of the parameters.
         columns: The parameter of each column. In a list of dicts, a name may have several.
         dimensions: The values of each column.
+        width: The number of columns.
+        size: The number of distinct configurations, or `math.inf`.
+        grid_size: Like `size`, but counting a configuration as often as it is listed.
+
+    Example:
+        >>> import hpo
+        >>> space = hpo.Study({"depth": hpo.Integer(1, 3), "loss": ["l1", "l2"]}).space
+        >>> space.size
+        6
+        >>> space.decode(space.encode({"depth": 2, "loss": "l1"}))
+        {'depth': 2, 'loss': 'l1'}
     """
 
     def __init__(self, columns: Sequence[str], dimensions: Sequence[Dimension]) -> None:
@@ -91,10 +112,17 @@ class Space(ABC):
 
     def choices(self, name: str) -> list[Any]:
         """The listed values of a parameter; none for a range."""
-        if name not in self.names:
-            raise ValueError(f"The search space has no {name!r}. It has {list(self.names)}.")
+        self._check_names([name])
         lists = (values for column, values in self._choices if self.columns[column] == name)
         return [option for values in lists for option in values.options]
+
+    def _check_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.names:
+                hint = did_you_mean(name, self.names)
+                raise ValueError(
+                    f"The search space has no {name!r}. {hint}It has {list(self.names)}."
+                )
 
     def sample(self, n: int, rng: Generator) -> Vector:
         """`n` independent draws from the prior."""
@@ -187,9 +215,6 @@ class Space(ABC):
     @staticmethod
     def from_description(description: Mapping[str, Any]) -> "Space":
         """The described space, with a `Label` for each choice that is not plain data."""
-        from hpo_spaces.product import Product
-        from hpo_spaces.union import Union
-
         columns = [column["name"] for column in description["columns"]]
         dimensions = [_dimension_from(column) for column in description["columns"]]
         if "branches" in description:
@@ -215,3 +240,287 @@ def _dimension_from(description: dict[str, Any]) -> Dimension:
             make = Float if kind == "Float" else Integer
             return make(low, high, description["log"], prior=prior and frozen_from(prior))
     raise ValueError(f"{description!r} does not describe a parameter.")
+
+
+class Product(Space):
+    """Every combination of some parameters, less what conditions and forbidden clauses rule out.
+
+    `conditions` has a rule or None for each column, and parents come before their children.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[str],
+        dimensions: Sequence[Dimension],
+        conditions: Sequence[Rule | None] | None = None,
+        forbidden: Sequence[Rule] = (),
+    ) -> None:
+        super().__init__(columns, dimensions)
+        self._conditions = list(conditions or [None] * self.width)
+        self._conditional = [column for column, rule in enumerate(self._conditions) if rule]
+        self._forbidden = list(forbidden)
+
+    def _structure(self) -> dict[str, Any]:
+        return {"conditions": self._conditions, "forbidden": self._forbidden}
+
+    def _active(self, column: int, vectors: Vector) -> NDArray[np.bool_]:
+        rule = self._conditions[column]
+        return holds(rule, vectors, self.dimensions) if rule else super()._active(column, vectors)
+
+    def _allowed(self, vectors: Vector) -> Vector:
+        for rule in self._forbidden:
+            vectors = vectors[~holds(rule, vectors, self.dimensions)]
+        return vectors
+
+    def from_unit(self, points: Vector, rng: Generator) -> Vector:
+        vectors = np.empty(points.shape)
+        for column, values in enumerate(self.dimensions):
+            vectors[:, column] = values.from_unit(points[:, column])
+        return self._settle(quantise(vectors), rng)
+
+    def _settle(self, vectors: Vector, rng: Generator) -> Vector:
+        for column in self._conditional:
+            active = self._active(column, vectors)
+            vectors[~active, column] = np.nan
+            if len(new := np.flatnonzero(active & np.isnan(vectors[:, column]))):
+                drawn = self.dimensions[column].from_unit(rng.random(len(new)))
+                vectors[new, column] = quantise(drawn)
+        return self._allowed(vectors)
+
+    def encode(self, params: Mapping[str, Any]) -> Vector:
+        self._check_names(params)
+        vectors = np.full((1, self.width), np.nan)
+        for column, (name, values) in enumerate(zip(self.columns, self.dimensions, strict=True)):
+            if self._conditions[column] and not self._active(column, vectors)[0]:
+                if name in params:
+                    raise ValueError(f"{name!r} is inactive in {dict(params)}. Leave it out.")
+            elif name not in params:
+                raise ValueError(f"{name!r} is missing from {dict(params)}. Give it a value.")
+            elif (coordinate := values.encode(params[name])) is None:
+                raise ValueError(f"{name}={params[name]!r} is outside {values}.")
+            else:
+                vectors[0, column] = coordinate
+        if not len(self._allowed(vectors)):
+            raise ValueError(f"{dict(params)} is forbidden by a clause of the search space.")
+        return vectors[0]
+
+    def blocks(self) -> Iterator[Vector]:
+        return self._walk(range(self.width))
+
+    def _walk(self, columns: Sequence[int]) -> Iterator[Vector]:
+        """Allowed combinations of these columns, depth first, with the others left NaN."""
+        stack: list[Iterator[Vector]] = [iter([np.full((1, self.width), np.nan)])]
+        while stack:
+            block = next(stack[-1], None)
+            if block is None:
+                stack.pop()
+            elif len(stack) > len(columns):
+                yield block
+            else:
+                stack.append(self._expand(block, columns[len(stack) - 1]))
+
+    def _expand(self, block: Vector, column: int) -> Iterator[Vector]:
+        """Each row once for every value of the column, or just once where that is inactive."""
+        values, active = self.dimensions[column], self._active(column, block)
+        counts = np.where(active, values.steps, 1)
+        ends = np.cumsum(counts)
+        # The walk holds one block for each column, so wide spaces get short blocks.
+        length = min(max(2**21 // self.width**2, 2), 4096)
+        for start in range(0, ends[-1], length):
+            places = np.arange(start, min(start + length, ends[-1]))
+            rows = ends.searchsorted(places, side="right")
+            part = block[rows]
+            coordinates = values.step(places - (ends - counts)[rows])
+            part[:, column] = np.where(active[rows], coordinates, np.nan)
+            if len(part := self._allowed(part)):
+                yield part
+
+    @cached_property
+    def size(self) -> float:
+        return self._count([values.size for values in self.dimensions])
+
+    @cached_property
+    def grid_size(self) -> float:
+        return self._count([v.steps if v.size < math.inf else v.size for v in self.dimensions])
+
+    def _count(self, sizes: list[float]) -> float:
+        if not self._read_by_rules:
+            return _times(sizes)
+        return _times([self._count_group(group, sizes) for group in self._groups()])
+
+    def _groups(self) -> list[set[int]]:
+        """Sets of columns such that no rule joins two of them."""
+        groups = [{column} for column in range(self.width)]
+        links = [{j} | columns_of(rule) for j, rule in enumerate(self._conditions) if rule]
+        for link in links + [columns_of(rule) for rule in self._forbidden]:
+            joined = link.union(*(group for group in groups if group & link))
+            groups = [group for group in groups if not group & link] + [joined]
+        return groups
+
+    def _count_group(self, group: set[int], sizes: list[float]) -> float:
+        """Walk only the columns that rules read. The others multiply where they are active."""
+        read = group & self._read_by_rules
+        if any(sizes[column] == math.inf for column in read):
+            return math.inf
+        total: float = 0
+        walked = 0
+        for block in self._walk(sorted(read)):
+            if (walked := walked + len(block)) > MAX_GRID:
+                return _times([sizes[column] for column in group])
+            leaves = sorted(group - read)
+            active = np.array([self._active(j, block) for j in leaves]).reshape(-1, len(block))
+            for pattern, count in zip(
+                *np.unique(active.T, axis=0, return_counts=True), strict=True
+            ):
+                factors = [sizes[j] for j, on in zip(leaves, pattern, strict=True) if on]
+                if math.inf in factors:
+                    return math.inf
+                total += int(count) * math.prod(factors)
+        return total
+
+    @cached_property
+    def _read_by_rules(self) -> set[int]:
+        rules = [rule for rule in self._conditions + self._forbidden if rule]
+        return set().union(*map(columns_of, rules))
+
+
+def _times(sizes: list[float]) -> float:
+    # A huge int times math.inf overflows.
+    return math.inf if math.inf in sizes else math.prod(sizes)
+
+
+class Union(Space):
+    """A list of dicts: the configurations of any one of several branches.
+
+    Branches share columns, so that what is learnt in one carries over to the others.
+    """
+
+    def __init__(
+        self, columns: Sequence[str], dimensions: Sequence[Dimension], branches: Sequence[Branch]
+    ) -> None:
+        super().__init__(columns, dimensions)
+        self._branches = list(branches)
+        self._places = [[column for column, _ in branch] for branch in branches]
+        self._parts = [self._part(branch) for branch in branches]
+        self._by_names: dict[frozenset[str], list[int]] = defaultdict(list)
+        for index, part in enumerate(self._parts):
+            self._by_names[frozenset(part.names)].append(index)
+        self._ambiguous = any(map(self._may_overlap, self._by_names.values()))
+
+    def _part(self, branch: Branch) -> Product:
+        whole: Sequence[Any] = self.dimensions
+        values = [whole[j] if listed is None else whole[j].only(listed) for j, listed in branch]
+        return Product([self.columns[column] for column, _ in branch], values)
+
+    def _may_overlap(self, indices: list[int]) -> bool:
+        """Whether these branches, which have the same names, may give two vectors for one thing."""
+        if len({tuple(self._places[index]) for index in indices}) == 1:
+            return False
+        return any(
+            self._places[a] != self._places[b]
+            and all(map(_may_meet, self._parts[a].dimensions, self._parts[b].dimensions))
+            for a, b in combinations(indices, 2)
+        )
+
+    def _structure(self) -> dict[str, Any]:
+        return {"branches": self._branches}
+
+    def _widen(self, index: int, narrow: Vector) -> Vector:
+        vectors = np.full((len(narrow), self.width), np.nan)
+        vectors[:, self._places[index]] = narrow
+        return vectors
+
+    def _canonical(self, vectors: Vector) -> Vector:
+        if self._ambiguous:
+            for vector in vectors:
+                vector[:] = self.encode(self.decode(vector))
+        return vectors
+
+    def encode(self, params: Mapping[str, Any]) -> Vector:
+        found, reasons = [], []
+        for index in self._by_names.get(frozenset(params), ()):
+            try:
+                found.append(self._widen(index, self._parts[index].encode(params)[None])[0])
+            except ValueError as reason:
+                reasons.append(str(reason))
+        if not found:
+            why = " ".join(reasons[:3]) or "None has exactly these names."
+            raise ValueError(f"{dict(params)} fits no dict of the search space. {why}")
+        # A Float accepts 1, but a branch that lists 1 holds it as it is.
+        return min(found, key=lambda vector: self._changed_types(vector, params))
+
+    def _changed_types(self, vector: Vector, params: Mapping[str, Any]) -> int:
+        pairs = ((value, params[name]) for name, value in self.decode(vector).items())
+        return sum(isinstance(ours, float) != isinstance(given, float) for ours, given in pairs)
+
+    @cached_property
+    def _shares(self) -> Vector:
+        """As in `ParameterSampler`: by size if all values are listed, and otherwise equal."""
+        if len(self._choices) < self.width:
+            return np.full(len(self._parts), 1 / len(self._parts))
+        total = sum(part.size for part in self._parts)
+        return np.array([part.size / total for part in self._parts])
+
+    def from_unit(self, points: Vector, rng: Generator) -> Vector:
+        picks = rng.choice(len(self._parts), size=len(points), p=self._shares)
+        vectors = np.empty(points.shape)
+        for index in np.unique(picks):
+            narrow = points[picks == index][:, self._places[index]]
+            vectors[picks == index] = self._widen(index, self._parts[index].from_unit(narrow, rng))
+        return self._canonical(vectors)
+
+    def _settle(self, vectors: Vector, rng: Generator) -> Vector:
+        """Move each row to the branch that keeps most of its choices, and draw what is missing."""
+        least, picks = np.full(len(vectors), np.inf), np.zeros(len(vectors), int)
+        for index in range(len(self._parts)):
+            given = vectors[:, self._places[index]]
+            wrong = (self._misfits(index, given) & ~np.isnan(given)).sum(axis=1)
+            distance = wrong + 0.01 * np.isnan(given).any(axis=1) + 0.011 * rng.random(len(given))
+            picks[distance < least] = index
+            least = np.minimum(least, distance)
+        for index in np.unique(picks):
+            narrow = vectors[picks == index][:, self._places[index]]
+            drawn = self._parts[index].sample(len(narrow), rng)
+            narrow = np.where(self._misfits(index, narrow), drawn, narrow)
+            vectors[picks == index] = self._widen(index, quantise(narrow))
+        return self._canonical(vectors)
+
+    def _misfits(self, index: int, narrow: Vector) -> Any:
+        misfits = np.isnan(narrow)
+        for column, values in enumerate(self._parts[index].dimensions):
+            if isinstance(values, Choice):
+                misfits[:, column] = ~np.isin(narrow[:, column], values.allowed)
+        return misfits
+
+    def blocks(self) -> Iterator[Vector]:
+        return self._blocks_of(range(len(self._parts)))
+
+    def _blocks_of(self, indices: Sequence[int]) -> Iterator[Vector]:
+        for index in indices:
+            for block in self._parts[index].blocks():
+                yield self._canonical(self._widen(index, block))
+
+    @cached_property
+    def grid_size(self) -> float:
+        return _total([part.grid_size for part in self._parts])
+
+    @cached_property
+    def size(self) -> float:
+        return _total([self._count_distinct(indices) for indices in self._by_names.values()])
+
+    def _count_distinct(self, indices: list[int]) -> float:
+        bound = _total([self._parts[index].size for index in indices])
+        if len(indices) == 1 or bound > MAX_GRID:
+            return bound
+        return len({self.key(vector) for block in self._blocks_of(indices) for vector in block})
+
+
+def _may_meet(a: Dimension, b: Dimension) -> bool:
+    if isinstance(a, Choice) and isinstance(b, Choice):
+        return bool(np.isin(a.allowed, b.allowed).any())
+    return True
+
+
+def _total(sizes: list[float]) -> float:
+    # A huge int plus math.inf overflows.
+    return math.inf if math.inf in sizes else sum(sizes)

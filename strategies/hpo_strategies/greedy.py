@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hpo_spaces import Space, Vector
-from hpo_strategies.features import features
 from hpo_strategies.history import History
+from hpo_strategies.model import features
 from hpo_strategies.simple import Random, check_count, first_useful
 from hpo_strategies.trees import Trees
 
@@ -16,9 +16,20 @@ from hpo_strategies.trees import Trees
 class Greedy:
     """Draw random configurations and take the one for which XGBoost predicts the most gain.
 
-    Attributes:
+    This is `strategy="greedy"`. It has no notion of uncertainty, so it explores less than
+    `Surrogate`, and it looks at the first objective only.
+
+    Args:
         n_candidates: How many configurations to draw for each proposal.
-        n_initial: How many trials come before the model is used.
+        n_initial: How many random trials come before the model is used.
+
+    Example:
+        >>> import hpo
+        >>> strategy = hpo.Greedy(n_candidates=200, n_initial=4)
+        >>> space = {"x": hpo.Float(-1, 1)}
+        >>> study = hpo.minimize(lambda p: p["x"] ** 2, space, strategy=strategy, n_trials=12)
+        >>> len(study.trials)
+        12
     """
 
     n_candidates: int = 1000

@@ -17,17 +17,38 @@ _NUMBER, _STATE, _COST, _FIDELITY, _VIOLATION, _LOSSES = range(6)
 
 
 class History:
-    """Snapshots of trials.
+    """The trials that a strategy may see. A study makes one and passes it to `propose`.
 
-    The arrays have a row for each trial that has a vector, in order of trial number.
+    The arrays are read-only, and have a row for each trial that has a vector, in order of trial
+    number. `vector in history` says whether a configuration has been tried or is pending.
+
+    Args:
+        space: The space that the vectors belong to.
+        directions: "minimize" or "maximize", for each objective.
+        noisy: Whether a configuration is worth evaluating more than once.
 
     Attributes:
-        noisy: Whether a configuration is worth evaluating more than once.
+        trials: Copies of all trials, those without a vector included.
+        vectors, numbers, costs, fidelities: Arrays of those fields of the trials.
+        losses, all_losses: The first objective, and a column for each. Lower is always better.
+            NaN for a pending or failed trial, and an estimate for a stopped one.
+        violations: The sum of each trial's constraints above zero.
+        pending, complete, stopped, failed, scored: Masks. A scored trial has finite losses.
+        best: The vector of the best trial that can win, or None.
         seed: The study's seed, for randomness that all trials must share.
         spent: The share of the time budget used. None without one, and then costs must play no
             part in a proposal.
         cache: Room for a strategy's working results, which must never change its answers. It is
             emptied if a trial's vector changes, and left out of copies.
+
+    Example:
+        >>> import hpo
+        >>> study = hpo.maximize(lambda p: p["x"], {"x": [1, 2]}, strategy="grid")
+        >>> history = hpo.History(study.space, study.directions)
+        >>> for trial in study.trials:
+        ...     history.record(trial)
+        >>> history.losses.tolist(), study.space.decode(history.best)
+        ([-1.0, -2.0], {'x': 2})
     """
 
     def __init__(
@@ -62,6 +83,7 @@ class History:
         return self._counts.get(self.space.key(vector), 0)
 
     def first_unseen(self, vectors: Iterable[Vector]) -> Vector | None:
+        """The first of these vectors that no trial has, or None."""
         return next((vector for vector in vectors if vector not in self), None)
 
     def record(self, trial: Trial) -> None:

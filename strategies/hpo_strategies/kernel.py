@@ -93,7 +93,7 @@ def waves(x: Vector) -> Vector:
     return np.where(np.isnan(both), 0, both) / np.float32(np.sqrt(0.75 * x.shape[1]))
 
 
-class Process:
+class GaussianProcess:
     """The posterior. Rows of `x` past the end of `y` are pending: they only cut the deviation."""
 
     def __init__(self, x: Vector, shared: Vector, y: Vector, theta: Vector) -> None:

@@ -1,4 +1,4 @@
-"""The surrogate's models of loss and cost."""
+"""The surrogate's models of loss and cost, with their inputs and targets."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -9,12 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hpo_spaces import Space, Vector
-from hpo_strategies.design import Design
-from hpo_strategies.features import features
+from hpo_spaces import Choice, Space, Vector
 from hpo_strategies.history import History
-from hpo_strategies.kernel import Process, fit_theta, usual_theta, waves
-from hpo_strategies.targets import targets
+from hpo_strategies.kernel import GaussianProcess, fit_theta, usual_theta, waves
 from hpo_strategies.trees import FOREST_SIZE, Forest
 
 T = TypeVar("T")
@@ -22,10 +19,37 @@ Rows = NDArray[np.intp]
 
 MAX_PENDING = 64
 MAX_FOREST_ROWS = 1000
+MAX_INDICATORS = 32
 
 
 @dataclass(frozen=True)
-class Target:
+class Design:
+    """The surrogate's constants. The switches exist for the ablations in docs/surrogate.md.
+
+    Attributes:
+        centre: Whether the first trial is the middle of the space.
+        saturate: Whether losses are squashed so that outliers cannot dominate.
+        leaf_weight: The variance of the kernel on shared leaves, as a share of the smooth one's.
+        additive_weight: The same for the kernel that adds up one effect for each input.
+        fit_kernel: Whether length scales and noise are learnt.
+        n_random, n_local, n_refined: Candidates from the prior, around the best trials, and
+            around the best of those candidates.
+        max_rows: The most trials that the Gaussian process holds.
+    """
+
+    centre: bool = True
+    saturate: bool = True
+    leaf_weight: float = 0.6
+    additive_weight: float = 2.0
+    fit_kernel: bool = True
+    n_random: int = 150
+    n_local: int = 200
+    n_refined: int = 100
+    max_rows: int = 128
+
+
+@dataclass(frozen=True)
+class Response:
     """What to model: `values` has an entry for each row of the history, of which `rows` count."""
 
     name: str
@@ -46,24 +70,28 @@ class Model:
         best: The least predicted target of a finished trial.
     """
 
-    def __init__(self, history: History, design: Design, target: Target | None = None) -> None:
-        """Without a `target`, it is a model of the first objective."""
+    def __init__(self, history: History, design: Design, response: Response | None = None) -> None:
+        """Without a `response`, it is a model of the first objective."""
         self._history, self._design = history, design
         usual = partial(targets, saturate=design.saturate)
-        self._target = target or Target(
+        self._response = response or Response(
             "loss", history.losses, np.flatnonzero(~history.pending), usual
         )
-        finished = self._target.rows
+        finished = self._response.rows
         fidelities = history.fidelities[finished]
         self._fidelity = fidelities.max() if np.ptp(fidelities) else None
         self._early = finished[: _checkpoint(len(finished))]
-        self._theta, self._forest = self._cached(self._target.name, self._fit, self._target.values)
+        self._theta, self._forest = self._cached(
+            self._response.name, self._fit, self._response.values
+        )
 
         y = self._targets(finished)
         self.leaders = history.vectors[finished[np.argsort(y, kind="stable")[:4]]]
         kept = _most_telling(y, design.max_rows)
         rows = np.append(finished[kept], np.flatnonzero(history.pending)[-MAX_PENDING:])
-        self._process = Process(*self._for_kernel(self._inputs_of(rows)), y[kept], self._theta)
+        self._process = GaussianProcess(
+            *self._for_kernel(self._inputs_of(rows)), y[kept], self._theta
+        )
         self.best = self._process.fitted.min()
 
     def inputs(self, vectors: Vector, fidelities: Vector | None = None) -> Vector:
@@ -111,7 +139,7 @@ class Model:
         return theta, Forest(inputs, y)
 
     def _targets(self, rows: Rows) -> Vector:
-        return self._target.standardise(self._target.values[rows])
+        return self._response.standardise(self._response.values[rows])
 
     def _inputs_of(self, rows: Rows) -> Vector:
         return self.inputs(self._history.vectors[rows], self._history.fidelities[rows])
@@ -120,6 +148,56 @@ class Model:
         leaves = (self._design.leaf_weight / FOREST_SIZE) ** 0.5 * self._forest.leaves(inputs)
         additive = self._design.additive_weight**0.5 * waves(inputs)
         return _filled(inputs), np.hstack([leaves, additive], dtype=float)
+
+
+def features(space: Space, vectors: Vector) -> Vector:
+    """Columns in [0, 1], NaN where inactive. An unordered choice has one for each option."""
+    if not any(isinstance(values, Choice) for values in space.dimensions):
+        return vectors
+    columns = zip(space.dimensions, vectors.T[:, :, None], strict=True)
+    return np.hstack(
+        [_choice(v, column) if isinstance(v, Choice) else column for v, column in columns]
+    )
+
+
+def _choice(values: Choice, column: Vector) -> Vector:
+    count = len(values.options)
+    if count <= 2:
+        return column
+    indices = np.fmax(column, 0).astype(int)
+    if values.ranks is not None:
+        block = values.ranks[indices] / (count - 1)
+    elif count <= MAX_INDICATORS:
+        # Two options are then a distance of 1 apart, like the ends of a range.
+        block = (indices == np.arange(count)) * np.sqrt(0.5)
+    else:
+        # The binary digits of the index keep the matrix narrow.
+        block = (indices >> np.arange(count.bit_length()) & 1) * np.sqrt(0.5)
+    return np.where(np.isnan(column), np.nan, block)
+
+
+def targets(losses: Vector, saturate: bool = True) -> Vector:
+    """With a deviation of 1, and lower is better. A trial that failed is level with the worst.
+
+    Zero is what a model expects far from any trial. It lies between the average and the worst,
+    since trials gather where the loss is low.
+    """
+    scored = np.isfinite(losses)
+    values = np.zeros(len(losses))
+    if scored.any():
+        values[scored] = _scaled(losses[scored], saturate)
+        values[~scored] = values.max() or 1.0
+    return (values - 0.4 * values.mean() - 0.6 * values.max()) / (values.std() or 1.0)
+
+
+def _scaled(losses: Vector, saturate: bool) -> Vector:
+    """The best is 0 and the median 0.5. However bad a loss, it stays below 1."""
+    # Quartering keeps sums and differences of the largest floats finite.
+    gaps = losses / 4 - losses.min() / 4
+    if not gaps.any():
+        return gaps
+    typical = np.median(gaps) or gaps[gaps > 0].min()
+    return gaps / (gaps + typical) if saturate else gaps / gaps.max()
 
 
 def _filled(inputs: Vector) -> Vector:

@@ -13,7 +13,17 @@ from hpo_strategies.history import History
 
 @dataclass(frozen=True)
 class Grid:
-    """Every configuration in `ParameterGrid`'s order, each as often as it is listed."""
+    """Every configuration in `ParameterGrid`'s order, each as often as it is listed.
+
+    This is `strategy="grid"`. The space must be finite, and all of it is tried unless `n_trials`
+    or `time_budget` ends the search first.
+
+    Example:
+        >>> import hpo
+        >>> study = hpo.minimize(lambda p: p["x"], {"x": [3, 1, 2]}, strategy=hpo.Grid())
+        >>> [trial.params["x"] for trial in study.trials]
+        [3, 1, 2]
+    """
 
     adaptive: ClassVar[bool] = False
 
@@ -43,7 +53,17 @@ class _Cursor:
 
 @dataclass(frozen=True)
 class Random:
-    """Draws from the prior, without repeats. A noisy study repeats once nothing else is left."""
+    """Draws from the prior, without repeats. A noisy study repeats once nothing else is left.
+
+    This is `strategy="random"`. Your own strategy can fall back on its `propose`, which returns
+    None exactly when the space is used up.
+
+    Example:
+        >>> import hpo
+        >>> study = hpo.minimize(lambda p: p["x"], {"x": [3, 1, 2]}, strategy=hpo.Random())
+        >>> sorted(trial.params["x"] for trial in study.trials)
+        [1, 2, 3]
+    """
 
     adaptive: ClassVar[bool] = False
 

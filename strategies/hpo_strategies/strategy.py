@@ -15,12 +15,32 @@ from hpo_strategies.trees import check_xgboost
 
 @runtime_checkable
 class Strategy(Protocol):
-    """Set `adaptive = False` on a strategy that ignores results, and it may be asked ahead."""
+    """What to try next. Any object with `propose` is a strategy; it need not inherit from this.
+
+    Set `adaptive = False` on a strategy that ignores results, and it may be asked ahead.
+    `StrategySuite` tests one.
+
+    Example:
+        >>> import hpo
+        >>> class BestNeighbour:
+        ...     def propose(self, space, history, rng):
+        ...         near = [] if history.best is None else space.neighbours(history.best, 20, rng)
+        ...         vector = history.first_unseen(near)
+        ...         return hpo.Random().propose(space, history, rng) if vector is None else vector
+        >>> hpo.minimize(lambda p: p["x"], {"x": range(5)}, strategy=BestNeighbour()).best.value
+        0.0
+    """
 
     def propose(self, space: Space, history: History, rng: Generator) -> Vector | None:
-        """The next configuration, or None if the space is used up.
+        """Choose the next configuration, from the three arguments and nothing else.
 
-        The answer depends on the three arguments and on nothing else.
+        Args:
+            space: What can be searched.
+            history: The trials so far, pending ones included.
+            rng: Derived from the study's seed and the trial's number.
+
+        Returns:
+            A vector that came from a method of the space, or None if the space is used up.
         """
 
 

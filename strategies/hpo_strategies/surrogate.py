@@ -11,9 +11,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hpo_spaces import Space, Vector
-from hpo_strategies.design import Design
 from hpo_strategies.history import History
-from hpo_strategies.model import Model, one_thread
+from hpo_strategies.model import Design, Model, one_thread
 from hpo_strategies.simple import Random, check_count, first_useful
 from hpo_strategies.tradeoffs import TradeOff
 
@@ -24,9 +23,23 @@ Gains = Callable[[Vector], Vector]
 class Surrogate:
     """Take the candidate with the best optimistic prediction from a model of the results so far.
 
-    Attributes:
+    This is the default, `strategy="surrogate"`. It starts with the middle of the space and a Latin
+    hypercube. The model is a Gaussian process whose kernel also counts shared leaves of an XGBoost
+    forest. It follows priors, constraints and several objectives, and under a time budget it
+    prefers cheap trials at first.
+
+    Args:
         n_initial: How many trials, enqueued ones included, come before the model is used.
         exploration: How many deviations below its predicted loss a candidate is judged at.
+            Zero trusts the model; more sends trials to where it is unsure.
+
+    Example:
+        >>> import hpo
+        >>> strategy = hpo.Surrogate(n_initial=4, exploration=1.0)
+        >>> space = {"x": hpo.Float(-1, 1)}
+        >>> study = hpo.minimize(lambda p: p["x"] ** 2, space, strategy=strategy, n_trials=12)
+        >>> len(study.trials)
+        12
     """
 
     n_initial: int = 8

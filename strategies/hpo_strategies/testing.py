@@ -18,9 +18,23 @@ TRIALS = 16
 
 
 class StrategySuite:
-    """Subclass as `TestSomething`, with a pytest fixture `strategy` that returns an instance.
+    """The tests that every strategy must pass, for your own strategy to inherit.
 
-    Set `finite_only = True` for a strategy that, like a grid, cannot search a continuous range.
+    Subclass it as `TestSomething`, with a pytest fixture `strategy` that returns an instance. The
+    tests cover conditions, forbidden clauses, used-up spaces, pending and failed trials, outliers,
+    several objectives, pickling and resuming.
+
+    Attributes:
+        finite_only: Set it to True for a strategy that, like a grid, cannot search a continuous
+            range.
+
+    Example:
+        >>> import hpo, pytest
+        >>> class TestRandom(hpo.StrategySuite):
+        ...     @pytest.fixture
+        ...     def strategy(self):
+        ...         return hpo.Random()
+        >>> TestRandom().test_a_single_configuration_is_enough(hpo.Random())
     """
 
     finite_only = False

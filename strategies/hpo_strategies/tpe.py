@@ -19,8 +19,19 @@ ATTEMPTS = 5
 class TPE:
     """Optuna's `TPESampler`, at its defaults. Needs `pip install optuna`.
 
-    Attributes:
+    This is `strategy="tpe"`. Unlike in Optuna, it repeats no configuration, counts a failed trial
+    as the worst, and resumes exactly.
+
+    Args:
         n_initial: How many random trials come before the sampler is used.
+
+    Example:
+        >>> import hpo
+        >>> strategy = hpo.TPE(n_initial=4)
+        >>> space = {"x": hpo.Float(-1, 1)}
+        >>> study = hpo.minimize(lambda p: p["x"] ** 2, space, strategy=strategy, n_trials=12)
+        >>> len(study.trials)
+        12
     """
 
     n_initial: int = 10

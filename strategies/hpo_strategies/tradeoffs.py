@@ -10,9 +10,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hpo_spaces import Vector
-from hpo_strategies.design import Design
 from hpo_strategies.history import History
-from hpo_strategies.model import MAX_PENDING, Model, Rows, Target
+from hpo_strategies.model import MAX_PENDING, Design, Model, Response, Rows
 
 POINTS = 192
 # How far beyond the front the points lie, where it is 1 from the reference to the best losses.
@@ -74,7 +73,7 @@ class Quantity:
         self, history: History, design: Design, name: str, values: Vector, rows: Rows
     ) -> None:
         self._scale = Scale(values[rows])
-        self.model = Model(history, design, Target(name, values, rows, Scale.standardise))
+        self.model = Model(history, design, Response(name, values, rows, Scale.standardise))
 
     def expected(self, vectors: Vector) -> Vector:
         return self._scale.back(self.model.predict(self.model.inputs(vectors))[0])

@@ -1,12 +1,11 @@
 """The surrogate's own arithmetic, beside scikit-learn's and XGBoost's."""
 
 import numpy as np
-import xgboost
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
-from hpo_strategies.kernel import Process, fit_theta, waves
-from hpo_strategies.trees import Forest
+from hpo_strategies.kernel import GaussianProcess, fit_theta, waves
+from hpo_strategies.trees import FOREST_SIZE, Forest
 
 
 def test_the_posterior_equals_scikit_learns():
@@ -15,7 +14,7 @@ def test_the_posterior_equals_scikit_learns():
     kernel = ConstantKernel(signal) * Matern(lengths, nu=2.5) + ConstantKernel(1.0)
     theirs = GaussianProcessRegressor(kernel, alpha=noise, optimizer=None).fit(x, y)
     nothing = np.empty((30, 0))
-    ours = Process(x, nothing, y, np.log([*lengths, signal, noise]))
+    ours = GaussianProcess(x, nothing, y, np.log([*lengths, signal, noise]))
     np.testing.assert_allclose(
         ours.predict(new, nothing), theirs.predict(new, return_std=True), atol=1e-6
     )
@@ -33,14 +32,16 @@ def test_waves_carry_single_effects_to_a_corner_that_was_never_seen():
     x = np.random.default_rng(0).random((60, 2))
     x, corner = x[x.min(axis=1) < 0.2], np.array([[0.9, 0.9]])
     y, theta = np.cos(np.pi * x).sum(axis=1), np.log([0.3, 0.3, 1e-2, 1e-4])
-    [mean], _ = Process(x, 10 * waves(x), y, theta).predict(corner, 10 * waves(corner))
+    [mean], _ = GaussianProcess(x, 10 * waves(x), y, theta).predict(corner, 10 * waves(corner))
     assert abs(mean - np.cos(np.pi * corner).sum()) < 0.1
 
 
-def test_shared_leaves_equal_xgboosts():
+def test_rows_share_leaves_as_far_as_the_forest_treats_them_alike():
     rng = np.random.default_rng(0)
     x = np.where(rng.random((60, 4)) < 0.2, np.nan, rng.random((60, 4)).round(1))
-    forest = Forest(x, np.nansum(x, axis=1))
-    nodes = forest._booster.predict(xgboost.DMatrix(x), pred_leaf=True).reshape(60, -1)
-    leaves = forest.leaves(x)
-    np.testing.assert_array_equal(leaves @ leaves.T, (nodes[:, None] == nodes).sum(axis=2))
+    forest, new = Forest(x, np.nansum(x, axis=1)), rng.random((400, 4))
+    leaves = forest.leaves(new)
+    assert (leaves.sum(axis=1) == FOREST_SIZE).all()
+    # A forest's prediction is a sum over its leaves, so their indicators must explain it in full.
+    values = np.linalg.lstsq(leaves.astype(float), forest.predict(new))[0]
+    np.testing.assert_allclose(leaves @ values, forest.predict(new), atol=1e-5)

@@ -110,15 +110,21 @@ def test_a_prior_guides_the_surrogate_but_does_not_bind_it():
     assert search("surrogate", spec, bowl, 50).losses.min() < 0.01
 
 
-def test_under_a_time_budget_cheap_trials_are_preferred():
-    def objective(x, y):
-        return {"values": ((y - 0.5) ** 2,), "cost": 100.0**x}
+def test_under_a_time_budget_proposals_go_to_the_cheap_side():
+    def proposed_x(cost_ratio, spent):
+        """The losses are the same all along x, so only the costs can favour a side."""
+        history = History(as_space(SQUARE))
+        history.spent = spent
+        for number, params in enumerate(ParameterGrid(dict.fromkeys("xy", np.linspace(0, 1, 5)))):
+            loss, cost = (params["y"] - 0.4) ** 2, cost_ratio ** params["x"]
+            vector = history.space.encode(params)
+            history.record(Trial(number, params, State.COMPLETE, (loss,), vector=vector, cost=cost))
+        rngs = map(np.random.default_rng, range(20))
+        return np.array([Surrogate().propose(history.space, history, rng)[0] for rng in rngs])
 
-    def total_cost(spent):
-        runs = (search("surrogate", SQUARE, objective, 25, seed, spent) for seed in range(24))
-        return sum(history.costs[10:].sum() for history in runs)
-
-    assert total_cost(spent=0.2) < 0.7 * total_cost(spent=None)
+    assert proposed_x(1000, spent=0.2).max() < 0.5 < proposed_x(1 / 1000, spent=0.2).min()
+    # At the end of the budget only the result matters.
+    np.testing.assert_array_equal(proposed_x(1000, spent=1.0), proposed_x(1 / 1000, spent=1.0))
 
 
 def test_several_objectives_spread_along_the_front():

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hpo_spaces import Choice, Dimension, Space, Vector
-from hpo_spaces.product import Product
 from hpo_spaces.rules import Rule
+from hpo_spaces.space import Product
 from hpo_strategies import Trial
 
 FAMILY = "family"
