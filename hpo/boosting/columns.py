@@ -116,7 +116,7 @@ def _positions_in(categories: pd.Index, column: pd.Series) -> np.ndarray:
     if is_category(column.dtype):
         codes, found = column.array.codes, column.array.categories
     else:
-        codes, found = pd.factorize(column.array)
+        codes, found = pd.factorize(column)
     return np.append(categories.get_indexer(found.to_numpy(object)), -1)[codes]
 
 
