@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -17,14 +17,14 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.columns import most_categories
-from hpo.boosting.encoding import EncodedBooster, Encoding
+from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import LIBRARIES, require_adapter
 from hpo.boosting.rounds import best_checkpoint, mean_curve
 from hpo.boosting.stages import probabilities
 from hpo.boosting.translation import Boosting
 from hpo.data import splits
-from hpo.data.dataset import LARGE_CELLS, Dataset, Rows, Split
-from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order, is_number
+from hpo.data.dataset import Dataset, Rows, Split
+from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order
 from hpo.evaluation import metrics
 from hpo.evaluation.fast_path import Curve, Recipe, Stages, boost_fold
 from hpo.evaluation.metrics import Metric
@@ -348,31 +348,14 @@ def _loss_by_round(
 ) -> pd.Series:
     """The mean over the folds of `-metric`. The booster must have a seed of its own."""
     booster, workers = adapter.booster, min(cores, len(folds))
-    matrix = _encoded_once(adapter, rows)
-    data = Dataset(
-        rows if matrix is None else replace(rows, X=matrix), folds, is_classifier(booster)
-    )
+    data = Dataset(rows, folds, is_classifier(booster))
     problem = Problem(booster, data, Scoring(booster, None), seed=0, threads=cores // workers)
-    encodes = matrix is None or problem.needs_encoding(adapter)
-    recipe = Recipe(adapter, prefix="", steps=None, steps_key="", encodes=encodes)
+    recipe = Recipe(adapter, prefix="", steps=None, steps_key="", encodes=True)
     stages = Stages(range(1, adapter.rounds + 1), metric=metric)
     tasks = [Task(boost_fold, (recipe, fold, 1.0, stages)) for fold in range(len(folds))]
     curves = _run(problem, tasks, workers)
     scores = mean_curve([[stage.test[SINGLE] for stage in curve.values()] for curve in curves])
     return pd.Series(-scores, pd.RangeIndex(1, len(scores) + 1, name="rounds"))
-
-
-def _encoded_once(adapter: Adapter, rows: Rows) -> np.ndarray | None:
-    """A matrix for all folds, if the encoding has nothing to learn from a fold's rows."""
-    X = rows.X
-    if not (isinstance(X, pd.DataFrame) and all(map(is_number, X.dtypes))) or X.size > LARGE_CELLS:
-        return None
-    matrix = np.ascontiguousarray(Encoding(adapter, X, rows.y).features(X))
-    return (
-        matrix
-        if adapter.takes_empty_columns or np.isfinite(X.to_numpy(float, na_value=np.nan)).all()
-        else None
-    )
 
 
 def _run(problem: Problem, tasks: list[Task], workers: int) -> list[Curve]:

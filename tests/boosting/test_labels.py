@@ -127,7 +127,7 @@ def test_automl_mixes_models_that_order_the_classes_differently(kind):
 def test_lightgbm_weights_the_class_that_is_named(kind):
     y = LABELS[kind]
     weights = dict.fromkeys(y.tolist(), 1) | {y[0].item(): 20}
-    booster = LIGHTGBM.classifier(class_weight=weights)
+    booster = LIGHTGBM.classifier(class_weight=weights, learning_rate=0.01)
     found = search(booster, {"n_estimators": [1]}, scoring="neg_log_loss").fit(X, y)
     assert found.classes_[found.predict_proba(X).mean(axis=0).argmax()] == y[0]
     assert_score_is_real(found, X, y)

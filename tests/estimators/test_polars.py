@@ -74,6 +74,16 @@ def test_a_pipeline_that_is_written_for_polars(tables, library):
     assert_score_is_real(found, X, labels)
 
 
+@every_library
+def test_a_pipeline_that_passes_on_numbers_from_polars(tables, library):
+    _, X, y = tables
+    step = FunctionTransformer(lambda X: X.select("a", late=pl.col("day").dt.day() > 9))
+    model, labels = Pipeline([("own", step), ("last", library.classifier())]), pl.Series(y > 1)
+    found = search(model, {f"last__{library.rounds}": [8]}, scoring="neg_log_loss").fit(X, labels)
+    assert found.score(backwards(X), labels) > -0.5
+    assert_score_is_real(found, X, labels)
+
+
 def test_a_pipeline_that_was_fitted_on_pandas(tables):
     X, theirs, y = tables
     model = Pipeline([("own", FunctionTransformer(lambda X: X.iloc[:, :2])), ("last", Ridge())])
