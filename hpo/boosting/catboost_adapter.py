@@ -199,8 +199,10 @@ class CatBoostAdapter(Adapter):
     def _class_order(self, classes: np.ndarray) -> list[Any]:
         """The classes of the columns of the plain estimator's `predict_proba`."""
         names, weights = map(self.params.get, LABEL_NAMES)
-        if names is not None or isinstance(weights, dict):
-            return list(weights if names is None else names)
+        if names is not None:
+            return list(names)
+        if isinstance(weights, dict):
+            return list(weights)
         try:
             # Text that reads as numbers is sorted as numbers.
             return sorted(classes.tolist(), key=float)

@@ -136,7 +136,7 @@ class _Boosting(BaseEstimator):
         if reset:
             self._was_sparse = sparse.issparse(checked)
             numbered = pd.Index([f"x{index}" for index in range(self.n_features_in_)])
-            self._names = X.columns if is_frame else numbered
+            self._names: pd.Index = X.columns if is_frame else numbered
         # XGBoost reads a sparse matrix's zeros as missing, so the two forms must not be mixed.
         if self._was_sparse:
             return sparse.csr_matrix(checked, dtype=float)

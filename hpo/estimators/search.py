@@ -146,7 +146,8 @@ class SearchCV(HoldsHandles, Delegating):
             params = process_routing(self, "score", **params).scorer["score"]
         scoring = Scoring(self.estimator, self.scoring, self.refit)
         scorer = scoring.scorers[scoring.followed(scoring.scorers)]
-        score = scorer(best, self._aligned(X), y, **params)
+        X = self._aligned(X)
+        score = scorer(scoring.subject(best, X), X, y, **params)
         return score[scoring.followed(score)] if isinstance(score, dict) else score
 
     def get_metadata_routing(self) -> MetadataRouter:

@@ -70,11 +70,26 @@ class Scoring:
             )
         return len(refusing) < len(self.scorers)
 
+    def subject(self, model: Any, X: Any) -> Any:
+        """The model, or a stand-in with its predictions if its classes are out of order.
+
+        scikit-learn's metrics take the order for granted. A booster that hpo knows is encoded
+        to keep it, but one inside another estimator, or a subclass, is out of reach.
+        """
+        classes = getattr(model, "classes_", None)
+        if not isinstance(classes, np.ndarray) or pd.Index(classes.ravel()).is_monotonic_increasing:
+            return model
+        has_own_score = None in self.specs.values()
+        if has_own_score or not (self.uses_only_predictions and hasattr(model, "predict_proba")):
+            return model
+        chosen = np.searchsorted(np.sort(classes), np.ravel(model.predict(X)))
+        return stand_in(Prediction(sorted_probabilities(model, X), chosen=chosen), np.sort(classes))
+
     def score(self, model: Any, rows: Rows) -> Scores:
         """A metric that fails beside others is NaN, unless the search follows it."""
         data = (rows.X,) if rows.y is None else (rows.X, rows.y)
         scorer = _sharing_weights(self.scorer) if rows.score_params else self.scorer
-        result = scorer(model, *data, **rows.score_params)
+        result = scorer(self.subject(model, rows.X), *data, **rows.score_params)
         scores = result if isinstance(result, dict) else {SINGLE: result}
         for name, value in scores.items():
             if self.several and isinstance(value, str):
@@ -83,6 +98,12 @@ class Scoring:
                 warnings.warn(f"Scoring failed for {name!r}: {value}", stacklevel=2)
                 scores[name] = math.nan
         return {name: _as_score(value) for name, value in scores.items()}
+
+
+def sorted_probabilities(model: Any, X: Any) -> np.ndarray:
+    """With the classes in sorted order, which a model of the user's need not keep."""
+    chances = model.predict_proba(X)
+    return chances[:, np.argsort(model.classes_)] if hasattr(model, "classes_") else chances
 
 
 def _uses_only_predictions(scorer: Any) -> bool:

@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.data.frames import as_pandas
+from hpo.evaluation.scoring import sorted_probabilities
 from hpo.models.calibration import Calibration, calibrate, probabilities_from_margins
 from hpo.models.matrix import MatrixEncoder
 
@@ -111,9 +112,3 @@ class Prepared(TakesTables):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
-
-
-def sorted_probabilities(model: Any, X: Any) -> np.ndarray:
-    """With the classes in sorted order, which a model of the user's need not keep."""
-    chances = model.predict_proba(X)
-    return chances[:, np.argsort(model.classes_)] if hasattr(model, "classes_") else chances

@@ -111,6 +111,13 @@ class Subclass(CatBoostClassifier):
     pass
 
 
+def test_a_model_that_keeps_its_own_order_is_scored_rightly():
+    model = Subclass(**CATBOOST.settings, iterations=10, class_names=(1, 0))
+    found = search(model, {"iterations": [10]}, scoring="roc_auc").fit(X, TWO)
+    assert min(found.best_score_, found.score(X, TWO)) > 0.95
+    assert np.mean(found.classes_[found.predict_proba(X).argmax(axis=1)] == TWO) > 0.9
+
+
 @pytest.mark.parametrize("kind", [CatBoostClassifier, Subclass])
 def test_automl_mixes_models_that_order_the_classes_differently(kind):
     y = LABELS["numbers as text"]

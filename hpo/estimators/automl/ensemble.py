@@ -12,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.libraries import copy_model, final_step
 from hpo.data.frames import as_pandas
-from hpo.models.prepared import TakesTables, sorted_probabilities
+from hpo.evaluation.scoring import sorted_probabilities
+from hpo.models.prepared import TakesTables
 
 
 class Ensemble(TakesTables):
