@@ -51,7 +51,7 @@ class Kind(Enum):
     TABLE = "table"
     #: They differ, unless measuring them again shows otherwise.
     SETTING = "setting"
-    #: They hardly ever differ: a clock, a temporary folder, a budget.
+    #: They hardly ever differ: a temporary folder, a run's id, a budget.
     INCIDENTAL = "incidental"
 
 
@@ -84,16 +84,20 @@ class _Place:
 
 
 def fingerprint(
-    target: Any, label: str, store: str | None = None, budget: Collection[Any] = ()
+    target: Any,
+    label: str,
+    store: str | None = None,
+    budget: Collection[Any] = (),
+    is_own: bool = False,
 ) -> dict[str, Part]:
     """A part for each function, value and file that `target` reaches, named by the way there.
 
-    Libraries are not entered, and the files of `store` are left out. A number that is in `budget`
-    is taken to be that limit.
+    Installed code is not entered, except for the target itself if it `is_own`. The files of
+    `store` are left out. A number that is in `budget` is taken to be that limit.
     """
-    walk = _Walk(store, budget)
-    walk.visit(target, _Place(label))
-    return walk.parts()
+    walk = _Walk(store, budget, [target, _function_of(target)[1]] if is_own else [])
+    walk.visit(target, _Place(label, is_users=is_own))
+    return walk.parts() | ({label: source_of(target)} if is_own else {})
 
 
 def source_of(target: Any) -> Part:
@@ -114,7 +118,8 @@ def is_users_function(value: Any) -> bool:
 
 
 class _Walk:
-    def __init__(self, store: str | None, budget: Collection[Any]) -> None:
+    def __init__(self, store: str | None, budget: Collection[Any], own: list[Any]) -> None:
+        self._own = {id(each) for each in own}
         self._store, self._budget = store and os.path.realpath(store), budget
         self._found: list[tuple[_Place, Part]] = []
         self._texts: list[tuple[_Place, str]] = []
@@ -172,9 +177,10 @@ class _Walk:
             self._texts.append((place, value))
         if _is_table(value):
             self._add(place, value, Kind.TABLE)
-        else:
-            is_limit = isinstance(value, Number) and value in self._budget
-            self._add(place, value, Kind.INCIDENTAL if is_limit or _varies(value) else Kind.SETTING)
+        elif not _is_clock(value):
+            is_incidental = isinstance(value, Number) and value in (*self._budget, os.getpid())
+            is_incidental = is_incidental or (isinstance(value, str) and _is_made_anew(value))
+            self._add(place, value, Kind.INCIDENTAL if is_incidental else Kind.SETTING)
 
     def _container(self, value: Any, place: _Place) -> None:
         items = dict(value) if isinstance(value, Mapping) else dict(enumerate(value))
@@ -211,7 +217,9 @@ class _Walk:
             bound |= {f"argument {at}": value for at, value in enumerate(target.args)}
             bound, target = target.keywords | bound, target.func
         name, function = _function_of(target)
-        if is_users_function(function):
+        if is_users_function(function) or (
+            id(function) in self._own and inspect.isfunction(function)
+        ):
             self._found.append((place, source_of(target)))
             self._function(function, place, bound)
         else:
@@ -258,7 +266,7 @@ class _Walk:
             if spec and spec.has_location and _is_users_file(name, spec.origin):
                 folders = map(Path, spec.submodule_search_locations or ())
                 files = sorted(file for folder in folders for file in folder.rglob("*.py"))
-                trees = [ast.parse(Path(file).read_bytes()) for file in files or [str(spec.origin)]]
+                trees = [ast.parse(file.read_bytes()) for file in files or [Path(str(spec.origin))]]
                 self._add(place.at(f"import of {name}"), list(map(ast.unparse, trees)))
 
     def _object(self, value: Any, place: _Place) -> None:
@@ -267,6 +275,7 @@ class _Walk:
         # Only the user's code can read the attributes of these, so the unnamed do not matter.
         is_record = isinstance(value, argparse.Namespace | SimpleNamespace)
         is_record = is_record or sum(own_bases) == len(kind.__mro__) - 1
+        is_record = is_record or id(value) in self._own
         self._class(kind, place.at("class"))
         if hasattr(kind, "__array__"):
             self._add(place, np.asarray(value))
@@ -283,7 +292,9 @@ class _Walk:
         if len(text) > 4096 or not re.search(r"\w", text):
             return
         if self._names & {"environ", "getenv"} and text.isidentifier():
-            self._add(place.at(f"variable {text}"), os.environ.get(text), Kind.INCIDENTAL)
+            value = os.environ.get(text)
+            if value != str(os.getpid()):
+                self._add(place.at(f"variable {text}"), value, Kind.INCIDENTAL)
         paths = [text, *(os.path.join(folder, text.lstrip("/")) for folder in self._folders)]
         path = next(filter(os.path.exists, map(os.path.expanduser, paths)), "")
         if os.path.isdir(path):
@@ -307,16 +318,16 @@ class _Walk:
         self._found.append((place, Part(text, kind, is_file=True)))
 
 
-def _varies(value: Any) -> bool:
-    """Whether it looks like something that each run of a script makes anew."""
-    if isinstance(value, str):
-        today = [time.strftime(form) for form in ("%Y%m%d", "%Y-%m-%d")]
-        is_stamped = any(day in value for day in today) or _RUN_ID.search(value)
-        is_local = value == socket.gethostname() or value.startswith(tempfile.gettempdir())
-        # What a file holds is a part of its own.
-        return bool(is_stamped or is_local or os.path.isfile(value))
-    if type(value) is int and value == os.getpid():
-        return True
+def _is_made_anew(text: str) -> bool:
+    """Whether it looks like a name that each run of a script makes for itself."""
+    today = [time.strftime(form) for form in ("%Y%m%d", "%Y-%m-%d")]
+    is_stamped = any(day in text for day in today) or _RUN_ID.search(text)
+    is_local = text == socket.gethostname() or text.startswith(tempfile.gettempdir())
+    # What a file holds is a part of its own.
+    return bool(is_stamped or is_local or os.path.isfile(text))
+
+
+def _is_clock(value: Any) -> bool:
     if type(value) is float and value > 10 and value != round(value, 4):
         # Nobody types so many digits, but a clock gives them.
         return min(abs(clock() - value) for clock in (time.monotonic, time.time)) < DAY

@@ -118,7 +118,8 @@ class Identity:
 
     def watch(self, after_first_trial: bool) -> Callable[[Header], Header]:
         """The change of the header that notes what the trials have written so far."""
-        now, written = self._describe(), {}
+        now = self._describe()
+        written: dict[str, str | None] = {}
         for name, part in (self._parts | now).items():
             before = self._parts.get(name)
             # Over a whole search, someone else may well have replaced a data file.
@@ -132,9 +133,8 @@ class Identity:
         parts: dict[str, Part] = {}
         for name, value in self._stated.items():
             if isinstance(value, Code):
-                parts |= fingerprint(value.target, name, self._store, self._limits)
-                # The objective's own source counts even if it is a library's.
-                parts |= {name: source_of(value.target)} if name == "objective" else {}
+                is_own = name == "objective"
+                parts |= fingerprint(value.target, name, self._store, self._limits, is_own)
         for name, value in self._stated.items():
             if not isinstance(value, Code):
                 parts[name] = value if isinstance(value, Part) else Part(value)
@@ -287,7 +287,7 @@ def _source_text(function: Any) -> str:
 
 
 def _has_function_with_values(code: Any) -> bool:
-    params = getattr(getattr(code, "target", None), "get_params", dict)()
+    params: Any = getattr(getattr(code, "target", None), "get_params", dict)()
     return any(is_users_function(v) and len(fingerprint(v, "")) > 1 for v in params.values())
 
 

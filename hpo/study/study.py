@@ -122,7 +122,7 @@ class Study:
         self._latest["racing"] = None if racing is None else bool(racing)
         self._open(_open_store(store, self.name), as_seed(random_state))
 
-        stated = dict(identity or {})
+        stated: dict[str, Any] = dict(identity or {})
         if any(isinstance(value, Code) for value in stated.values()):
             stated |= describe_choices(self.space)
         self._stated = stated

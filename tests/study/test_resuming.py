@@ -79,6 +79,8 @@ REACHED = {
     "module": module("A = @@\ndef g(): return A")
     + "import own\ndef f(p): return own.g() * noise()",
     "late import": module("A = @@") + "def f(p):\n from own import A\n return A * noise()",
+    "installed objective": "lib = {'__file__': '/site-packages/lib.py', 'noise': noise}\n"
+    "exec('def f(p, a=@@): return a * noise()', lib)\nf = lib['f']",
     "choice": "def g(): return @@\nspace = {'g': [g], 'x': list(range(9))}\n"
     "def f(p): return p['g']() * noise()",
     "file in a folder": "D = pathlib.Path('data')\nD.mkdir(exist_ok=True)\n"
