@@ -26,6 +26,7 @@ from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
+import psutil
 
 from hpo_spaces.plain import digest, label_of
 
@@ -38,7 +39,6 @@ REFLECTION = {"vars", "getattr", "__dict__", "asdict", "astuple"}
 MOST_ITEMS = 64
 # A larger file is known by its size and time of change.
 MOST_BYTES = 2**28
-DAY = 86400
 _PLAIN = (type(None), Number, str, bytes, np.generic, Enum, range, date, timedelta, os.PathLike)
 _RUN_ID = re.compile(r"(?=[a-f]*\d)[0-9a-f]{8}(?<!\d{8})|\d{9}")
 
@@ -328,11 +328,15 @@ def _is_made_anew(text: str) -> bool:
 
 
 def _is_clock(value: Any) -> bool:
-    if type(value) is float and value > 10 and value != round(value, 4):
-        # Nobody types so many digits, but a clock gives them.
-        return min(abs(clock() - value) for clock in (time.monotonic, time.time)) < DAY
+    """Whether a clock has shown this since the process began."""
     seconds = value.timestamp() if isinstance(value, datetime) else value
-    return type(seconds) in (int, float) and abs(time.time() - seconds) < DAY
+    if type(seconds) not in (int, float):
+        return False
+    # Time since boot may be as small as a setting, but nobody types so many digits.
+    is_precise = seconds != round(seconds, 4)
+    readings = [time.time(), *[time.monotonic()] * is_precise]
+    age = time.time() - psutil.Process().create_time()
+    return any(0 <= now - seconds <= age + 2 for now in readings)
 
 
 def _is_users_file(module: str, file: str | None) -> bool:

@@ -62,6 +62,7 @@ def module(text):
 # The noise hides each edit from a new measurement, so only the fingerprint can find these.
 REACHED = {
     "global": "A = @@\ndef f(p): return A + 99 * noise()",
+    "computed global": "A = 100 / 3 + @@\ndef f(p): return A * noise()",
     "text": "A = 'v@@'\ndef f(p): return len(A) + noise()",
     "nested dict": "C = {'a': {'b': @@}}\n"
     "def f(p):\n C['x'] = p['x']\n return C['a']['b'] * noise()",
