@@ -31,7 +31,6 @@ STATE_COLOURS = {
 }
 # With no trial running for this many seconds, the search was not either.
 PAUSE = 10.0
-ROUNDS_NAMES = ("n_estimators", "iterations", "max_iter", "num_boost_round", "num_trees")
 
 
 def plot_history(study: Any, *, objective: int = 0, ax: Axes | None = None) -> Axes:
@@ -219,13 +218,7 @@ def plot_rounds(study: Any, *, ax: Axes | None = None) -> Axes:
         colour, width = (GREY, 0.8) if place else (BLUE, 1.8)
         ax.plot(rounds, trials.metric.shown(scores), color=colour, linewidth=width, label=label)
     ax.set_xlim(0, min(ax.get_xlim()[1], 2 * rounds[-1]))
-    return _mark_rounds(ax, _chosen_rounds(curves[0]))
-
-
-def _chosen_rounds(trial: Trial) -> float:
-    """The count is a setting, but each library has its own name for it."""
-    named = [count for name, count in trial.settings.items() if name.endswith(ROUNDS_NAMES)]
-    return named[-1] if named else max(trial.steps, key=lambda step: step[1])[0]
+    return _mark_rounds(ax, rounds[np.nanargmax(scores)])
 
 
 def _mark_rounds(ax: Axes, chosen: float) -> Axes:
