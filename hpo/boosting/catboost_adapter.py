@@ -12,7 +12,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from hpo.boosting.adapter import Adapter, Switch, default_settings
-from hpo.boosting.clock import TooSlow
+from hpo.boosting.clock import Timed
 from hpo.boosting.copying import clonable_settings
 from hpo.boosting.rounds import horizon
 from hpo.boosting.stages import Prediction, Run, Stage, Training, probabilities
@@ -341,7 +341,7 @@ class Watch:
     def after_iteration(self, info: Any) -> bool:
         try:
             self.run.after_round(info.iteration)
-        except (Cancelled, TooSlow) as ending:
+        except (Cancelled, Timed) as ending:
             self.ending = ending
             return False
         if info.iteration not in self._checkpoints:

@@ -4,38 +4,37 @@ import math
 import time
 from dataclasses import dataclass
 
-# Early rounds are often the slowest, so a fit's end is foreseen only to within this factor.
-FORESIGHT = 1.5
+# A probe ends after so many rounds.
+TIMED_ROUNDS = 4
 
 
-class TooSlow(Exception):
-    """The fit would not end within its limit."""
+class Timed(Exception):
+    """A probe has shown the pace of the fit."""
 
 
 @dataclass
 class Clock:
-    """After `seconds` a fit should make do with the rounds that it has. If it needs all of its
-    rounds, it is given up as soon as its pace shows that it will pass the `limit`.
-    """
+    """After `seconds`, a fit should make do with the rounds that it has."""
 
     seconds: float = math.inf
-    limit: float = math.inf
+    is_probe: bool = False
 
     def __post_init__(self) -> None:
         self.start = time.monotonic()
         self._first_round = 0.0
         self._pace: float | None = None
 
-    def note_round(self, done: int, rounds: int) -> None:
+    def note_round(self, done: int) -> None:
         spent = time.monotonic() - self.start
         self._first_round = self._first_round or spent
-        since = spent - self._first_round
         if done > 1:
-            self._pace = since / (done - 1)
-        is_known = self._pace is not None and since > self.limit / 20
-        to_come = (self._pace or 0) * (rounds - done) / FORESIGHT if is_known else 0
-        if done < rounds and spent + to_come > self.limit:
-            raise TooSlow
+            self._pace = (spent - self._first_round) / (done - 1)
+        if self.is_probe and done == TIMED_ROUNDS:
+            raise Timed
+
+    def seconds_for(self, rounds: int) -> float:
+        """What a fit of so many rounds takes at the pace so far."""
+        return self._first_round + (self._pace or 0) * (rounds - 1)
 
     @property
     def setting_up(self) -> float:

@@ -26,6 +26,10 @@ def default_patience(rate: float) -> int:
     return max(math.ceil(2 / rate), 10)
 
 
+def most_rounds(rate: float) -> int:
+    return int(np.clip(300 / rate, 1500, 20_000))
+
+
 def horizon(best: int, patience: int) -> int:
     """How far to boost, when `best` is the best round so far."""
     return best + max(patience, int(MARGIN * best))

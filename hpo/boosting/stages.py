@@ -76,7 +76,7 @@ class Run:
     def after_round(self, done: int) -> None:
         """Raises if the fit is no longer wanted."""
         check_cancelled()
-        self.clock.note_round(done, self.checkpoints[-1])
+        self.clock.note_round(done)
 
 
 def both_classes(positive: np.ndarray) -> np.ndarray:

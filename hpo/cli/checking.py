@@ -13,8 +13,8 @@ from hpo.boosting.stages import Prediction
 from hpo.cli.held_back import Jackknife, blocks_of, influence, predictions_of
 from hpo.cli.task import TableTask
 from hpo.data.dataset import Rows, seeded
-from hpo.estimators.automl.ensemble import weight_params
 from hpo.estimators.automl.joint_space import FAMILY
+from hpo.models.families import weight_params
 from hpo.reporting import answer
 from hpo.reporting.metric import Metric
 from hpo.study.budget import Budget

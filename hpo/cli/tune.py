@@ -1,6 +1,5 @@
 """`hpo tune`: search, check on held-back rows, refit on all rows, and report."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -17,9 +16,11 @@ from hpo.cli.report import store_of, write_page
 from hpo.cli.resuming import settings_for
 from hpo.cli.task import TableTask, automl_for, read_task
 from hpo.cli.terminal import complain, say
-from hpo.data import splits
-from hpo.estimators.automl.ensemble import weight_params
+from hpo.data import folds
+from hpo.estimators.automl.estimators import fit_within
 from hpo.estimators.saved import MODEL_FILE, TableModel, save_model
+from hpo.models.families import weight_params
+from hpo.planning.costs import Reserve
 from hpo.reporting import answer
 from hpo.reporting.metric import format_value
 from hpo.study.budget import Budget
@@ -27,10 +28,9 @@ from hpo.tables import ValidationPlan
 from hpo.tables.cells import aligned, count
 
 DEFAULT_SECONDS = 60.0
-# Kept back from the search for the untuned model, feature influence and the report.
-CLOSING_SECONDS, CLOSING_SHARE = 3.0, 0.08
-# The search's own refit, and ours on a quarter more rows.
-REFITS = 2.3
+# Kept back from the search for feature influence and the report.
+CLOSING_SECONDS, CLOSING_SHARE = 2.0, 0.03
+FEWER_FOLDS = "For a table of this size and this budget, the search ran {} of those folds."
 
 
 def tune(options: Tune) -> None:
@@ -58,7 +58,7 @@ def tune(options: Tune) -> None:
         )
         with _recorded(folder, summary, search, earlier):
             folder.write(SPLITS, lambda path: path.write_bytes(_packed(plan)))
-            _search(search, task, plan, budget)
+            summary["data"]["validation"] = _search(search, task, plan, budget).description
             say("Checking on the held-back rows, then refitting on all rows.")
             result, held_back = check(search, task, plan, budget)
             model = _refitted(search, task)
@@ -81,12 +81,12 @@ def _plan(task: TableTask, folder: Folder, seed: int, resumes: bool) -> Validati
     if not (resumes and (folder / SPLITS).exists()):
         return plan
     # The seed alone might give other rows after an upgrade, and the search has seen the old ones.
-    (train, test), *folds = splits.unpack((folder / SPLITS).read_bytes())
-    return replace(plan, train=train, test=test, splits=folds)
+    (train, test), *splits = folds.unpack((folder / SPLITS).read_bytes())
+    return replace(plan, train=train, test=test, splits=splits)
 
 
 def _packed(plan: ValidationPlan) -> bytes:
-    return splits.pack([(plan.train, plan.test), *plan.splits])
+    return folds.pack([(plan.train, plan.test), *plan.splits])
 
 
 def _describe(task: TableTask, options: Tune, plan: ValidationPlan) -> dict[str, Any]:
@@ -151,18 +151,17 @@ def _how_to_go_on(search: Any, summary: Summary, folder: Folder) -> str:
     )
 
 
-def _search(search: Any, task: TableTask, plan: ValidationPlan, budget: Budget) -> None:
-    rows, seconds = task.rows(plan.train), None
-    if budget.time_budget is not None:
-        left = budget.seconds_left()
-        seconds = max(left - CLOSING_SECONDS - CLOSING_SHARE * left, 0.4 * budget.time_budget)
-    search._refits = REFITS
+def _search(search: Any, task: TableTask, plan: ValidationPlan, budget: Budget) -> ValidationPlan:
+    rows = task.rows(plan.train)
+    closing = CLOSING_SECONDS + CLOSING_SHARE * (budget.time_budget or 0)
+    reserve = Reserve([1.0, len(task.y) / len(plan.train)], untuned_fits=1, seconds=closing)
     with live_progress(task.metric, budget) as on_trial:
-        search.set_params(n_trials=budget.n_trials, time_budget=seconds, callbacks=[on_trial])
-        with warnings.catch_warnings():
-            # The command reports its own overrun, against the budget that the user gave.
-            warnings.filterwarnings("ignore", "The search took")
-            search.fit(rows.X, rows.y, **rows.fit_params)
+        search.set_params(callbacks=[on_trial])
+        fit_within(search, (rows.X, rows.y, rows.fit_params), budget, reserve, may_drop_folds=True)
+    if (count_run := len(search.splits_)) < len(plan.splits):
+        plan = replace(plan, description=f"{plan.description} {FEWER_FOLDS.format(count_run)}")
+        say(FEWER_FOLDS.format(count_run))
+    return plan
 
 
 def _refitted(search: Any, task: TableTask) -> TableModel:

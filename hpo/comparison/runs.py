@@ -8,7 +8,6 @@ from typing import Any
 from hpo.study.errors import SpaceExhausted
 from hpo.study.evaluator import Evaluation, Evaluator, Request
 from hpo.study.study import Study
-from hpo_spaces import Space
 from hpo_strategies import History, Trial
 
 
@@ -53,11 +52,11 @@ class SharedEvaluations(Evaluator):
     Workers are kept busy by different runs, so no strategy has to propose with trials pending.
     """
 
-    def __init__(self, inner: Evaluator, runs: list[Run]) -> None:
+    def __init__(self, inner: Evaluator, runs: list[Run], settings: dict[str, Any]) -> None:
         space = runs[0].study.space
         self.context = inner.context
         self._inner, self._runs, self._space = inner, runs, space
-        self._settings = _usual_settings(inner, space)
+        self._settings = settings
         self._known: dict[bytes, Trial] = {}
         self._waiting: dict[bytes, list[Run]] = defaultdict(list)
 
@@ -88,15 +87,3 @@ class SharedEvaluations(Evaluator):
             self._known[key] = trial
             for run in self._waiting.pop(key, ()):
                 run.tell(trial)
-
-
-def _usual_settings(evaluator: Evaluator, space: Space) -> dict[str, Any]:
-    """What a built-in space adds to a strategy's own trials, such as seeds and a learning rate.
-
-    Its opening trials are passed over, since they would be the same for every strategy.
-    """
-    history = History(space)
-    while (request := evaluator.plan(history)) and request.params is not None:
-        vector = space.encode(request.params) if request.comparable else None
-        history.record(Trial(len(history), request.params, vector=vector))
-    return request.settings if request else {}

@@ -22,7 +22,7 @@ class LocalLock:
         self._lock.release()
 
 
-class Shelf:
+class Cache:
     """Lends each item to one thread at a time, and drops the longest unused when full."""
 
     def __init__(self, capacity: float) -> None:
@@ -32,7 +32,7 @@ class Shelf:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Each worker process fills its own."""
-        return Shelf, (self._capacity,)
+        return Cache, (self._capacity,)
 
     @contextmanager
     def borrow(self, key: Hashable, make: Callable[[], Any], size: float = 1.0) -> Iterator[Any]:

@@ -16,8 +16,6 @@ from hpo.data.memory import release_freed_memory, take_in_single_precision
 
 CSR = sparse.csr_array, sparse.csr_matrix
 Split = tuple[np.ndarray, np.ndarray]
-# Fewer validation rows than this would add more noise than they save time.
-LEAST_VALIDATION_ROWS = 4000
 # From this size on, copies of the table are what a search's memory goes on.
 LARGE_CELLS = 2_000_000
 
@@ -74,6 +72,11 @@ class Dataset:
         return count_rows(self.rows.X) or 0
 
     @property
+    def training_rows(self) -> int:
+        """Those of the first fold."""
+        return len(self.splits[0][0])
+
+    @property
     def is_large(self) -> bool:
         return self.cells >= LARGE_CELLS
 
@@ -91,8 +94,7 @@ class Dataset:
         """
         train, test = self.splits[index]
         if fidelity < 1:
-            train = self._share(train, fidelity)
-            test = self._share(test, max(fidelity, LEAST_VALIDATION_ROWS / len(test)))
+            train, test = self._share(train, fidelity), self._share(test, fidelity)
         columns = train if self.pairwise else None
         return self.rows.take(train, columns, single), self.rows.take(test, columns, single)
 

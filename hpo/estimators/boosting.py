@@ -22,8 +22,8 @@ from hpo.boosting.libraries import LIBRARIES, require_adapter
 from hpo.boosting.rounds import best_checkpoint, mean_curve
 from hpo.boosting.stages import probabilities
 from hpo.boosting.translation import Boosting
-from hpo.data import splits
 from hpo.data.dataset import Dataset, Rows, Split
+from hpo.data.folds import Folds
 from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order
 from hpo.evaluation import metrics
 from hpo.evaluation.fast_path import Curve, Recipe, Stages, boost_fold
@@ -158,8 +158,8 @@ class _Boosting(BaseEstimator):
         return Boosting(**own, seed=seed, weights=weights, shares=shares, categories=categories)
 
     def _split(self, rows: Rows, groups: Any, seed: int) -> list[Split]:
-        splitter = splits.splitter_for(self.cv, rows.y, is_classifier(self), groups)
-        folds = splits.make_splits(splitter, rows.X, rows.y, {"groups": groups}, seed)
+        data = Dataset(rows, [], is_classifier(self))
+        folds = Folds(self.cv, {"groups": groups}, seed).splits(data)
         weights = rows.fit_params.get("sample_weight", np.ones(len(rows.y)))
         for train, test in folds:
             counted = train[weights[train] > 0]

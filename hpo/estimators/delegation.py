@@ -15,6 +15,7 @@ from hpo.boosting.columns import align_categories
 from hpo.boosting.copying import clonable
 from hpo.boosting.libraries import adapter_for, final_step
 from hpo.data.frames import as_pandas, collected, column_names, in_column_order, is_foreign
+from hpo.estimators.session import Session
 from hpo.evaluation.problem import Problem
 
 
@@ -57,6 +58,12 @@ class HoldsBest(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "best_estimator_")
+
+    def _begin(self, session: Session) -> None:
+        """Forget any earlier fit, now that the new one has not been refused."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.study_, self.splits_ = session.study, session.data.splits
 
     def _best(self) -> Any:
         check_is_fitted(self)

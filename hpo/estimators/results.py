@@ -1,10 +1,12 @@
 """Trials in the form of GridSearchCV's `cv_results_`."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.exceptions import FitFailedWarning
 
 from hpo_strategies import State, Trial
 
@@ -69,3 +71,13 @@ def _parameter_columns(trials: Sequence[Trial]) -> dict[str, np.ma.MaskedArray]:
             column[row] = value
         columns[f"param_{name}"] = column
     return columns
+
+
+def warn_of_failures(trials: list[Trial]) -> None:
+    if failed := [trial for trial in trials if trial.state == State.FAILED]:
+        warnings.warn(
+            f"{len(failed)} of {len(trials)} trials failed. The first, with {failed[0].params}, "
+            f"gave {failed[0].error}",
+            FitFailedWarning,
+            stacklevel=4,
+        )

@@ -1,28 +1,30 @@
 """Tune any scikit-learn estimator."""
 
 import time
-import warnings
 from collections.abc import Callable, Collection, Sequence
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.exceptions import FitFailedWarning
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 
-from hpo.estimators import trade_off
 from hpo.estimators.delegation import Delegating
-from hpo.estimators.results import cv_results, metric_names
-from hpo.estimators.session import Session
+from hpo.estimators.results import cv_results, metric_names, warn_of_failures
+from hpo.estimators.session import Options, router_for
+from hpo.estimators.tuning import Tuning
+from hpo.evaluation.predict_time import PredictTime, fastest_near_best, front_frame
+from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import SINGLE, Scoring
+from hpo.models.checks import check_options
 from hpo.store.log import Location
 from hpo.store.passwords import HoldsHandles
+from hpo.study.budget import Budget
 from hpo.study.errors import attach
 from hpo.study.front import Front
 from hpo.study.study import Callback, Study
 from hpo.workers import interrupt_insists
-from hpo_strategies import State, Strategy, Trial
+from hpo_strategies import Strategy, Trial
 
 
 class SearchCV(HoldsHandles, Delegating):
@@ -113,30 +115,31 @@ class SearchCV(HoldsHandles, Delegating):
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """`params` are routed as GridSearchCV routes them: groups, sample_weight and the rest."""
-        session = Session(self, X, y, params)
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        self.study_, self.splits_ = session.study, session.problem.data.splits
+        limits = (self.n_trials, self.time_budget, self.trial_timeout, self.patience, self.target)
+        budget, tuning = Budget(*limits), self._tuning()
+        session, evaluator = tuning.open(X, y, params, Options.of(self), budget)
+        problem, evaluator.raises = evaluator.problem, self.error_score == "raise"
+        self._begin(session)
         self.n_splits_ = len(self.splits_)
         try:
-            session.run()
+            session.run(evaluator)
         except KeyboardInterrupt:
             # The best so far stays within reach, though without a refit.
             if any(trial.can_win for trial in self.study_.trials_in_space):
-                self._summarise(session.problem.scoring)
+                self._summarise(problem.scoring, tuning.predict_time)
             raise
-        self._summarise(session.problem.scoring)
+        self._summarise(problem.scoring, tuning.predict_time)
         try:
             if self.refit:
                 with interrupt_insists():
-                    self._refit(session)
+                    self._refit(problem)
         except KeyboardInterrupt as interrupt:
             # A fit that swallowed Ctrl-C has left a model that is only partly trained.
             if hasattr(self, "best_estimator_"):
                 del self.best_estimator_
             attach(self.study_, interrupt)
             raise
-        session.budget.warn_of_overrun()
+        budget.warn_of_overrun()
         return self
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
@@ -151,23 +154,28 @@ class SearchCV(HoldsHandles, Delegating):
         return score[scoring.followed(score)] if isinstance(score, dict) else score
 
     def get_metadata_routing(self) -> MetadataRouter:
-        def mapping(*pairs: tuple[str, str]) -> MethodMapping:
-            methods = MethodMapping()
-            for caller, callee in pairs:
-                methods.add(caller=caller, callee=callee)
-            return methods
+        """Where `fit` and `score` send their parameters when metadata routing is on."""
+        scoring = Scoring(self.estimator, self.scoring, self.refit)
+        return router_for(self.estimator, scoring, self.cv)
 
-        scorer = Scoring(self.estimator, self.scoring, self.refit).scorer
-        return (
-            MetadataRouter(owner=self)
-            .add(estimator=self.estimator, method_mapping=mapping(("fit", "fit")))
-            .add(scorer=scorer, method_mapping=mapping(("fit", "score"), ("score", "score")))
-            .add(splitter=self.cv, method_mapping=mapping(("fit", "split")))
+    def _tuning(self) -> Tuning:
+        check_options(self.estimator, self.error_score, self.refit, self.early_stopping_rounds)
+        return Tuning(
+            self.estimator,
+            self.space,
+            self.scoring,
+            self.cv,
+            self.refit,
+            self.racing,
+            self.fixed or (),
+            self.early_stopping_rounds,
+            PredictTime(self.minimize_predict_time, self.max_predict_time),
+            self.return_train_score,
         )
 
-    def _summarise(self, scoring: Scoring) -> None:
+    def _summarise(self, scoring: Scoring, predict_time: PredictTime) -> None:
         trials = [trial for trial in self.study_.trials_in_space if trial.state.finished]
-        trials = trade_off.held_to(self.max_predict_time, trials)
+        predict_time.check_some_are_quick(trials)
         front = Front(self.study_.directions, trials).trials
         best = front[0] if front else self.study_.best
         error_score = np.nan if isinstance(self.error_score, str) else self.error_score
@@ -176,12 +184,12 @@ class SearchCV(HoldsHandles, Delegating):
         metrics = dict.fromkeys(metric_names(trials))
         self.multimetric_ = scoring.several or list(metrics) != [SINGLE]
         self.scorer_ = scoring.scorers if scoring.several else scoring.scorer
-        _warn_of_failures(trials)
+        warn_of_failures(trials)
         if self.multimetric_:
             scoring.check_refit(metrics)
         if self.minimize_predict_time:
-            self.pareto_front_ = trade_off.front_frame(front, trials)
-            best = trade_off.fastest_near_best(front, scoring.followed(metrics))
+            self.pareto_front_ = front_frame(front, trials)
+            best = fastest_near_best(front, scoring.followed(metrics))
         if callable(self.refit):
             self.best_index_ = _checked_choice(self.refit(self.cv_results_), trials)
         elif self.refit or not self.multimetric_:
@@ -193,11 +201,11 @@ class SearchCV(HoldsHandles, Delegating):
             return
         self.best_params_ = trials[self.best_index_].params
 
-    def _refit(self, session: Session) -> None:
-        rows, start = session.problem.data.rows, time.perf_counter()
-        self.best_estimator_ = session.problem.fit(self.best_params_, rows)
+    def _refit(self, problem: Problem) -> None:
+        rows, start = problem.data.rows, time.perf_counter()
+        self.best_estimator_ = problem.fit(self.best_params_, rows)
         self.refit_time_ = time.perf_counter() - start
-        self._note_input(session.problem)
+        self._note_input(problem)
 
 
 def _checked_choice(index: Any, trials: list[Trial]) -> int:
@@ -216,13 +224,3 @@ def _checked_choice(index: Any, trials: list[Trial]) -> int:
             "whose mean is not NaN (np.nanargmax, not np.argmax), or pass racing=False."
         )
     return int(index)
-
-
-def _warn_of_failures(trials: list[Trial]) -> None:
-    if failed := [trial for trial in trials if trial.state == State.FAILED]:
-        warnings.warn(
-            f"{len(failed)} of {len(trials)} trials failed. The first, with {failed[0].params}, "
-            f"gave {failed[0].error}",
-            FitFailedWarning,
-            stacklevel=4,
-        )

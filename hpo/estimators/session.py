@@ -1,152 +1,244 @@
-"""One call of `SearchCV.fit`: from its arguments to a study that is ready to run."""
+"""What every cross-validated search does on the way from its arguments to a running study."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
 
-from hpo.boosting.libraries import adapter_for, copy_model, final_step
-from hpo.estimators import trade_off
-from hpo.estimators.base_session import BaseSession
-from hpo.estimators.presets import preset_for
-from hpo.evaluation.cross_validation import CrossValidation
-from hpo.evaluation.fast_path import recipe_for
-from hpo.evaluation.plan import Plan
-from hpo.evaluation.predict_time import TimedCrossValidation
+from sklearn import get_config
+from sklearn.base import is_classifier
+from sklearn.utils import get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+
+from hpo.data.dataset import Dataset, Rows, count_rows
+from hpo.data.folds import Folds, pack, unpack
+from hpo.evaluation.probe import expected_seconds
 from hpo.evaluation.scoring import Scoring
 from hpo.models import checks
+from hpo.models.spec import ModelSpec
+from hpo.planning import folds as fold_counts
+from hpo.planning.costs import Allowance, Reserve
+from hpo.store.log import Location
+from hpo.store.passwords import unwrap
 from hpo.study.budget import Budget
-from hpo.study.halving import should_race
-from hpo.study.identity import Code, describe_estimator, describe_metric
-from hpo.workers import Resources
-from hpo_spaces import Space, as_space
-from hpo_strategies import Grid
+from hpo.study.evaluator import Evaluator
+from hpo.study.identity import (
+    describe_data,
+    describe_folds,
+)
+from hpo.study.study import Callback, Study, as_seed
+from hpo.workers import Resources, count_workers
+from hpo_spaces import Space
+from hpo_spaces.plain import digest
+from hpo_strategies import Grid, Strategy, as_strategy
 
-if TYPE_CHECKING:
-    from hpo.estimators.search import SearchCV
+# On a large table, a booster makes good use of this many threads.
+THREADS_A_FIT = 8
 
 
-class Session(BaseSession):
-    def __init__(self, search: "SearchCV", X: Any, y: Any, params: dict[str, Any]) -> None:
-        limits = (search.n_trials, search.time_budget, search.trial_timeout)
-        super().__init__(search, Budget(*limits, search.patience, search.target))
-        checks.check_options(
-            search.estimator, search.error_score, search.refit, search.early_stopping_rounds
+@dataclass
+class Options:
+    """How a search is run and kept. `SearchCV` documents them."""
+
+    strategy: Strategy
+    n_jobs: int | None = -1
+    executor: Any = None
+    isolate: bool = False
+    random_state: Any = None
+    store: Location = None
+    name: str | None = None
+    warm_start: Study | None = None
+    noisy: bool = False
+    allow_changes: bool = False
+    callbacks: Sequence[Callback] | None = None
+    verbose: int = 1
+
+    def __post_init__(self) -> None:
+        self.strategy = as_strategy(self.strategy)
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        params = estimator.get_params(deep=False)
+        return cls(**{each.name: params[each.name] for each in fields(cls) if each.name in params})
+
+    @property
+    def is_grid(self) -> bool:
+        return isinstance(self.strategy, Grid)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The arguments of `fit`, shared out to the estimator, the scorer and the splitter."""
+
+    data: Dataset
+    folds: Folds
+    #: As they were given.
+    params: dict[str, Any]
+
+
+def router_for(estimator: Any, scoring: Scoring, cv: Any) -> MetadataRouter:
+    def mapping(*pairs: tuple[str, str]) -> MethodMapping:
+        methods = MethodMapping()
+        for caller, callee in pairs:
+            methods.add(caller=caller, callee=callee)
+        return methods
+
+    return (
+        MetadataRouter(owner="SearchCV")
+        .add(estimator=estimator, method_mapping=mapping(("fit", "fit")))
+        .add(scorer=scoring.scorer, method_mapping=mapping(("fit", "score"), ("score", "score")))
+        .add(splitter=cv, method_mapping=mapping(("fit", "split")))
+    )
+
+
+def read_inputs(
+    estimator: Any,
+    scoring: Scoring,
+    arguments: tuple[Any, Any, dict[str, Any]],
+    cv: Any,
+    random_state: Any,
+    **folding: bool,
+) -> Inputs:
+    """`arguments` are X, y and the fit parameters. `folding` is passed on to `Folds`."""
+    X, y, given = checks.admit_data(estimator, scoring, *arguments)
+    X, y = indexable(X, y)
+    params = {name: indexable(v)[0] if count_rows(v) else v for name, v in given.items()}
+    if get_config()["enable_metadata_routing"]:
+        routed = process_routing(router_for(estimator, scoring, cv), "fit", **params)
+        rows = Rows(X, y, dict(routed.estimator.fit), dict(routed.scorer.score))
+        split_params = dict(routed.splitter.split)
+    else:
+        split_params, weights = {"groups": params.pop("groups", None)}, params.get("sample_weight")
+        is_weighted = weights is not None and scoring.takes_weights()
+        rows = Rows(X, y, params, {"sample_weight": weights} if is_weighted else {})
+    data = Dataset(rows, [], is_classifier(estimator), get_tags(estimator).input_tags.pairwise)
+    folds = Folds(cv, split_params, as_seed(random_state), **folding)
+    return Inputs(replace(data, splits=folds.splits(data)), folds, given)
+
+
+class Session:
+    """The folds, the workers and the study of one call. Whatever can be refused has been by now.
+
+    Attributes:
+        first: The model that is tried first, whose cost sets the number of folds.
+        releases_gil: Whether all of its models can share a process.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        first: ModelSpec,
+        releases_gil: bool,
+        options: Options,
+        budget: Budget,
+        reserve: Reserve,
+    ) -> None:
+        self.first, self.releases_gil = first, releases_gil
+        self.options, self.budget, self.reserve = options, budget, reserve
+        self._inputs, self.data = inputs, inputs.data
+        if budget.time_budget and inputs.folds.may_drop and first.ranges is not None:
+            self.data = replace(self.data, splits=inputs.folds.splits(self.data, self._count_folds))
+        if budget.time_budget and reserve.untuned_fits:
+            untuned = reserve.untuned_fits * self._untuned_seconds
+            self.reserve = replace(reserve, seconds=reserve.seconds + untuned)
+        self._total = max(budget.seconds_left() - self.reserve.seconds, 0)
+
+    def open(
+        self,
+        space: Space,
+        title: str,
+        describe: Callable[[], Mapping[str, Any]],
+        directions: Sequence[str] = ("maximize",),
+    ) -> None:
+        """`describe` gives what the results depend on, besides the data and the folds."""
+        options, name, identity = self.options, self.options.name, {}
+        if options.store is not None:
+            identity = {**self._describe_inputs(), **describe()}
+            # Clones fitted on other rows, as in nested cross-validation, each get their own.
+            name = f"{title}-{digest(identity['data'])}" if name is None else name
+        self.study = Study(
+            space,
+            strategy=options.strategy,
+            directions=directions,
+            random_state=self._inputs.folds.seed,
+            store=options.store,
+            name=name,
+            identity=identity,
+            allow_changes=options.allow_changes,
+            warm_start=options.warm_start or None,
+            noisy=options.noisy,
         )
-        trade_off.check_time_options(search.minimize_predict_time, search.max_predict_time)
-        if search.minimize_predict_time:
-            self._directions = ("maximize", "minimize")
-        self._racing = should_race(search.racing, self._strategy, len(self._directions))
-        estimator = self._estimator()
-        scoring = Scoring(estimator, search.scoring, search.refit)
-        self.problem = self._pose(estimator, scoring, search.cv, X, y, params)
-        self.problem.scores_training = search.return_train_score
-        self.problem.times_predictions = bool(
-            search.minimize_predict_time or search.max_predict_time
-        )
-
-        self._preset = None
-        if search.space is None:
-            patience = search.early_stopping_rounds
-            self._preset = preset_for(self.problem, list(search.fixed or ()), patience)
-        space = self._space()
-        if self._boosts() and final_step(estimator)[0].removesuffix("__") not in space.names:
-            checks.check_metric_fits_classes(self.problem)
-        self.resources = self._choose_resources(space)
-        title = type(final_step(estimator)[1]).__name__
-        self.study = self._open_study(
-            space, title, self._describe, warm_start=search.warm_start, noisy=search.noisy
-        )
-
-    def evaluator(self) -> CrossValidation:
-        search, problem = self._search, self.problem
-        pace = self._pace(refits=1 if search.refit else 0)
-        plan = Plan(problem, pace, self._racing, search.early_stopping_rounds)
-        if self._preset is not None:
-            plan = self._preset.plan(problem, pace, self._racing)
-        basics = (plan, self.study.space.names, search.error_score == "raise")
-        if not problem.times_predictions:
-            return CrossValidation(*basics)
-        return TimedCrossValidation(*basics, search.minimize_predict_time, search.max_predict_time)
-
-    def _chooses_folds(self) -> bool:
-        """What GridSearchCV and RandomizedSearchCV could also be asked gets their folds."""
-        search = self._search
-        is_ours = search.space is None or search.time_budget is not None
-        # The choice among the front takes a standard error over the folds.
-        needs_all = search.minimize_predict_time or isinstance(self._strategy, Grid)
-        return search.cv is None and is_ours and not needs_all
-
-    def _has_usual_cost(self, estimator: Any) -> bool:
-        return self._search.space is None and adapter_for(final_step(estimator)[1]) is not None
-
-    def _estimator(self) -> Any:
-        estimator, fixed = copy_model(self._search.estimator), self._search.fixed or ()
-        if isinstance(fixed, str):
-            raise ValueError(f"fixed takes a list of parameter names: write fixed=[{fixed!r}].")
-        prefix = final_step(estimator)[0]
-        in_full = [name if "__" in name else prefix + name for name in fixed]
-        checks.check_names(estimator, in_full, "fixed")
-        if isinstance(fixed, Mapping):
-            estimator.set_params(**dict(zip(in_full, fixed.values(), strict=True)))
-        return estimator
-
-    def _space(self) -> Space:
-        spec, is_grid = self._search.space, isinstance(self._strategy, Grid)
-        if self._preset is not None and is_grid:
-            raise ValueError("strategy='grid' needs your own lists of values as the space.")
-        space = as_space(spec if self._preset is None else self._preset.space, grid=is_grid)
-        if self._preset is None:
-            checks.check_own_space(self.problem.estimator, space)
-        prefix = final_step(self.problem.estimator)[0]
-        for name in self._search.fixed or ():
-            if name in space.names or prefix + name in space.names:
-                raise ValueError(f"{name!r} is both fixed and in the space. Take it out of one.")
-        replaces_step = prefix.removesuffix("__") in space.names
-        if self._search.early_stopping_rounds and not (replaces_step or self._boosts()):
-            raise ValueError(
-                "early_stopping_rounds needs a booster that hpo knows, with one target, no "
-                "callbacks and no fit parameter but sample_weight. Leave it out here."
+        if identity:
+            key = f"splits {digest(identity['data'] + identity['folds'])}"
+            self.data = replace(
+                self.data, splits=unpack(self.study.keep(key, pack(self.data.splits)))
             )
-        predicts = replaces_step or hasattr(self.problem.estimator, "predict")
-        if self.problem.times_predictions and not predicts:
-            raise ValueError(
-                f"{type(self.problem.estimator).__name__} has no predict method to time. Leave "
-                "out minimize_predict_time and max_predict_time."
-            )
-        return space
 
-    def _boosts(self) -> bool:
-        return recipe_for(self.problem, {}) is not None
+    @property
+    def resources(self) -> Resources:
+        options, data, adapter = self.options, self.data, self.first.adapter
+        if options.executor is not None:
+            return self._cluster
+        threads = adapter.threads if adapter else None
+        workers = count_workers(options.n_jobs, threads or 1)
+        if self.releases_gil and threads is None and data.is_large:
+            # Trials side by side would each hold a copy of the table, and leave none time to grow.
+            workers = min(workers, max(len(data.splits), math.ceil(workers / THREADS_A_FIT)))
+        isolate = options.isolate or self.budget.trial_timeout is not None
+        if adapter and adapter.uses_gpu:
+            return Resources(1, isolate, self.releases_gil)
+        # "Every core" keeps a crash from ending the search, also where there is only one.
+        is_every_core = (options.n_jobs or 1) < 0 and not self.releases_gil
+        return Resources(workers, isolate or is_every_core, self.releases_gil)
 
-    def _choose_resources(self, space: Space) -> Resources:
-        prefix, booster = final_step(self.problem.estimator)
-        adapter = adapter_for(booster)
-        if adapter is None:
-            return self._resources_for(releases_gil=False)
-        # Scorers and earlier steps that run for every trial would queue for the GIL.
-        is_native = self.problem.scoring.uses_only_predictions and self._boosts()
-        # A prediction's wait for it would count as the model's own time.
-        is_native = is_native and adapter.releases_gil and not self.problem.times_predictions
-        is_native = is_native and all(name.startswith(prefix) for name in space.names)
-        return self._resources_for(is_native, adapter.threads, adapter.uses_gpu)
+    def on_folds(self, spec: ModelSpec) -> ModelSpec:
+        """With the folds and the seed that the study keeps."""
+        data, threads = replace(self.data, rows=spec.problem.data.rows), self.resources.threads
+        problem = replace(spec.problem, data=data, seed=self.study.seed, threads=threads)
+        return replace(spec, problem=problem)
 
-    def _describe(self) -> dict[str, Any]:
-        search, problem = self._search, self.problem
-        followed = problem.scoring.followed(problem.scoring.specs)
-        return {
-            "estimator": describe_estimator(problem.estimator)
-            + (f", early stopping {n}" if (n := search.early_stopping_rounds) else ""),
-            "estimator code": Code(problem.estimator),
-            "metric code": Code(search.scoring),
-            # A built-in space sets more than it searches, such as the rounds and the rate.
-            "space": self._kind_of_space(),
-            "metric": describe_metric(
-                search.scoring, followed if problem.scoring.several else search.refit
-            )
-            + (f", within {float(t)!r} s a row" if (t := search.max_predict_time) else ""),
-        }
+    def allowance(self) -> Allowance:
+        """The one place where the planning learns the time."""
+        left = self.budget.seconds_left() - self.reserve.seconds
+        return Allowance(self._total, left, self._workers, needs_result=True)
 
-    def _kind_of_space(self) -> str:
-        if self._preset is None:
-            return "your own"
-        fixed = sorted(self._search.fixed or ())
-        return f"built-in without {fixed}" if fixed else "built-in"
+    @property
+    def is_counted(self) -> bool:
+        return self.budget.n_trials is not None
+
+    def run(self, evaluator: Evaluator) -> None:
+        callbacks, verbose = self.options.callbacks or (), self.options.verbose
+        self.study.run(evaluator, self.budget, self.resources, callbacks, verbose)
+
+    @cached_property
+    def _workers(self) -> int:
+        return self.resources.workers
+
+    @cached_property
+    def _cluster(self) -> Resources:
+        return Resources.of_cluster(unwrap(self.options.executor))
+
+    def _count_folds(self, wanted: int, least: int) -> int:
+        if wanted == 1:
+            return 1
+        return fold_counts.affordable(wanted, least, self._work(), self._untuned_seconds)
+
+    def _work(self) -> float:
+        return (self.budget.seconds_left() - self.reserve.seconds) * self.resources.workers
+
+    @cached_property
+    def _untuned_seconds(self) -> float:
+        """For one fold."""
+        problem = replace(self.first.problem, threads=self.resources.threads)
+        return expected_seconds(problem, {}, fold_counts.cheap_fit(self._work()), self.first.growth)
+
+    def _describe_inputs(self) -> dict[str, Any]:
+        data, folds = self._inputs.data, self._inputs.folds
+        described = {"data": describe_data(data.rows.X, data.rows.y, self._inputs.params)}
+        if folds.cv is None:
+            # Those follow the budget, which may change on resuming, while they must not.
+            return described | {"folds": "the default"}
+        if folds.may_drop:
+            data = replace(data, splits=replace(folds, may_drop=False).splits(data))
+        return described | {"folds": describe_folds(folds.splitter(data), data, folds.params)}

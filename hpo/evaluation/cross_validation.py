@@ -1,93 +1,165 @@
-"""Cross-validation as the search loop sees it."""
+"""One model's cross-validation, as the search loop sees it."""
 
-from collections import deque
-from collections.abc import Hashable
+import math
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hpo.boosting.libraries import adapter_for, final_step
+from hpo.boosting.rounds import default_patience, most_rounds
 from hpo.evaluation.fast_path import Recipe, params_key, recipe_for
-from hpo.evaluation.outcome import fold_seconds, with_settings
-from hpo.evaluation.plan import Plan
-from hpo.evaluation.procedures import chosen_rounds, limited_fits, plain_fits, shared_fits
+from hpo.evaluation.outcome import with_settings
+from hpo.evaluation.predict_time import PredictTime
+from hpo.evaluation.probe import expected_seconds
+from hpo.evaluation.problem import Problem
+from hpo.evaluation.procedures import RoundSearch, chosen_rounds, plain_fits, shared_fits
+from hpo.evaluation.racing import Race
+from hpo.planning.costs import Allowance
+from hpo.planning.planner import Limits, Planner
 from hpo.study.evaluator import Evaluation, Evaluator, Request
-from hpo_strategies import History, Trial
+from hpo.study.front import Front
+from hpo.workers import Task
+from hpo_strategies import History, Role, State, Trial
 
 
 class CrossValidation(Evaluator):
-    """Picks the procedure for each trial. The plan decides what to try and how hard."""
+    """Asks the planner what to try and within what limits, and picks each trial's procedure.
 
-    def __init__(self, plan: Plan, names: tuple[str, ...], raises: bool) -> None:
-        self._plan, self._problem = plan, plan.problem
-        self.raises = raises
-        self._recent_fits: deque[float] = deque(maxlen=9)
-        self.context = plan.problem
-        self.adaptive = plan.adaptive
-        prefix, booster = final_step(plan.problem.estimator)
+    Attributes:
+        allowance: Tells the time that this model has now.
+        blocks: Whether a fit runs in the caller's thread, where the deadline cannot end it.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        names: Collection[str],
+        planner: Planner,
+        racing: bool,
+        allowance: Callable[[], Allowance],
+        blocks: bool = False,
+    ) -> None:
+        self.problem = self.context = problem
+        self.planner, self.allowance, self.blocks = planner, allowance, blocks
+        self.predict_time = PredictTime()
+        self.adaptive = racing or planner.is_adaptive
+        self.ended: list[Trial] = []
+        self._racing, self._front = racing, Front(["maximize"])
+        self._races: dict[float, Race] = {}
+        prefix, booster = final_step(problem.estimator)
         adapter = adapter_for(booster)
         # The space may put a booster in place of a step.
         self._may_boost = adapter is not None or prefix.removesuffix("__") in names
         own_names = [name.removeprefix(prefix) for name in names]
-        self._rounds_name = prefix + adapter.rounds_name_in(own_names) if adapter else None
-        self.shares_work = self._rounds_name in names and not plan.adaptive
+        self._rounds_name = prefix + adapter.rounds_name_in(own_names) if adapter else ""
+        self.shares_work = self._rounds_name in names and not self.adaptive
 
-    def plan(self, history: History) -> Request | None:
-        return self._plan.next_request(history)
+    def plan(self, history: History) -> Request:
+        return self.planner.next_request(history, self.allowance())
 
     def observe(self, trial: Trial) -> None:
-        self._plan.observe(trial)
-        if "folds" in trial.details and not trial.steps:
-            self._recent_fits.append(fold_seconds(trial))
+        self.ended.append(trial)
+        if trial.can_win and len(trial.details.get("running", ())) == self.planner.costs.folds:
+            self._front.add(replace(trial, values=trial.values[:1]))
+            if trial.role.is_comparable or not self.planner.effort:
+                self._races[self._effort(trial)] = self._rivals(trial).joined_by(trial)
+
+    def is_settled(self) -> bool:
+        return self.planner.is_settled(self.ended)
 
     def reserve(self) -> float:
-        # A plain fit in this process cannot be cut short, so one must not start too late.
-        blocks = self._recent_fits and not self._may_boost and self._plan.pace.runs_inline
-        return self._plan.refit_seconds() + (float(np.median(self._recent_fits)) if blocks else 0)
+        best, planner = self._front.best, self.planner
+        refit = 0.0 if best is None else planner.refit_seconds(best, self.ended)
+        return refit + (planner.blocking_seconds(self.ended) if self.blocks else 0)
 
     def group(self, trial: Trial) -> Hashable:
         recipe = self._recipe(trial.params)
-        exact = recipe is not None and self._problem.scoring.uses_only_predictions
+        exact = recipe is not None and self.problem.scoring.uses_only_predictions
         if recipe is None or not exact or not recipe.adapter.shares_prefixes():
             return trial.number
-        count = trial.params.get(self._rounds_name or "")
-        if self._plan.round_search(trial, recipe) or not _is_count(count):
+        if self._patience(recipe) or not _is_count(trial.params.get(self._rounds_name)):
             return trial.number
-        others = {name: value for name, value in trial.params.items() if name != self._rounds_name}
-        return params_key(others)
+        return params_key({k: v for k, v in trial.params.items() if k != self._rounds_name})
 
     def evaluate(self, trials: list[Trial]) -> Evaluation:
-        problem, race = self._problem, self._plan.race_for(trials[0])
         if len(trials) > 1:
-            counts = [int(trial.params[self._rounds_name or ""]) for trial in trials]
+            counts = [int(trial.params[self._rounds_name]) for trial in trials]
             longest = self._recipe(trials[int(np.argmax(counts))].params)
             assert longest is not None, "only trials on the fast path are grouped"
-            return shared_fits(problem, trials, counts, longest, race)
-        [trial] = trials
-        recipe = self._recipe(trial.params)
-        if recipe is not None and (search := self._plan.round_search(trial, recipe)):
+            evaluation = shared_fits(self.problem, trials, counts, longest, Race())
+        else:
+            limits = self.planner.limits(trials[0], self.ended, self.allowance())
+            evaluation = self._evaluate(trials[0], limits, self._race(trials[0]))
+        return self.predict_time.measure(evaluation) if self.predict_time.counts else evaluation
+
+    def plain_fits(self, trial: Trial, race: Race) -> Evaluation:
+        return plain_fits(self.problem, trial, race)
+
+    def _evaluate(self, trial: Trial, limits: Limits, race: Race) -> Evaluation:
+        problem, recipe, is_slow = self.problem, self._recipe(trial.params), False
+        if limits.probe < math.inf:
+            arguments = (trial.params, limits.probe, self.planner.costs.growth)
+            [probe] = yield [Task(expected_seconds, arguments)]
+            if probe.error:
+                return [replace(trial, state=State.FAILED, error=probe.error)]
+            is_slow = probe.value > limits.probe
+            if is_slow and trial.role != Role.GIVEN:
+                details = {"expected_seconds": probe.value}
+                return [replace(trial, state=State.STOPPED, role=Role.PROBE, details=details)]
+        if trial.role == Role.GIVEN and not is_slow:
+            # It is the yardstick that users will look for.
+            race = Race()
+        if recipe is not None and (search := self._round_search(trial, recipe, limits, is_slow)):
             settings = recipe.adapter.settings_for_chosen_rounds()
-            if settings:
-                trial = with_settings(trial, {recipe.prefix + k: v for k, v in settings.items()})
-                recipe = self._recipe(trial.params) or recipe
-            return chosen_rounds(problem, trial, recipe, search, race)
-        if recipe is not None and (seconds := self._plan.time_limit(trial)) is not None:
-            return limited_fits(problem, trial, recipe, race, seconds)
+            trial = with_settings(trial, {recipe.prefix + k: v for k, v in settings.items()})
+            recipe = (settings and self._recipe(trial.params)) or recipe
+            return (yield from chosen_rounds(problem, trial, recipe, search, race))
         if recipe is not None and problem.scoring.uses_only_predictions:
-            return shared_fits(problem, trials, [recipe.adapter.rounds], recipe, race)
-        return plain_fits(problem, trial, race)
+            return (yield from shared_fits(problem, [trial], [recipe.adapter.rounds], recipe, race))
+        return (yield from self.plain_fits(trial, race))
+
+    def _round_search(
+        self, trial: Trial, recipe: Recipe, limits: Limits, is_slow: bool
+    ) -> RoundSearch | None:
+        """None if the trial's round count is as its params say."""
+        adapter, patience = recipe.adapter, self._patience(recipe)
+        if self.planner.effort and trial.role != Role.GIVEN:
+            cap, patience = most_rounds(adapter.rate), patience or default_patience(adapter.rate)
+            return RoundSearch(cap, patience, limits.least_rounds, limits.cut, thorough=False)
+        if patience:
+            return RoundSearch(adapter.rounds, patience, seconds=limits.cut)
+        if is_slow and self.planner.effort and not adapter.settings_for_chosen_rounds():
+            # Rounds past its best would only make the estimator as given worse.
+            return RoundSearch(adapter.rounds, default_patience(adapter.rate), thorough=False)
+        return None
+
+    def _patience(self, recipe: Recipe) -> int | None:
+        return self.problem.early_stopping_rounds or recipe.adapter.patience
+
+    def _race(self, trial: Trial) -> Race:
+        if self._racing and trial.role == Role.GIVEN and self._front.best:
+            return Race([self._front.best], margin=0)
+        return self._rivals(trial) if self._racing and trial.role.is_comparable else Race()
+
+    def _rivals(self, trial: Trial) -> Race:
+        return self._races.get(self._effort(trial), Race())
+
+    def _effort(self, trial: Trial) -> float:
+        """Trials race only against their like."""
+        return self.planner.effort.of(trial) if self.planner.effort else 1.0
 
     def _recipe(self, params: dict[str, Any]) -> Recipe | None:
         if not self._may_boost:
             return None
         try:
-            recipe = recipe_for(self._problem, params)
-            return (
-                recipe if recipe and recipe.adapter.rounds > 0 and recipe.adapter.rate > 0 else None
-            )
+            recipe = recipe_for(self.problem, params)
+            is_valid = recipe and recipe.adapter.rounds > 0 and recipe.adapter.rate > 0
         except Exception:
             # Bad values fail their own trial, on the general path, with the library's own error.
             return None
+        return recipe if is_valid else None
 
 
 def _is_count(value: Any) -> bool:

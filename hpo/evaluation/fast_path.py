@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.clock import Clock, TooSlow
+from hpo.boosting.clock import TIMED_ROUNDS, Clock, Timed
 from hpo.boosting.encoding import Encoding
 from hpo.boosting.libraries import adapter_for, final_step, own_fit_params
 from hpo.boosting.rounds import EarlyStopping, best_checkpoint
@@ -45,8 +45,7 @@ class Stages:
     """Where to score. With `patience` or `seconds`, the fit may end before the last checkpoint.
 
     `quickly` allows metrics that agree with scikit-learn's only to rounding. A `metric` takes the
-    place of the problem's scorers, to trace a curve through every round. A fit that would take
-    longer than `limit` is given up, and its curve ends where it had got to.
+    place of the problem's scorers, to trace a curve through every round.
     """
 
     checkpoints: Sequence[int]
@@ -55,7 +54,6 @@ class Stages:
     at_least: int = 0
     seconds: float = math.inf
     metric: Metric | None = None
-    limit: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -101,15 +99,30 @@ def params_key(params: dict[str, Any]) -> str:
 def boost_fold(
     problem: Problem, recipe: Recipe, fold: int, fidelity: float, stages: Stages
 ) -> Curve:
-    adapter, clock = recipe.adapter, Clock(stages.seconds, stages.limit)
+    return _boost(problem, recipe, fold, fidelity, stages, Clock(stages.seconds))
+
+
+def boosting_seconds(problem: Problem, recipe: Recipe) -> float:
+    """What a fit would take, judged by its first rounds."""
+    # A booster that stops by a rule of its own could not be ended after those.
+    adapter = recipe.adapter.with_settings(recipe.adapter.settings_for_chosen_rounds())
+    clock, stages = Clock(is_probe=True), Stages([max(adapter.rounds, TIMED_ROUNDS)])
+    _boost(problem, replace(recipe, adapter=adapter), 0, 1.0, stages, clock)
+    return clock.seconds_for(adapter.rounds)
+
+
+def _boost(
+    problem: Problem, recipe: Recipe, fold: int, fidelity: float, stages: Stages, clock: Clock
+) -> Curve:
+    adapter = recipe.adapter
     key = (*_rows_key(recipe, fold, fidelity), adapter.data_key())
 
     def prepare() -> PreparedFold:
         with problem.data.copying():
             return _prepare(problem, recipe, fold, fidelity)
 
-    shelved = problem.prepared.borrow(key, prepare, fidelity)
-    with config_context(**problem.config), shelved as prepared, suppress(TooSlow):
+    cached = problem.prepared.borrow(key, prepare, fidelity)
+    with config_context(**problem.config), cached as prepared, suppress(Timed):
         recorder = Recorder(problem, prepared.scorers, stages, clock, fidelity)
         run = Run(
             stages.checkpoints,

@@ -46,9 +46,3 @@ def _plain(fold: FoldScore) -> dict[str, Any]:
 
 def with_settings(trial: Trial, settings: dict[str, Any]) -> Trial:
     return replace(trial, params=trial.params | settings, settings=trial.settings | settings)
-
-
-def fold_seconds(trial: Trial) -> float:
-    """The mean time of one of its fits."""
-    times = [fold["fit_time"] for fold in trial.details.get("folds", ()) if fold]
-    return float(np.mean(times)) if times else 0.0

@@ -1,7 +1,7 @@
 """All that a worker needs to evaluate configurations of one estimator on one data set."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,7 +22,7 @@ from hpo.boosting.libraries import (
     own_fit_params,
     with_final_step,
 )
-from hpo.data.cache import Shelf
+from hpo.data.cache import Cache
 from hpo.data.dataset import Dataset, Rows, count_rows, seeded
 from hpo.data.frames import as_pandas
 from hpo.evaluation.scoring import Scores, Scoring
@@ -62,18 +62,29 @@ class Problem:
     threads: int = 1
     keeps_predictions: bool = False
     times_predictions: bool = False
+    #: The user's `early_stopping_rounds`.
+    early_stopping_rounds: int | None = None
+    #: Whether a bare booster gets an encoder even if it takes this table, as it may not the next.
+    always_encodes: bool = False
+    #: If params are named as those of a wrapper's `estimator`: the names of the wrapper's own.
+    wrapper_names: Collection[str] | None = None
     # scikit-learn's settings belong to a thread, so each task must enter them again.
     config: dict[str, Any] = field(default_factory=get_config)
 
     def __post_init__(self) -> None:
         folds = len(self.data.splits)
         variants = int(np.clip(CACHED_CELLS / max(self.data.cells * folds, 1), 2, 12))
-        self.transformed = Shelf(folds * variants)
-        self.prepared = Shelf(folds * (LARGE_VARIANTS if self.data.is_large else variants))
+        self.transformed = Cache(folds * variants)
+        self.prepared = Cache(folds * (LARGE_VARIANTS if self.data.is_large else variants))
 
     def build(self, params: dict[str, Any]) -> Any:
         """The plain estimator with these params."""
-        return copy_model(self.estimator).set_params(**copy_model(params))
+        return copy_model(self.estimator).set_params(**copy_model(self.in_full(params)))
+
+    def in_full(self, params: dict[str, Any]) -> dict[str, Any]:
+        if self.wrapper_names is None:
+            return params
+        return {k if k in self.wrapper_names else f"estimator__{k}": v for k, v in params.items()}
 
     def fit(self, params: dict[str, Any], rows: Rows, threads: int | None = None) -> Any:
         """Fit the plain estimator, with an encoder around its booster if the data needs one.
@@ -103,8 +114,10 @@ class Problem:
             yield
 
     def needs_encoding(self, adapter: Adapter) -> bool:
-        own = own_fit_params(self.data.rows.fit_params, final_step(self.estimator)[0])
-        adapter = adapter.absorb(own)[0]
+        prefix = final_step(self.estimator)[0]
+        if self.always_encodes and not prefix:
+            return True
+        adapter = adapter.absorb(own_fit_params(self.data.rows.fit_params, prefix))[0]
         if self.data.classifies and not self.has_several_targets:
             everywhere = [self.data.classes, *self.data.training_classes]
             if not all(map(adapter.accepts_labels, everywhere)):

@@ -75,7 +75,6 @@ def shared_fits(
     counts: list[int],
     recipe: Recipe,
     race: Race,
-    first: Sequence[Result] = (),
 ) -> Evaluation:
     """Trials that differ only in their round count, from one fit a fold."""
     stages = Stages(sorted(set(counts)))
@@ -84,25 +83,11 @@ def shared_fits(
         return Task(boost_fold, (recipe, fold, trials[0].fidelity, stages))
 
     running = partial(_best_mean, problem)
-    results, estimate = yield from race_folds(race, len(problem.data.splits), task, running, first)
+    results, estimate = yield from race_folds(race, len(problem.data.splits), task, running)
     return [
         conclude(trial, _at(results, count), problem.scoring, estimate)
         for trial, count in zip(trials, counts, strict=True)
     ]
-
-
-def limited_fits(
-    problem: Problem, trial: Trial, recipe: Recipe, race: Race, seconds: float
-) -> Evaluation:
-    """The trial is stopped, with no score, if its first fold would take longer than `seconds`."""
-    count = recipe.adapter.rounds
-    stages = Stages([count], limit=seconds)
-    [first] = yield [Task(boost_fold, (recipe, 0, trial.fidelity, stages))]
-    if not (first.error or first.value):
-        return [replace(trial, state=State.STOPPED)]
-    if problem.scoring.uses_only_predictions:
-        return (yield from shared_fits(problem, [trial], [count], recipe, race, [first]))
-    return (yield from plain_fits(problem, trial, race))
 
 
 def chosen_rounds(

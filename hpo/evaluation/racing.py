@@ -23,6 +23,8 @@ class Race:
     """The leaders, best first, as they stood when a trial began."""
 
     leaders: Sequence[Trial] = ()
+    #: How far behind, in standard errors, a trial may be and yet go on.
+    margin: float = STANDARD_ERRORS
 
     def joined_by(self, trial: Trial) -> "Race":
         ranked = sorted([*self.leaders, trial], key=lambda t: (-t.values[0], t.number))
@@ -44,6 +46,6 @@ class Race:
         folds = running.shape[1]
         fold_scores = np.diff(running[0] * np.arange(1, folds + 1), prepend=0)
         variance += fold_scores.var() * (1 / done - 1 / folds) / (2 * len(gaps) ** 2)
-        margin = STANDARD_ERRORS * math.sqrt(variance)
+        margin = self.margin * math.sqrt(variance)
         is_behind = score < running[0, done - 1] and estimate + margin < running[0, -1]
         return estimate if is_behind else None

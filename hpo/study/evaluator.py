@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hpo.workers import Result, Task
-from hpo_strategies import History, Trial
+from hpo_strategies import History, Role, Trial
 
 # Yields tasks that may run side by side, is sent their results, and returns the ended trials.
 Evaluation = Generator[list[Task], list[Result], list[Trial]]
@@ -15,14 +15,13 @@ Evaluation = Generator[list[Task], list[Result], list[Trial]]
 class Request:
     """The next trial. Without `params`, the strategy picks them.
 
-    `settings` are added to the params. A trial that is not `comparable` with the strategy's own
-    gets no vector, so that it cannot mislead the strategy.
+    `settings` are added to the params. A trial whose role is not comparable with the strategy's
+    own gets no vector, so that it cannot mislead the strategy.
     """
 
     params: dict[str, Any] | None = None
     settings: dict[str, Any] = field(default_factory=dict)
-    fidelity: float = 1.0
-    comparable: bool = True
+    role: Role = Role.EXPLORE
 
 
 class Evaluator:
@@ -56,6 +55,10 @@ class Evaluator:
 
     def observe(self, trial: Trial) -> None:
         """Called once for each ended trial, at the moment that the strategy may see it."""
+
+    def is_settled(self) -> bool:
+        """False while a trial has yet to end that the time budget must not cut off."""
+        return True
 
     def reserve(self) -> float:
         """Seconds of the time budget to leave for after the search."""

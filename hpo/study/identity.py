@@ -234,7 +234,7 @@ def describe_data(X: Any, y: Any, params: dict[str, Any]) -> str:
 
 def describe_folds(splitter: Any, data: "Dataset", params: dict[str, Any]) -> str:
     """Folds drawn at random are described by how they are drawn: the study keeps its own."""
-    from hpo.data.splits import is_unseeded, make_splits
+    from hpo.data.folds import is_unseeded, make_splits
 
     count, exact = len(data.splits), digest_data(data.splits)
     varies = is_unseeded(splitter)

@@ -83,10 +83,12 @@ class Loop:
         self._dispatcher.reason = None
 
     def _seconds_left(self) -> float:
-        """The time budget yields until there is one result to return."""
+        """The time budget yields until there is a result that is fit to return."""
         if self._budget.time_budget is None or not self._ledger.has_result:
             return math.inf
         self._dispatcher.observe()
+        if not self._evaluator.is_settled():
+            return math.inf
         return self._budget.seconds_left() - self._evaluator.reserve()
 
     def _seconds_to_wait(self) -> float | None:

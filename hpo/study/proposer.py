@@ -62,7 +62,7 @@ class Proposer:
 
     def _warmed(self, request: Request) -> Request:
         """A warm start takes the place of any ordinary trial, and so gets the same settings."""
-        starts = self._warm_starts if request.comparable else []
+        starts = self._warm_starts if request.role.is_comparable else []
         # AutoML's settings are those of the family that it asked for.
         if family := (request.params or {}).get("family"):
             starts = [each for each in starts if self.ledger.space.decode(each)["family"] == family]
@@ -79,7 +79,7 @@ class Proposer:
             vector = self.strategy.propose(space, self.ledger.history, rng)
             if vector is None:
                 return None
-        elif request.comparable:
+        elif request.role.is_comparable:
             vector = space.encode(params)
         chosen = dict(params or {}) if vector is None else space.decode(vector)
         return Trial(
@@ -88,5 +88,5 @@ class Proposer:
             State.WAITING,
             vector=vector,
             settings=dict(request.settings),
-            fidelity=request.fidelity,
+            role=request.role,
         )

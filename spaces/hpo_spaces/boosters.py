@@ -9,12 +9,12 @@ from hpo_spaces.dimensions import Float, Integer
 
 FEWEST_BINS = 32
 MANY_ROWS, MANY_CLASSES = 50_000, 10
-MANY_LEVELS, ROWS_A_LEVEL = 32, 100
+MANY_CATEGORIES, ROWS_A_CATEGORY = 32, 100
 
 
-def are_thin(levels: int, rows: int) -> bool:
-    """Among many levels of few rows each, some set always seems to fit the target."""
-    return levels > max(MANY_LEVELS, rows / ROWS_A_LEVEL)
+def are_thin(categories: int, rows: int) -> bool:
+    """Among many categories of few rows each, some set always seems to fit the target."""
+    return categories > max(MANY_CATEGORIES, rows / ROWS_A_CATEGORY)
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class Shape:
     classifies: bool
     rows: int
     columns: int
-    #: The most levels in a category column, and the most distinct values in a column of numbers.
-    levels: int
+    #: The most categories in a column, and the most distinct values in a column of numbers.
+    categories: int
     distinct: int
     classes: int = 2
 
@@ -50,11 +50,11 @@ def xgboost_space(shape: Shape) -> dict[str, Any]:
     if shape.classifies:
         # In regression this is in the target's units, so that no one range would do.
         space["gamma"] = Float(0.003, 3.0, log=True)
-    if shape.levels >= 4:
-        # Sets of levels, or one level against the rest.
+    if shape.categories >= 4:
+        # Sets of categories, or one category against the rest.
         space["max_cat_to_onehot"] = [4, 100_000]
-    if shape.levels > 8:
-        space["max_cat_threshold"] = Integer(2, min(shape.levels, 64), log=True)
+    if shape.categories > 8:
+        space["max_cat_threshold"] = Integer(2, min(shape.categories, 64), log=True)
     return space | _bins("max_bin", shape, 1024)
 
 
@@ -69,7 +69,7 @@ def lightgbm_space(shape: Shape) -> dict[str, Any]:
     if shape.columns > 1:
         space["colsample_bytree"] = Float(0.3, 1.0)
         space["feature_fraction_bynode"] = _columns_a_split(shape)
-    if shape.levels > 4:
+    if shape.categories > 4:
         space["max_cat_to_onehot"] = [4, 100_000]
     return space | _bins("max_bin", shape, 1023)
 
@@ -87,7 +87,7 @@ def catboost_space(shape: Shape) -> dict[str, Any]:
         space["leaf_estimation_iterations"] = [1, 5]
     if shape.columns > 1:
         space["rsm"] = _columns_a_split(shape)
-    if shape.levels > 2:
+    if shape.categories > 2:
         # One-hot columns are several times quicker to fit than target statistics.
         space["one_hot_max_size"] = [255, 2]
     return space | _bins("border_count", shape, 96 if shape.is_large else 255)
@@ -110,8 +110,8 @@ def hist_gradient_boosting_space(shape: Shape) -> dict[str, Any]:
     }
     if shape.columns > 1:
         space["max_features"] = _columns_a_split(shape)
-    # Its bins also limit the levels of a category column.
-    return space | (_bins("max_bins", shape, 255) if shape.levels <= FEWEST_BINS else {})
+    # Its bins also limit a column's categories.
+    return space | (_bins("max_bins", shape, 255) if shape.categories <= FEWEST_BINS else {})
 
 
 def _columns_a_split(shape: Shape) -> Float:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from hpo_spaces.boosters import Shape
-from hpo_spaces.dimensions import Float, Integer
-from hpo_spaces.portfolios import nearest
+from hpo_spaces.dimensions import Float, Integer, Range
 
 Params = Mapping[str, Any]
 FEW_COLUMNS = 20
@@ -21,21 +22,56 @@ class Units:
     variance: float = 1.0
     #: The standard deviation of the target.
     target: float = 1.0
+    #: The mean weight of a row.
+    weight: float = 1.0
 
 
 @dataclass(frozen=True)
-class BuiltIn:
-    """A space, and the parts of the configurations that are worth trying first."""
+class BuiltInSpace:
+    """
+    Attributes:
+        starts: Parts of the configurations that are worth trying first.
+        settings: What the space needs set in every trial.
+        bounds: Settings that bound a fit's time, at the price of a warning when they do.
+        trees: The parameter for the size of a forest, which is not searched but planned.
+        growth: The power of the row count with which a fit's time grows.
+    """
 
     space: dict[str, Any]
     starts: list[dict[str, Any]]
+    settings: dict[str, Any] = field(default_factory=dict)
+    bounds: dict[str, Any] = field(default_factory=dict)
+    trees: str | None = None
+    growth: float = 1.15
 
-    def without(self, *names: str) -> "BuiltIn":
-        return replace(self, space={k: v for k, v in self.space.items() if k not in names})
+    def without(self, *names: str) -> "BuiltInSpace":
+        return replace(
+            self,
+            space={k: v for k, v in self.space.items() if k not in names},
+            settings={k: v for k, v in self.settings.items() if k not in names},
+            trees=None if self.trees in names else self.trees,
+        )
 
     def portfolio(self) -> list[dict[str, Any]]:
+        """The starts, each moved to the nearest point of the space."""
         moved = [nearest(start, self.space) for start in self.starts]
         return [start for index, start in enumerate(moved) if start not in moved[:index]]
+
+
+def nearest(start: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:
+    return {name: _nearest(start.get(name), values) for name, values in space.items()}
+
+
+def _nearest(value: Any, values: Any) -> Any:
+    if not isinstance(values, Range):
+        if value is None and len(values) > 2:
+            return values[len(values) // 2]
+        if type(value) is int and all(type(option) is int for option in values):
+            return min(values, key=lambda option: abs(np.log((option + 1) / (value + 1))))
+        return value if value in values else values[0]
+    if value is None:
+        return values.decode(values.from_unit(np.array([0.5]))[0])
+    return min(max(value, values.low), values.high)
 
 
 def _around(centre: float, below: float, above: float) -> Float:
@@ -47,38 +83,39 @@ def _leaf_sizes(shape: Shape, most: int) -> Integer:
     return Integer(1, min(max(shape.rows // 10, 2), most), log=True)
 
 
-def inverse_penalty(shape: Shape, units: Units, params: Params) -> BuiltIn:
+def inverse_penalty(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     # From scikit-learn 1.10, LogisticRegression has alpha = 1 / C, and warns if C is set.
     if "alpha" in params and params.get("C", "deprecated") == "deprecated":
         return ridge(shape, units, params)
-    centre = 1 / units.variance
-    return BuiltIn({"C": _around(centre, 1e4, 1e3)}, [{"C": centre}, {"C": centre / 30}])
+    centre = 1 / (units.variance * units.weight)
+    return BuiltInSpace({"C": _around(centre, 1e4, 1e3)}, [{"C": centre}, {"C": centre / 30}])
 
 
-def ridge(shape: Shape, units: Units, params: Params) -> BuiltIn:
-    space = {"alpha": _around(units.variance, 1e3, 1e4)}
-    return BuiltIn(space, [{"alpha": units.variance}, {"alpha": 100 * units.variance}])
+def ridge(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
+    centre = units.variance * units.weight
+    starts = [{"alpha": centre}, {"alpha": 100 * centre}]
+    return BuiltInSpace({"alpha": _around(centre, 1e3, 1e4)}, starts)
 
 
-def lasso(shape: Shape, units: Units, params: Params) -> BuiltIn:
+def lasso(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     # At about this penalty every coefficient is zero.
     most = units.target * units.variance**0.5
-    return BuiltIn({"alpha": _around(most, 1e4, 1)}, [{"alpha": most / 100}])
+    return BuiltInSpace({"alpha": _around(most, 1e4, 1)}, [{"alpha": most / 100}])
 
 
-def elastic_net(shape: Shape, units: Units, params: Params) -> BuiltIn:
+def elastic_net(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     # The squared penalty, unlike the other, does not grow with the target's units.
     ends = (units.target * units.variance**0.5, units.variance)
     alpha = _around(min(ends), 1e4, max(ends) / min(ends))
-    return BuiltIn({"alpha": alpha, "l1_ratio": Float(0.05, 1.0)}, [{}])
+    return BuiltInSpace({"alpha": alpha, "l1_ratio": Float(0.05, 1.0)}, [{}])
 
 
-def tree(shape: Shape, units: Units, params: Params) -> BuiltIn:
+def tree(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     space = {"max_depth": Integer(1, 30, log=True), "min_samples_leaf": _leaf_sizes(shape, 300)}
-    return BuiltIn(space, [{"max_depth": 8, "min_samples_leaf": 20}])
+    return BuiltInSpace(space, [{"max_depth": 8, "min_samples_leaf": 20}])
 
 
-def forest(shape: Shape, units: Units, params: Params) -> BuiltIn:
+def forest(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     space: dict[str, Any] = {"min_samples_leaf": _leaf_sizes(shape, 50)}
     if shape.columns > FEW_COLUMNS:
         space["max_features"] = Float(max(1 / shape.columns, 0.02), 1.0, log=True)
@@ -95,7 +132,7 @@ def forest(shape: Shape, units: Units, params: Params) -> BuiltIn:
         {"max_features": _whole_columns(share, shape), "min_samples_leaf": 1, "max_samples": 1.0},
         {"max_features": _whole_columns(1.5 * share, shape), "min_samples_leaf": 8},
     ]
-    return BuiltIn(space, starts)
+    return BuiltInSpace(space, starts, trees="n_estimators")
 
 
 def _whole_columns(share: float, shape: Shape) -> float:
@@ -103,34 +140,37 @@ def _whole_columns(share: float, shape: Shape) -> float:
     return math.ceil(100 * count / shape.columns) / 100
 
 
-def svm(shape: Shape, units: Units, params: Params) -> BuiltIn:
+def svm(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     size = 1.0 if shape.classifies else units.target
     width = 1 / (shape.columns * units.variance)
     # Without a radial kernel, a high C or gamma can make one fit take hours.
     is_radial = params["kernel"] == "rbf"
     penalty = size / units.variance if params["kernel"] == "linear" else size
+    penalty /= units.weight
     space = {"C": _around(penalty, 30, 300) if is_radial else _around(penalty, 1000, 10)}
     if params["kernel"] in ("rbf", "poly", "sigmoid"):
         space["gamma"] = _around(width, 50, 20 if is_radial else 2)
     if not shape.classifies:
         space["epsilon"] = _around(size, 100, 0.6)
-    starts = [(3, 0.7), (3, 0.15), (10, 3)]
-    return BuiltIn(
-        space, [{"C": c * penalty, "gamma": g * width, "epsilon": size / 8} for c, g in starts]
-    )
+    pairs = [(3, 0.7), (3, 0.15), (10, 3)]
+    starts = [{"C": c * penalty, "gamma": g * width, "epsilon": size / 8} for c, g in pairs]
+    settings = {} if shape.classifies else {"tol": float(f"{1e-3 * size:.1g}")}
+    # An SVM that has not settled by then seldom scores well, and may take hours.
+    bounds = {"max_iter": 10 * shape.rows + 10_000}
+    return BuiltInSpace(space, starts, settings, bounds, growth=2)
 
 
-def neighbours(shape: Shape, units: Units, params: Params) -> BuiltIn:
+def neighbours(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     space = {
         "n_neighbors": Integer(1, min(max(shape.rows // 3, 2), 200), log=True),
         "weights": ["distance", "uniform"],
     }
     if params["metric"] == "minkowski":
         space["p"] = [2, 1]
-    return BuiltIn(space, [{"n_neighbors": 15}, {"n_neighbors": 60}])
+    return BuiltInSpace(space, [{"n_neighbors": 15}, {"n_neighbors": 60}], growth=1.7)
 
 
-def plain_boosting(shape: Shape, units: Units, params: Params) -> BuiltIn:
+def plain_boosting(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     """For hpo's own boosting estimators, which choose their rounds themselves."""
     space: dict[str, Any] = {
         "learning_rate": Float(0.02, 0.3, log=True),
@@ -142,11 +182,11 @@ def plain_boosting(shape: Shape, units: Units, params: Params) -> BuiltIn:
     if params["library"] != "gradient_boosting":
         space["l2_regularization"] = Float(0.03, 30.0, log=True)
     start = {"learning_rate": 0.05, "max_depth": 4, "subsample": 0.7, "l2_regularization": 1.0}
-    return BuiltIn(space, [start])
+    return BuiltInSpace(space, [start])
 
 
 # By the name of the class. Each is also given the estimator's own parameters.
-BUILT_IN: dict[str, Callable[[Shape, Units, Params], BuiltIn]] = {
+BUILT_IN: dict[str, Callable[[Shape, Units, Params], BuiltInSpace]] = {
     "LogisticRegression": inverse_penalty,
     "LinearSVC": inverse_penalty,
     "Ridge": ridge,

@@ -5,10 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from hpo_spaces.boosters import MANY_CLASSES, MANY_ROWS, Shape, are_thin
-from hpo_spaces.dimensions import Range
+from hpo_spaces.boosters import MANY_CLASSES, MANY_ROWS, SPACES, Shape, are_thin
+from hpo_spaces.dimensions import Float
+from hpo_spaces.families import BuiltInSpace, Units
 
 FILE = Path(__file__).with_suffix(".json")
 
@@ -44,6 +43,13 @@ FOR_MANY_CLASSES: dict[str, dict[str, Any]] = {
     "xgboost": _XGBOOST | ONE_HOT | {"max_depth": 3, "min_child_weight": 2.0, "reg_lambda": 3.0},
     "lightgbm": _LIGHTGBM | ONE_HOT | {"num_leaves": 8, "reg_lambda": 3.0},
 }
+# These are sums of the rows' weights, or stand beside such a sum. CatBoost scales its own.
+IN_WEIGHT = {
+    "xgboost": ("reg_lambda", "min_child_weight", "gamma"),
+    "lightgbm": ("reg_lambda",),
+    "hist_gradient_boosting": ("l2_regularization",),
+}
+DEFAULTS_IN_WEIGHT = {"lightgbm": {"min_child_weight": 1e-3, "cat_l2": 10.0}}
 
 
 @cache
@@ -51,32 +57,28 @@ def _stored() -> dict[str, dict[str, list[dict[str, Any]]]]:
     return json.loads(FILE.read_text())
 
 
-def portfolio(library: str, shape: Shape, space: dict[str, Any]) -> list[dict[str, Any]]:
-    """Best first, each moved to the nearest point of `space`."""
+def booster_space(library: str, shape: Shape, units: Units) -> BuiltInSpace:
+    space, starts = SPACES[library](shape), _starts(library, shape)
+    if units.weight == 1:
+        return BuiltInSpace(space, starts)
+    starts = BuiltInSpace(space, starts).portfolio()
+    for name in space.keys() & IN_WEIGHT.get(library, ()):
+        space[name] = Float(
+            space[name].low * units.weight, space[name].high * units.weight, log=True
+        )
+        starts = [start | {name: start[name] * units.weight} for start in starts]
+    defaults = DEFAULTS_IN_WEIGHT.get(library, {})
+    return BuiltInSpace(space, starts, {k: v * units.weight for k, v in defaults.items()})
+
+
+def _starts(library: str, shape: Shape) -> list[dict[str, Any]]:
     task = "classification" if shape.classifies else "regression"
     starts = _stored().get(library, {}).get(task, [{}])
     if shape.rows >= MANY_ROWS:
         starts = FOR_MANY_ROWS.get(library, starts)
-    elif are_thin(shape.levels, shape.rows):
-        # The last keeps to sets of levels, in case the levels do matter.
+    elif are_thin(shape.categories, shape.rows):
+        # The last keeps to sets of categories, in case the categories do matter.
         starts = [*(start | ONE_HOT for start in starts[:-1]), starts[-1]]
     if shape.classes >= MANY_CLASSES and library in FOR_MANY_CLASSES:
         starts = [FOR_MANY_CLASSES[library], *starts]
-    moved = [nearest(start, space) for start in starts]
-    return [start for index, start in enumerate(moved) if start not in moved[:index]]
-
-
-def nearest(start: dict[str, Any], space: dict[str, Any]) -> dict[str, Any]:
-    return {name: _nearest(start.get(name), values) for name, values in space.items()}
-
-
-def _nearest(value: Any, values: Any) -> Any:
-    if not isinstance(values, Range):
-        if value is None and len(values) > 2:
-            return values[len(values) // 2]
-        if type(value) is int and all(type(option) is int for option in values):
-            return min(values, key=lambda option: abs(np.log((option + 1) / (value + 1))))
-        return value if value in values else values[0]
-    if value is None:
-        return values.decode(values.from_unit(np.array([0.5]))[0])
-    return min(max(value, values.low), values.high)
+    return starts

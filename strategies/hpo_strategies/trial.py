@@ -28,9 +28,9 @@ class Role(StrEnum):
     START = "start"
     #: The estimator with its own settings.
     GIVEN = "given"
-    #: A leading configuration again, with more trees or on more rows.
+    #: A leading configuration again, with more trees.
     CONFIRM = "confirm"
-    #: A fit on a sample, which shows what a larger one would cost.
+    #: Only fits on samples, which showed that a whole one would take too long.
     PROBE = "probe"
 
     @property

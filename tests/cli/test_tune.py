@@ -18,7 +18,7 @@ import hpo
 from hpo.cli.folder import Folder
 from hpo.cli.options import Tune
 from hpo.cli.task import read_task
-from hpo.data import splits
+from hpo.data import folds
 from tests.cli.conftest import FORMULA, MARKUP, QUICK, TAGS, hpo_command, summary_of
 from tests.study import postgres
 
@@ -26,7 +26,7 @@ TARGET = ("--target", "<b>y</b>")
 
 
 def sides_of(folder):
-    return splits.unpack((folder / "splits.npz").read_bytes())
+    return folds.unpack((folder / "splits.npz").read_bytes())
 
 
 def space_of_c(folder, choices):

@@ -3,8 +3,8 @@
 import sys
 
 from hpo.estimators.automl.estimators import AutoMLClassifier, AutoMLRegressor
-from hpo.estimators.automl.families import FAMILY_NAMES
 from hpo.models import matrix, prepared
+from hpo.models.families import FAMILY_NAMES
 
 __all__ = ["FAMILY_NAMES", "AutoMLClassifier", "AutoMLRegressor"]
 

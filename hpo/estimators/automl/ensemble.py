@@ -10,9 +10,10 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from hpo.boosting.libraries import copy_model, final_step
+from hpo.boosting.libraries import copy_model
 from hpo.data.frames import as_pandas
 from hpo.evaluation.scoring import sorted_probabilities
+from hpo.models.families import weight_params
 from hpo.models.prepared import TakesTables
 
 
@@ -62,7 +63,3 @@ class Ensemble(TakesTables):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimators[0])
-
-
-def weight_params(model: Any, sample_weight: Any) -> dict[str, Any]:
-    return {} if sample_weight is None else {f"{final_step(model)[0]}sample_weight": sample_weight}

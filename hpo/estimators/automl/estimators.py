@@ -1,15 +1,13 @@
 """The estimators."""
 
 import time
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn import config_context
-from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
-from sklearn.exceptions import FitFailedWarning
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags
 
 from hpo.boosting.encoding import EncodedBooster
@@ -17,15 +15,19 @@ from hpo.boosting.libraries import adapter_for, copy_model
 from hpo.data.dataset import Rows
 from hpo.data.frames import as_pandas
 from hpo.estimators.automl.ensemble import Ensemble
-from hpo.estimators.automl.families import Family, read_families
 from hpo.estimators.automl.inputs import checked_weights
 from hpo.estimators.automl.judging import AutoScoring
 from hpo.estimators.automl.leaderboard import leaderboard, members_table
-from hpo.estimators.automl.session import AutoSession
+from hpo.estimators.automl.session import AutoSearch, Lineup
 from hpo.estimators.delegation import HoldsBest
+from hpo.estimators.results import warn_of_failures
+from hpo.estimators.session import Options
 from hpo.evaluation.scoring import SINGLE
+from hpo.models.families import Family, read_families
+from hpo.planning.costs import Reserve
 from hpo.store.log import Location
 from hpo.store.passwords import HoldsHandles
+from hpo.study.budget import Budget
 from hpo.study.errors import attach
 from hpo.study.study import Callback
 from hpo_strategies import Strategy, Trial
@@ -52,9 +54,6 @@ class _AutoML(HoldsHandles, HoldsBest):
         ensemble_: A row for each member of `best_estimator_`, with its weight.
         leaderboard_: A row for each family.
     """
-
-    #: Refits that the time budget must cover, for a caller that goes on to refit on more rows.
-    _refits = 1.0
 
     def __init__(
         self,
@@ -98,25 +97,19 @@ class _AutoML(HoldsHandles, HoldsBest):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search, then refit the ensemble on all rows.
+
+        Args:
+            X: A frame of pandas or polars, an array or a sparse matrix.
+            y: The labels or the numbers to predict.
+            sample_weight: Used both to fit and to score.
+            groups: Rows that share a value stay on one side of each fold.
+        """
+        budget = Budget(self.n_trials, self.time_budget, self.trial_timeout)
         params = {} if sample_weight is None else {"sample_weight": checked_weights(sample_weight)}
         params |= {} if groups is None else {"groups": np.asarray(groups)}
-        # We know where each of these goes, so no family has to request it.
-        with config_context(enable_metadata_routing=False):
-            session = AutoSession(self, X, y, params)
-            for name in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, name)
-            self.study_, self.splits_ = session.study, session.problem.data.splits
-            try:
-                session.run()
-                self._refit(session)
-            except KeyboardInterrupt as interrupt:
-                if not hasattr(interrupt, "study"):
-                    attach(self.study_, interrupt)
-                # The standings so far stay within reach, though without a model.
-                if any(trial.can_win for trial in session.trials()):
-                    self._summarise(session, {})
-                raise
-        session.budget.warn_of_overrun()
+        fit_within(self, (X, y, params), budget, Reserve(), may_drop_folds=self.cv is None)
+        budget.warn_of_overrun()
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -137,10 +130,14 @@ class _AutoML(HoldsHandles, HoldsBest):
 
     def search_for(self, family: str, X: Any, y: Any) -> tuple[Any, Any]:
         """A built-in family's estimator and space on this table, for `SearchCV` or `compare`."""
-        search = clone(self).set_params(families=[family], space=None, store=None, executor=None)
+        classifies, options = is_classifier(self), Options.of(self)
+        families = read_families([family], None, classifies)
         with config_context(enable_metadata_routing=False):
-            session = AutoSession(search.set_params(cv=None), X, y, {})
-        return session.entries[0].for_search(session.problem)
+            lineup = Lineup(families, classifies, self.scoring, (X, y, {}), None, options, True)
+        spec = lineup.specs[family]
+        # SearchCV has the boosters' spaces built in, and knows the others' names in full.
+        space = None if spec.adapter else spec.problem.in_full(spec.ranges or {})
+        return spec.problem.estimator, space
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -153,33 +150,58 @@ class _AutoML(HoldsHandles, HoldsBest):
         found = (family for family in own if family.name == name)
         return next(found, None) or read_families([name], None, is_classifier(self))[0]
 
-    def _refit(self, session: AutoSession) -> None:
+    def _refit(self, search: AutoSearch) -> None:
         start = time.perf_counter()
-        mixture, members = session.refit(self._refits - 1)
+        mixture, members = search.refit()
         self.best_estimator_, self.best_score_ = members[0], mixture.score
         if len(members) > 1:
             ensemble = Ensemble([copy_model(m) for m in members], list(mixture.weights.values()))
-            self.best_estimator_ = ensemble.adopt(members, session.problem.data.rows.X)
+            self.best_estimator_ = ensemble.adopt(members, search.session.data.rows.X)
         self.refit_time_ = time.perf_counter() - start
         self.ensemble_ = members_table(mixture.weights)
-        self._summarise(session, mixture.weights)
-        if failed := [trial for trial in session.trials() if trial.error]:
-            warnings.warn(
-                f"{len(failed)} trials failed. The first, with {failed[0].params}, gave "
-                f"{failed[0].error}",
-                FitFailedWarning,
-                stacklevel=3,
-            )
+        self._summarise(search, mixture.weights)
+        warn_of_failures(search.trials())
 
-    def _summarise(self, session: AutoSession, weights: dict[Trial, float]) -> None:
-        trials, names = session.trials(), [family.name for family in session.families]
-        candidates = session.contest.candidates
-        best = candidates.ranked()[0]
+    def _summarise(self, search: AutoSearch, weights: dict[Trial, float]) -> None:
+        leaders, lineup = search.evaluator.leaders, search.lineup
+        trials, names, best = search.trials(), list(lineup.families), leaders.ranked()[0]
         self.best_params_, self.best_single_score_ = dict(best.params), best.values[0]
-        reasons = session.unsuited | session.contest.schedule.passed_over
         self.leaderboard_: pd.DataFrame = leaderboard(
-            names, trials, weights, reasons, self.splits_, candidates.paired_scores
+            names, trials, weights, lineup.unsuited, self.splits_, leaders.paired_scores
         )
+
+
+def fit_within(
+    automl: _AutoML,
+    arguments: tuple[Any, Any, dict[str, Any]],
+    budget: Budget,
+    reserve: Reserve,
+    may_drop_folds: bool,
+) -> None:
+    """Fit on X, y and their fit parameters, as one part of the work that a budget covers."""
+    if not isinstance(automl.ensemble, bool | np.bool_):
+        raise ValueError(f"ensemble must be True or False; got {automl.ensemble!r}.")
+    classifies, options = is_classifier(automl), Options.of(automl)
+    families = read_families(automl.families, automl.space, classifies)
+    # We know where each fit parameter goes, so no family has to request it.
+    with config_context(enable_metadata_routing=False):
+        lineup = Lineup(
+            families, classifies, automl.scoring, arguments, automl.cv, options, may_drop_folds
+        )
+        search = AutoSearch(
+            lineup, type(automl).__name__, automl.ensemble, options, budget, reserve
+        )
+        automl._begin(search.session)
+        try:
+            search.run()
+            automl._refit(search)
+        except KeyboardInterrupt as interrupt:
+            if not hasattr(interrupt, "study"):
+                attach(automl.study_, interrupt)
+            # The standings so far stay within reach, though without a model.
+            if any(trial.can_win for trial in search.trials()):
+                automl._summarise(search, {})
+            raise
 
 
 class AutoMLClassifier(ClassifierMixin, _AutoML):

@@ -1,17 +1,13 @@
-"""Check the table and the target, and choose the folds."""
+"""Check the table and the target."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils.validation import column_or_1d
 
 from hpo.data.frames import as_csr, as_pandas
-
-FOLDS = 5
 
 
 def checked_table(X: Any) -> Any:
@@ -58,21 +54,3 @@ def checked_target(y: Any, classifies: bool) -> np.ndarray:
     if len(pd.unique(y)) < 2:
         raise ValueError("y holds only one class. A classifier needs at least two.")
     return y
-
-
-def folds_for(cv: Any, y: np.ndarray, classifies: bool, groups: Any) -> Any:
-    """A count means shuffled folds, since tables often come sorted by their target."""
-    cv = _fold_count(y, classifies, groups) if cv is None else cv
-    if not isinstance(cv, Integral) or groups is not None:
-        return cv
-    return (StratifiedKFold if classifies else KFold)(cv, shuffle=True)
-
-
-def _fold_count(y: np.ndarray, classifies: bool, groups: Any) -> int:
-    """Fewer than usual where a fold would otherwise lack a row, a group or a second class."""
-    limits = [FOLDS, len(y)]
-    if classifies:
-        limits += pd.Series(y).value_counts().head(2).tolist()
-    if groups is not None:
-        limits.append(len(pd.unique(np.ravel(groups))))
-    return max(min(limits), 2)

@@ -9,7 +9,8 @@ from scipy import stats
 
 from hpo.data.dataset import Split
 from hpo.estimators.automl.joint_space import FAMILY, unqualified
-from hpo_strategies import Trial
+from hpo.study.front import Front
+from hpo_strategies import Role, Trial
 
 
 def members_table(weights: Mapping[Trial, float]) -> pd.DataFrame:
@@ -48,8 +49,7 @@ def leaderboard(
 
 
 def _best(trials: Sequence[Trial]) -> Trial | None:
-    able = (trial for trial in trials if trial.can_win)
-    return max(able, key=lambda trial: (trial.values, -trial.number), default=None)
+    return Front(["maximize"], trials).best
 
 
 def _facts(trial: Trial) -> dict[str, Any]:
@@ -60,7 +60,11 @@ def _facts(trial: Trial) -> dict[str, Any]:
 def _excuse(trials: Sequence[Trial], reason: str | None) -> str:
     if errors := [trial.error for trial in trials if trial.error]:
         return f"Failed: {errors[0].splitlines()[0]}"
-    return reason or "The budget ended before it had a full trial."
+    if probed := [
+        trial.details.get("expected_seconds") for trial in trials if trial.role == Role.PROBE
+    ]:
+        return f"One fit would take about {probed[-1] or 0:.2g} s, too much of the time budget."
+    return reason or "The budget left it no full trial."
 
 
 def _is_tied(ours: list[float], theirs: list[float], splits: Sequence[Split]) -> bool:

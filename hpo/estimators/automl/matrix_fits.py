@@ -11,6 +11,7 @@ from sklearn import config_context
 from hpo.boosting.sklearn_adapters import limit_threads
 from hpo.data.dataset import Rows
 from hpo.estimators.automl.judging import Fold
+from hpo.evaluation.cross_validation import CrossValidation
 from hpo.evaluation.outcome import conclude, with_settings
 from hpo.evaluation.problem import FoldScore, Problem
 from hpo.evaluation.procedures import race_folds
@@ -32,20 +33,20 @@ class RawFold:
     prepare_time: float
 
 
-def fit_matrix(problem: Problem, params: dict[str, Any], fold: int, fidelity: float) -> RawFold:
+def fit_matrix(problem: Problem, params: dict[str, Any], fold: int) -> RawFold:
     """The times include the encoding even where it was reused, since a refit must do it again."""
     model = problem.build(params)
 
     def encode() -> tuple[Rows, np.ndarray, float]:
         start = time.perf_counter()
-        train, test = problem.data.fold(fold, fidelity)
+        train, test = problem.data.fold(fold)
         encoder, matrix = model.encode(train.X, train.y)
         seconds = time.perf_counter() - start
         return Rows(matrix, train.y, train.fit_params), encoder.transform(test.X), seconds
 
-    shelved = problem.transformed.borrow((fold, fidelity, model.scaling), encode, fidelity)
+    cached = problem.transformed.borrow((fold, model.scaling), encode)
     threads = limit_threads(problem.threads)
-    with threads, config_context(**problem.config), shelved as (train, test, encoding):
+    with threads, config_context(**problem.config), cached as (train, test, encoding):
         start = time.perf_counter()
         model.fit_matrix(train.X, train.y, **train.fit_params)
         fitted = time.perf_counter()
@@ -56,32 +57,37 @@ def fit_matrix(problem: Problem, params: dict[str, Any], fold: int, fidelity: fl
     )
 
 
-def matrix_fits(
-    problem: Problem, trial: Trial, race: Race, folds: Sequence[Fold], calibrates: bool
-) -> Evaluation:
+class MatrixValidation(CrossValidation):
     """Like a booster's round count, the calibration is one for all folds, chosen on them."""
 
-    def task(fold: int, _: list[Result]) -> Task:
-        return Task(fit_matrix, (trial.params, fold, 1.0))
+    def __init__(self, *basics: Any, folds: Sequence[Fold], calibrates: bool) -> None:
+        super().__init__(*basics)
+        self._folds, self._calibrates = folds, calibrates
 
-    def scored(results: list[Result]) -> tuple[Calibration | None, list[FoldScore]]:
-        raw: list[RawFold] = [result.value for result in results]
-        how = _calibration(raw, folds) if calibrates else None
-        return how, [_score(each, fold, how) for each, fold in zip(raw, folds, strict=False)]
+    def plain_fits(self, trial: Trial, race: Race) -> Evaluation:
+        problem, folds = self.problem, self._folds
 
-    def running(results: list[Result]) -> float:
-        return float(np.mean([fold.test[SINGLE] for fold in scored(results)[1]]))
+        def task(fold: int, _: list[Result]) -> Task:
+            return Task(fit_matrix, (trial.params, fold))
 
-    try:
-        results, estimate = yield from race_folds(race, len(folds), task, running)
-        if failed := [result for result in results if result.error]:
-            return [conclude(trial, failed, problem.scoring)]
-        how, scores = scored(results)
-    except ValueError as error:
-        # A metric that refuses these predictions fails the trial, as it would in a worker.
-        return [conclude(trial, [Result.of_error(error)], problem.scoring)]
-    trial = trial if how is None else with_settings(trial, {"calibration": how})
-    return [conclude(trial, [Result(fold) for fold in scores], problem.scoring, estimate)]
+        def scored(results: list[Result]) -> tuple[Calibration | None, list[FoldScore]]:
+            raw: list[RawFold] = [result.value for result in results]
+            how = _calibration(raw, folds) if self._calibrates else None
+            return how, [_score(each, fold, how) for each, fold in zip(raw, folds, strict=False)]
+
+        def running(results: list[Result]) -> float:
+            return float(np.mean([fold.test[SINGLE] for fold in scored(results)[1]]))
+
+        try:
+            results, estimate = yield from race_folds(race, len(folds), task, running)
+            if failed := [result for result in results if result.error]:
+                return [conclude(trial, failed, problem.scoring)]
+            how, scores = scored(results)
+        except ValueError as error:
+            # A metric that refuses these predictions fails the trial, as it would in a worker.
+            return [conclude(trial, [Result.of_error(error)], problem.scoring)]
+        trial = trial if how is None else with_settings(trial, {"calibration": how})
+        return [conclude(trial, [Result(fold) for fold in scores], problem.scoring, estimate)]
 
 
 def _score(raw: RawFold, fold: Fold, how: Calibration | None) -> FoldScore:

@@ -1,141 +1,191 @@
-"""One call of an AutoML estimator's `fit`: the search, then the choice and refit of its result."""
+"""Set up AutoML's search, and afterwards choose and refit its ensemble."""
 
-import math
 import time
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from hpo.estimators.automl import selection
-from hpo.estimators.automl.candidates import Candidates, Mixture
-from hpo.estimators.automl.contest import Contest
-from hpo.estimators.automl.entries import Entry, Unsuited
-from hpo.estimators.automl.families import BY_NAME, Family, read_families
-from hpo.estimators.automl.inputs import checked_table, checked_target, folds_for
+from hpo.estimators.automl.evaluator import FamiliesEvaluator, FamilySearch
+from hpo.estimators.automl.inputs import checked_table, checked_target
 from hpo.estimators.automl.joint_space import FAMILY, JointSpace, unqualified
 from hpo.estimators.automl.judging import AutoScoring, Fold
-from hpo.estimators.base_session import BaseSession
+from hpo.estimators.automl.leaders import Leaders, Mixture, log_loss
+from hpo.estimators.automl.matrix_fits import MatrixValidation
+from hpo.estimators.session import Inputs, Options, Session, read_inputs
+from hpo.evaluation.cross_validation import CrossValidation
+from hpo.evaluation.problem import Problem
+from hpo.models.families import BY_NAME, Family, Unsuited
+from hpo.models.spec import ModelSpec
+from hpo.planning.costs import Reserve
+from hpo.planning.schedule import GRACE
 from hpo.study.budget import Budget
-from hpo.study.identity import Code, describe_estimator, describe_metric
+from hpo.study.identity import (
+    Code,
+    describe_estimator,
+    describe_metric,
+)
 from hpo.workers import interrupt_insists
-from hpo_strategies import Grid, Trial
-
-# The refits may run this far past the time budget, as a share of it, before members are dropped.
-GRACE = 0.03
+from hpo_strategies import History, Trial
 
 
-class AutoSession(BaseSession):
-    def __init__(self, search: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
-        super().__init__(search, Budget(search.n_trials, search.time_budget, search.trial_timeout))
-        classifies = is_classifier(search)
-        if not isinstance(search.ensemble, bool | np.bool_):
-            raise ValueError(f"ensemble must be True or False; got {search.ensemble!r}.")
-        self.families = read_families(search.families, search.space, classifies)
+class Lineup:
+    """The families on one table. `unsuited` says why those that have no spec cannot be tried."""
+
+    def __init__(
+        self,
+        families: Sequence[Family],
+        classifies: bool,
+        scoring: Any,
+        arguments: tuple[Any, Any, dict[str, Any]],
+        cv: Any,
+        options: Options,
+        may_drop: bool,
+    ) -> None:
+        X, y, params = arguments
         stand_in = BY_NAME["linear"].model(classifies)
-        self.scoring = AutoScoring(stand_in, search.scoring, classifies)
-        X, y = checked_table(X), checked_target(y, classifies)
-        cv = folds_for(search.cv, y, classifies, params.get("groups"))
-        self.problem = self._pose(stand_in, self.scoring, cv, X, y, params)
-
-        #: Why a family has no entry.
+        self.scoring = AutoScoring(stand_in, scoring, classifies)
+        arguments = checked_table(X), checked_target(y, classifies), params
+        # Tables often come sorted by their target.
+        folding = {"shuffles": True, "may_drop": may_drop}
+        self.inputs: Inputs = read_inputs(
+            stand_in, self.scoring, arguments, cv, options.random_state, **folding
+        )
+        base = Problem(stand_in, self.inputs.data, self.scoring, self.inputs.folds.seed)
+        self.families = {family.name: family for family in families}
+        self.specs: dict[str, ModelSpec] = {}
         self.unsuited: dict[str, str] = {}
-        self.entries = self._enter(self.families)
-        self._space = JointSpace({entry.family.name: entry.space for entry in self.entries})
-        # The built-in families do their work outside the GIL. The user's own may not.
-        is_native = all(family.estimator is None for family in self.families)
-        self.resources = self._resources_for(is_native and self.scoring.uses_only_predictions)
-        self.study = self._open_study(self._space, type(search).__name__, self._describe)
-        self._most_members = math.inf if search.ensemble else 1
-        self.contest = self._contest()
+        measured: dict[str, Any] = {}
+        for family in families:
+            try:
+                self.specs[family.name] = family.describe(base, options.is_grid, measured)
+            except Unsuited as reason:
+                self.unsuited[family.name] = str(reason)
+        if not self.specs:
+            reasons = " ".join(f"{name}: {reason}" for name, reason in self.unsuited.items())
+            raise ValueError(f"None of the families can be tried. {reasons}")
 
-    def evaluator(self) -> Contest:
-        return self.contest
+    def describe(self) -> dict[str, Any]:
+        """A part for each family, so that one can be added or left out on resuming."""
+        metric = self.scoring.spec
+        parts = {
+            "estimator": "AutoML",
+            "metric": describe_metric(metric, None),
+            "metric code": Code(metric),
+        }
+        for name, spec in self.specs.items():
+            parts[f"family {name}"] = describe_estimator(spec.problem.estimator)
+            parts[f"family {name} code"] = Code(spec.problem.estimator)
+        return parts
+
+
+class AutoSearch:
+    def __init__(
+        self,
+        lineup: Lineup,
+        title: str,
+        ensemble: bool,
+        options: Options,
+        budget: Budget,
+        reserve: Reserve,
+    ) -> None:
+        self.lineup, specs = lineup, lineup.specs
+        # The built-in families do their work outside the GIL. The user's own may not.
+        is_native = all(family.estimator is None for family in lineup.families.values())
+        is_native = is_native and lineup.scoring.uses_only_predictions
+        first = next(iter(specs.values()))
+        self.session = session = Session(lineup.inputs, first, is_native, options, budget, reserve)
+        space = JointSpace({name: spec.space for name, spec in specs.items()})
+        session.open(space, title, lineup.describe)
+        data = session.data
+        folds = [Fold(data, lineup.scoring, index) for index in range(len(data.splits))]
+        searches = {name: self._search(name, specs[name] is first, folds) for name in specs}
+        _share_caches(list(searches.values()))
+        error = np.abs if "absolute" in str(lineup.scoring.spec) else np.square
+        stored = None if options.store is None else session.study
+        leaders = Leaders(folds, log_loss if data.classifies else error, stored, ensemble)
+        self.evaluator = FamiliesEvaluator(searches, space, leaders, session)
 
     def run(self) -> None:
         # Threads share the warning filters and the BLAS pool, so a task cannot restore them.
-        with warnings.catch_warnings(), threadpool_limits(self.resources.threads, "blas"):
+        with warnings.catch_warnings(), threadpool_limits(self.session.resources.threads, "blas"):
             warnings.simplefilter("ignore", ConvergenceWarning)
-            super().run()
+            self.session.run(self.evaluator)
 
     def trials(self) -> list[Trial]:
         """Those that have ended, of the families in this call."""
-        ended = [trial for trial in self.study.trials_in_space if trial.state.finished]
-        ours = [trial for trial in ended if trial.params.get(FAMILY) in self.contest.entrants]
+        ended = [trial for trial in self.session.study.trials_in_space if trial.state.finished]
+        ours = [trial for trial in ended if trial.params.get(FAMILY) in self.lineup.specs]
         for trial in ours:
-            self.contest.observe(trial)
+            self.evaluator.observe(trial)
         return ours
 
-    def refit(self, later_refits: float) -> tuple[Mixture, list[Any]]:
+    def refit(self) -> tuple[Mixture, list[Any]]:
         """The mixture and its fitted members. It is chosen anew if the refits run late."""
         if not any(trial.can_win for trial in self.trials()):
             raise ValueError("No trial of these families has completed. Raise n_trials.")
         fitted: dict[Trial, Any] = {}
-        slowness, contest = 1.0, self.contest
+        evaluator, slowness = self.evaluator, 1.0
+        # The caller may go on to refit the members on more rows.
+        ours = 1 / sum(self.session.reserve.refits)
 
         def cost(trial: Trial) -> float:
-            share = later_refits + (trial not in fitted)
-            return slowness * contest.refit_seconds(trial) * share / (1 + later_refits)
+            return slowness * evaluator.refit_seconds(trial) * (1 - ours * (trial in fitted))
 
-        def allowance() -> float:
-            return self.budget.seconds_left() + GRACE * (self.budget.time_budget or 0)
+        def seconds() -> float:
+            allowance = self.session.allowance()
+            return max(allowance.left + GRACE * allowance.total, 0)
 
-        mixture = contest.candidates.mixture(self._most_members, cost, allowance())
+        mixture = evaluator.leaders.mixture(cost, seconds())
         start, expected = time.monotonic(), 0.0
         while missing := [trial for trial in mixture.weights if trial not in fitted]:
             trial = max(missing, key=mixture.weights.__getitem__)
             fitted[trial] = self._fit(trial)
-            expected += contest.refit_seconds(trial) / (1 + later_refits)
+            expected += ours * evaluator.refit_seconds(trial)
             slowness = max((time.monotonic() - start) / expected, 1)
-            if len(missing) > 1 and sum(map(cost, mixture.weights)) > allowance():
-                mixture = contest.candidates.mixture(self._most_members, cost, max(allowance(), 0))
+            if len(missing) > 1 and sum(map(cost, mixture.weights)) > seconds():
+                mixture = evaluator.leaders.mixture(cost, seconds())
         return mixture, [fitted[trial] for trial in mixture.weights]
-
-    def _has_usual_cost(self, estimator: Any) -> bool:
-        return any(family.scaling is None and family.space is None for family in self.families)
 
     def _fit(self, trial: Trial) -> Any:
         family = trial.params[FAMILY]
-        problem = self.contest.context[family]
+        problem = self.evaluator.context[family]
         with interrupt_insists():
             return problem.fit(unqualified(family, trial.params), problem.data.rows)
 
-    def _enter(self, families: list[Family]) -> list[Entry]:
-        entries = []
-        measured: dict[str, Any] = {}
-        for family in families:
-            try:
-                is_grid = isinstance(self._strategy, Grid)
-                entries.append(Entry(family, self.problem, is_grid, measured))
-            except Unsuited as reason:
-                self.unsuited[family.name] = str(reason)
-        if not entries:
-            reasons = " ".join(f"{name}: {reason}" for name, reason in self.unsuited.items())
-            raise ValueError(f"None of the families can be tried. {reasons}")
-        return entries
+    def _search(self, name: str, is_first: bool, folds: Sequence[Fold]) -> FamilySearch:
+        session, family = self.session, self.lineup.families[name]
+        spec = session.on_folds(self.lineup.specs[name])
+        # A booster that the clock cuts short may be worse than with its defaults.
+        scores_given = (
+            is_first and spec.can_cut and bool(spec.effort and session.budget.time_budget)
+        )
+        planner = spec.planner(
+            session.reserve.refits, scores_given, may_skip=True, is_counted=session.is_counted
+        )
+        racing = getattr(session.options.strategy, "adaptive", True)
+        basics = spec.problem, spec.space.names, planner, racing, session.allowance
+        validation = CrossValidation(*basics)
+        is_matrix = family.scaling is not None and family.estimator is None
+        if is_matrix and self.lineup.scoring.uses_only_predictions:
+            calibrates = family.calibrates and session.data.classifies
+            validation = MatrixValidation(*basics, folds=folds, calibrates=calibrates)
+        history = History(spec.space, ("maximize",))
+        history.seed = session.study.seed
+        return FamilySearch(family, validation, history)
 
-    def _describe(self) -> dict[str, Any]:
-        """A part for each family, so that one can be added or left out on resuming."""
-        metric = describe_metric(self.scoring.spec, None)
-        parts = {
-            f"family {entry.family.name}": describe_estimator(entry.model) for entry in self.entries
-        }
-        code = {f"family {entry.family.name} code": Code(entry.model) for entry in self.entries}
-        code["metric code"] = Code(self.scoring.spec)
-        return {**parts, **code, "estimator": "AutoML", "metric": metric}
 
-    def _contest(self) -> Contest:
-        problem, pace = self.problem, self._pace(self._search._refits)
-        folds = [Fold(problem.data, self.scoring, index) for index in range(pace.folds)]
-        entrants = {
-            entry.family.name: entry.entrant(problem, pace, self._adaptive, folds)
-            for entry in self.entries
-        }
-        loss: selection.Loss = selection.log_loss
-        if not problem.data.classifies:
-            loss = np.abs if "absolute" in str(self.scoring.spec) else np.square
-        candidates = Candidates(folds, loss, None if self._search.store is None else self.study)
-        return Contest(entrants, self._space, self._strategy, pace, candidates, self._most_members)
+def _share_caches(searches: list[FamilySearch]) -> None:
+    """Only among the built-in families, since the user's own might share a key."""
+    built_in = [search for search in searches if search.family.estimator is None]
+    for search in built_in:
+        problem, first = search.validation.problem, built_in[0].validation.problem
+        if problem.data.is_large:
+            # One family's folds make room for the next's.
+            problem.prepared = problem.transformed = first.prepared
+        elif search.family.scaling is not None:
+            matrices = next(each for each in built_in if each.family.scaling is not None)
+            problem.transformed = matrices.validation.problem.transformed

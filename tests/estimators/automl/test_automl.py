@@ -223,7 +223,7 @@ def test_a_scorer_that_needs_the_model_gets_it(binary):
 
 def test_a_failing_family_is_dropped_and_explained(binary):
     broken = (LogisticRegression(), {"C": hpo.Float(-2, -1)})
-    with pytest.warns(FitFailedWarning, match="3 trials failed"):
+    with pytest.warns(FitFailedWarning, match="3 of 8 trials failed"):
         found = classifier([broken, "linear"]).fit(*binary)
     assert found.leaderboard_["note"].iloc[-1].startswith("Failed: InvalidParameterError")
 

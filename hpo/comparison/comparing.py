@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hpo.comparison.coarse_grid import CoarseGrid
 from hpo.comparison.comparison import Comparison
 from hpo.comparison.runs import Run, SharedEvaluations
-from hpo.estimators.search import SearchCV
-from hpo.estimators.session import Session
+from hpo.estimators.session import Options
+from hpo.estimators.tuning import Tuning
+from hpo.models.checks import check_estimator
+from hpo.planning.costs import Allowance
 from hpo.reporting.metric import Metric, metric_of
 from hpo.store.log import Location
 from hpo.study.budget import Budget
@@ -22,8 +24,16 @@ from hpo_strategies import Grid, State, Strategy, as_strategy
 from hpo_strategies.simple import check_count
 
 Strategies = Sequence[str | Strategy] | Mapping[str, str | Strategy]
-# The study of all evaluations, what evaluates them, and where.
-Arena = tuple[Study, Evaluator, Resources]
+
+
+class Shared(NamedTuple):
+    """The study of all evaluations, what evaluates them, and where."""
+
+    study: Study
+    evaluator: Evaluator
+    resources: Resources
+    #: What a built-in space adds to a strategy's own trials, such as seeds and a learning rate.
+    settings: dict[str, Any]
 
 
 def compare(
@@ -65,26 +75,31 @@ def compare(
     """
     check_count("n_trials", n_trials)
     check_count("repeats", repeats)
-    budget, entrants = Budget(trial_timeout=trial_timeout), _entrants(strategies)
-    kept = {"strategy": "random", "random_state": random_state, "store": store, "name": name}
+    budget, labelled = Budget(trial_timeout=trial_timeout), _labelled(strategies)
+    kept: dict[str, Any] = {
+        "strategy": "random",
+        "random_state": random_state,
+        "store": store,
+        "name": name,
+    }
     if hasattr(subject, "fit"):
         _refuse("an estimator, whose scores are maximised", direction=direction)
-        search = SearchCV(subject, space, scoring=scoring, cv=cv, refit=False, racing=False, **kept)
-        search.set_params(trial_timeout=trial_timeout, isolate=isolate, executor=executor)
-        search.set_params(n_jobs=-1 if n_jobs is None else n_jobs)
-        arena = _estimator_arena(search, X, y, groups=groups, sample_weight=sample_weight)
+        workers = {"n_jobs": -1 if n_jobs is None else n_jobs, "executor": executor}
+        options = Options(isolate=isolate, **workers, **kept)
+        params = {"groups": groups, "sample_weight": sample_weight}
+        shared = _shared_search(Tuning(subject, space, scoring, cv), X, y, params, options, budget)
         metric = metric_of(scoring)
     else:
         data = {"X": X, "y": y, "groups": groups, "sample_weight": sample_weight}
         _refuse("a function", scoring=scoring, cv=cv, **data)
         resources = Resources(count_workers(n_jobs), isolate or trial_timeout is not None)
         resources = resources if executor is None else Resources.of_cluster(executor)
-        arena = _function_arena(
+        shared = _shared_function(
             subject, space, resources, direction=direction or "minimize", **kept
         )
         metric = Metric("value")
-    runs = _runs(arena[0], entrants, n_trials, repeats)
-    return _hold(arena, runs, budget, metric, verbose)
+    runs = _runs(shared.study, labelled, n_trials, repeats)
+    return _run(shared, runs, budget, metric, verbose)
 
 
 def _refuse(subject: str, **options: Any) -> None:
@@ -92,7 +107,7 @@ def _refuse(subject: str, **options: Any) -> None:
         raise ValueError(f"{given[0]} does not apply to {subject}. Leave it out.")
 
 
-def _entrants(strategies: Strategies | None) -> dict[str, Strategy]:
+def _labelled(strategies: Strategies | None) -> dict[str, Strategy]:
     if strategies is None:
         strategies = ["random", "greedy", *["tpe"] * bool(find_spec("optuna")), "surrogate"]
     if not isinstance(strategies, Mapping | list | tuple) or len(strategies) < 2:
@@ -107,29 +122,34 @@ def _entrants(strategies: Strategies | None) -> dict[str, Strategy]:
     return {str(label): as_strategy(strategy) for label, strategy in strategies.items()}
 
 
-def _estimator_arena(search: SearchCV, X: Any, y: Any, **params: Any) -> Arena:
+def _shared_search(
+    tuning: Tuning, X: Any, y: Any, params: dict[str, Any], options: Options, budget: Budget
+) -> Shared:
+    check_estimator(tuning.estimator)
     if X is None:
         raise ValueError("An estimator needs data: write compare(estimator, space, X, y).")
-    if isinstance(search.scoring, list | tuple | set | dict):
-        raise ValueError(f"Strategies are compared on one metric, but scoring={search.scoring!r}.")
-    session = Session(search, X, y, {k: v for k, v in params.items() if v is not None})
-    return session.study, session.evaluator(), session.resources
+    if isinstance(tuning.scoring, list | tuple | set | dict):
+        raise ValueError(f"Strategies are compared on one metric, but scoring={tuning.scoring!r}.")
+    given = {name: value for name, value in params.items() if value is not None}
+    session, evaluator = tuning.open(X, y, given, options, budget)
+    settings = evaluator.planner.exploring_settings([], Allowance())
+    return Shared(session.study, evaluator, session.resources, settings)
 
 
-def _function_arena(objective: Any, space: Any, resources: Resources, **options: Any) -> Arena:
+def _shared_function(objective: Any, space: Any, resources: Resources, **options: Any) -> Shared:
     if not callable(objective):
         raise TypeError(f"compare takes an estimator or a function; got {objective!r:.80}.")
     if space is None:
         raise ValueError("A function needs a space: write compare(objective, space).")
     study = Study(space, **options)
     study.check_objective(objective, Budget(), resources)
-    return study, FunctionEvaluator(objective), resources
+    return Shared(study, FunctionEvaluator(objective), resources, {})
 
 
-def _runs(shared: Study, entrants: dict[str, Strategy], n_trials: int, repeats: int) -> list[Run]:
+def _runs(shared: Study, labelled: dict[str, Strategy], n_trials: int, repeats: int) -> list[Run]:
     space, runs = shared.space, []
     for repeat, seed in enumerate(np.random.SeedSequence(shared.seed).generate_state(repeats)):
-        for label, strategy in entrants.items():
+        for label, strategy in labelled.items():
             if isinstance(strategy, Grid) and space.grid_size > n_trials:
                 strategy = CoarseGrid(space, n_trials)
             study = Study(space, strategy=strategy, direction=shared.direction, random_state=seed)
@@ -137,17 +157,17 @@ def _runs(shared: Study, entrants: dict[str, Strategy], n_trials: int, repeats: 
     return runs
 
 
-def _hold(
-    arena: Arena, runs: list[Run], budget: Budget, metric: Metric, verbose: int
+def _run(
+    shared: Shared, runs: list[Run], budget: Budget, metric: Metric, verbose: int
 ) -> Comparison:
-    study, evaluator, resources = arena
+    study, evaluator, resources, settings = shared
     stored = study.trials
     if any(trial.state == State.STOPPED or trial.fidelity != 1 for trial in stored):
         raise ValueError(f"The study {study.name!r} holds a search. Pass another name=.")
     # An upper bound: the loop ends as soon as no run asks for more.
     budget.n_trials = len(stored) + sum(run.n_trials for run in runs) + 1
     try:
-        study.run(SharedEvaluations(evaluator, runs), budget, resources, verbose=verbose)
+        study.run(SharedEvaluations(evaluator, runs, settings), budget, resources, verbose=verbose)
     except KeyboardInterrupt as interrupt:
         unfinished = {run.repeat for run in runs if not run.is_done}
         if whole := [run for run in runs if run.repeat not in unfinished]:

@@ -1,7 +1,6 @@
 """The leading trials of each family, their out-of-fold predictions, and their best mixture."""
 
 import io
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,13 +9,13 @@ import numpy as np
 
 from hpo.estimators.automl.joint_space import FAMILY
 from hpo.estimators.automl.judging import Fold, Predictions, mean_score
-from hpo.estimators.automl.selection import Loss, greedy_weights
 from hpo.study.study import Study
 from hpo_strategies import Trial
 
 KEPT_A_FAMILY = 6
 # More would hardly change the weights.
-SELECTION_ROWS = 30_000
+SELECTION_ROWS, ROUNDS = 30_000, 25
+Loss = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -25,13 +24,15 @@ class Mixture:
     score: float
 
 
-class Candidates:
+class Leaders:
     """Holds predictions only for the leaders, so memory does not grow with the trials.
 
-    With a `study`, they are also kept in its store, and read from there after a restart.
+    Unless it `mixes`, the best model stands alone. With a `study`, predictions are also kept in its
+    store, and read from there after a restart.
     """
 
-    def __init__(self, folds: Sequence[Fold], loss: Loss, study: Study | None) -> None:
+    def __init__(self, folds: Sequence[Fold], loss: Loss, study: Study | None, mixes: bool) -> None:
+        self._mixes = mixes
         self._folds, self._loss, self._study = folds, loss, study
         self._leaders: dict[str, list[Trial]] = defaultdict(list)
         self._predictions: dict[int, Predictions | None] = {}
@@ -61,19 +62,16 @@ class Candidates:
     def ranked(self) -> list[Trial]:
         return sorted((t for leaders in self._leaders.values() for t in leaders), key=_order)
 
-    def mixture(
-        self,
-        most: float = math.inf,
-        cost: Callable[[Trial], float] = lambda trial: 0.0,
-        allowance: float = math.inf,
-    ) -> Mixture:
-        """The best of up to `most` members whose costs fit; else the best model alone.
+    def mixture(self, cost: Callable[[Trial], float], allowance: float) -> Mixture:
+        """The best whose members' costs fit in the allowance; else the best model alone.
 
         Members are weighed by a smooth loss, and must then beat that model on the real metric.
         """
         ranked = self.ranked()
         alone = Mixture({ranked[0]: 1.0}, ranked[0].values[0])
-        ranked = [t for t in ranked if t is ranked[0] or cost(t) <= allowance] if most > 1 else []
+        ranked = (
+            [t for t in ranked if t is ranked[0] or cost(t) <= allowance] if self._mixes else []
+        )
         known = {t: found for t in ranked if (found := self._predictions_of(t)) is not None}
         if len(known) < 2:
             return alone
@@ -126,3 +124,31 @@ def _order(trial: Trial) -> tuple[float, int]:
 def _key(trial: Trial) -> str:
     # A trial that was cut off before its commit runs again, perhaps to another result.
     return f"predictions {trial.number} {trial.values[0]!r}"
+
+
+def log_loss(probabilities: np.ndarray) -> np.ndarray:
+    return -np.log(probabilities + 1e-15)
+
+
+def greedy_weights(
+    outcomes: np.ndarray, row_weights: np.ndarray, loss: Loss, costs: np.ndarray, allowance: float
+) -> np.ndarray:
+    """Add the model that lowers the loss most, again and again, and return the best mixture.
+
+    This is the selection of Caruana, Niculescu-Mizil, Crew and Ksikes (2004).
+    `outcomes` has a row for each model. The first model's cost is not limited, but with it the
+    members' `costs` stay within the `allowance`.
+    """
+    counts, total = np.zeros(len(outcomes)), np.zeros_like(outcomes[0])
+    least, best = np.inf, counts
+    for size in range(1, ROUNDS + 1):
+        losses = loss((total + outcomes) / size) @ row_weights
+        if size > 1:
+            losses[(counts == 0) & (costs > allowance - costs[counts > 0].sum())] = np.inf
+        pick = int(losses.argmin())
+        counts[pick] += 1
+        total += outcomes[pick]
+        # Rounding alone must not add a member.
+        if size == 1 or losses[pick] < least * (1 - 1e-5):
+            least, best = losses[pick], counts / size
+    return best

@@ -1,0 +1,141 @@
+"""Set up the search of one estimator, for `SearchCV` and for `compare`."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from hpo.boosting.libraries import copy_model, final_step
+from hpo.estimators.session import Options, Session, read_inputs
+from hpo.evaluation.cross_validation import CrossValidation
+from hpo.evaluation.predict_time import PredictTime
+from hpo.evaluation.problem import Problem
+from hpo.evaluation.scoring import Scoring
+from hpo.models import checks
+from hpo.models.spec import ModelSpec, with_built_in_space, with_own_space
+from hpo.planning.costs import Reserve
+from hpo.study.budget import Budget
+from hpo.study.halving import should_race
+from hpo.study.identity import (
+    Code,
+    describe_estimator,
+    describe_metric,
+)
+from hpo_spaces import as_space
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What to tune, and by what score. `SearchCV` documents these."""
+
+    estimator: Any
+    space: Any = None
+    scoring: Any = None
+    cv: Any = None
+    refit: Any = False
+    racing: bool | None = False
+    fixed: Collection[str] = ()
+    early_stopping_rounds: int | None = None
+    predict_time: PredictTime = field(default_factory=PredictTime)
+    return_train_score: bool = False
+
+    def open(
+        self, X: Any, y: Any, params: dict[str, Any], options: Options, budget: Budget
+    ) -> tuple[Session, CrossValidation]:
+        """Everything that can be refused is, before any fit and before the store opens."""
+        directions = self.predict_time.directions
+        racing = should_race(self.racing, options.strategy, len(directions))
+        estimator = self._with_fixed_values()
+        scoring = Scoring(estimator, self.scoring, self.refit)
+        may_drop = self._may_drop_folds(options, budget)
+        inputs = read_inputs(
+            estimator, scoring, (X, y, params), self.cv, options.random_state, may_drop=may_drop
+        )
+        problem = Problem(
+            estimator,
+            inputs.data,
+            scoring,
+            inputs.folds.seed,
+            scores_training=self.return_train_score,
+            times_predictions=self.predict_time.counts,
+            early_stopping_rounds=self.early_stopping_rounds,
+        )
+        spec = self._spec(problem, options.is_grid)
+        self._check(spec)
+        reserve = Reserve(refits=[1.0] if self.refit else [])
+        session = Session(inputs, spec, spec.releases_gil, options, budget, reserve)
+        title = type(final_step(estimator)[1]).__name__
+        session.open(spec.space, title, lambda: self._describe(problem), directions)
+        spec, is_built_in = session.on_folds(spec), self.space is None
+        planner = spec.planner(
+            reserve.refits, is_built_in, may_skip=is_built_in, is_counted=session.is_counted
+        )
+        blocks = session.resources.runs_inline
+        evaluator = CrossValidation(
+            spec.problem, spec.space.names, planner, racing, session.allowance, blocks
+        )
+        evaluator.predict_time = self.predict_time
+        return session, evaluator
+
+    def _may_drop_folds(self, options: Options, budget: Budget) -> bool:
+        """What GridSearchCV and RandomizedSearchCV could also be asked gets their folds."""
+        is_ours = self.space is None or budget.time_budget is not None
+        # The choice among the front takes a standard error over the folds.
+        needs_all = self.predict_time.minimize or options.is_grid
+        return self.cv is None and is_ours and not needs_all
+
+    def _with_fixed_values(self) -> Any:
+        estimator, fixed = copy_model(self.estimator), self.fixed
+        if isinstance(fixed, str):
+            raise ValueError(f"fixed takes a list of parameter names: write fixed=[{fixed!r}].")
+        prefix = final_step(estimator)[0]
+        in_full = [name if "__" in name else prefix + name for name in fixed]
+        checks.check_names(estimator, in_full, "fixed")
+        if isinstance(fixed, Mapping):
+            estimator.set_params(**dict(zip(in_full, fixed.values(), strict=True)))
+        return estimator
+
+    def _spec(self, problem: Problem, is_grid: bool) -> ModelSpec:
+        if self.space is None and is_grid:
+            raise ValueError("strategy='grid' needs your own lists of values as the space.")
+        if self.space is None:
+            return with_built_in_space(problem, self.fixed)
+        space = as_space(self.space, grid=is_grid)
+        checks.check_own_space(problem.estimator, space)
+        return with_own_space(problem, space)
+
+    def _check(self, spec: ModelSpec) -> None:
+        estimator, names = spec.problem.estimator, spec.space.names
+        prefix = final_step(estimator)[0]
+        for name in self.fixed:
+            if name in names or prefix + name in names:
+                raise ValueError(f"{name!r} is both fixed and in the space. Take it out of one.")
+        if prefix.removesuffix("__") in names:
+            # The space replaces the last step, so that nothing is known of it yet.
+            return
+        if self.early_stopping_rounds and not spec.can_cut:
+            raise ValueError(
+                "early_stopping_rounds needs a booster that hpo knows, with one target, no "
+                "callbacks and no fit parameter but sample_weight. Leave it out here."
+            )
+        if self.predict_time.counts and not hasattr(estimator, "predict"):
+            raise ValueError(
+                f"{type(estimator).__name__} has no predict method to time. Leave "
+                "out minimize_predict_time and max_predict_time."
+            )
+        if spec.can_cut:
+            checks.check_metric_fits_classes(spec.problem)
+
+    def _describe(self, problem: Problem) -> dict[str, Any]:
+        scoring, fixed = problem.scoring, sorted(self.fixed)
+        followed = scoring.followed(scoring.specs) if scoring.several else self.refit
+        built_in = f"built-in without {fixed}" if fixed else "built-in"
+        return {
+            "estimator": describe_estimator(problem.estimator)
+            + (f", early stopping {n}" if (n := self.early_stopping_rounds) else ""),
+            "estimator code": Code(problem.estimator),
+            "metric code": Code(self.scoring),
+            # A built-in space sets more than it searches, such as the rounds and the rate.
+            "space": built_in if self.space is None else "your own",
+            "metric": describe_metric(self.scoring, followed)
+            + (f", within {float(t)!r} s a row" if (t := self.predict_time.limit) else ""),
+        }

@@ -1,0 +1,184 @@
+"""All that a search needs to know of one model, worked out once."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from hpo.boosting.adapter import Adapter, changed_settings
+from hpo.boosting.libraries import adapter_for, final_step
+from hpo.evaluation.fast_path import recipe_for
+from hpo.evaluation.problem import Problem
+from hpo.models.matrix import SCALINGS
+from hpo.models.measuring import booster_shape, measure_input, measure_units
+from hpo.planning.costs import CostModel
+from hpo.planning.effort import Effort, forest_size, learning_rate
+from hpo.planning.planner import Planner
+from hpo_spaces import Float, Integer, Space, as_space
+from hpo_spaces.boosters import Shape
+from hpo_spaces.families import BUILT_IN, BuiltInSpace, Units
+from hpo_spaces.portfolios import booster_space
+
+Params = dict[str, Any]
+# The power of the row count with which a fit's time grows, for a booster and if nothing is known.
+BOOSTER_GROWTH, UNKNOWN_GROWTH = 1.0, 1.5
+# A forest of so many trees times rows takes a few hundred megabytes, with two classes.
+MOST_TREES, MOST_LEAVES = 300, 4_000_000
+# A node holds this many numbers, and one more for each class.
+NODE_NUMBERS = 8
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """
+    Attributes:
+        problem: The estimator, and how it is fitted and scored.
+        adapter: That of its last step, if that is a booster.
+        ranges: The built-in space as a dict. None if the user gave the space.
+        starts: The configurations to try first.
+        settings: They go into every trial but the estimator as given.
+        unseeded: The parameters that take the study's seed, so that the best score repeats.
+        effort: The setting that the planner chooses, if there is one.
+        can_cut: Whether it takes the fast path, on which a fit can end at any round.
+    """
+
+    problem: Problem
+    space: Space
+    adapter: Adapter | None = None
+    ranges: Params | None = None
+    starts: Sequence[Params] = ()
+    settings: Params = field(default_factory=dict)
+    unseeded: Sequence[str] = ()
+    effort: Effort | None = None
+    can_cut: bool = False
+    growth: float = UNKNOWN_GROWTH
+
+    @property
+    def releases_gil(self) -> bool:
+        """Whether its trials run side by side on threads."""
+        problem, prefix = self.problem, final_step(self.problem.estimator)[0]
+        # Scorers and earlier steps that run for every trial would queue for the GIL, and a
+        # prediction's wait for it would count as the model's own time.
+        is_native = problem.scoring.uses_only_predictions and not problem.times_predictions
+        is_native = is_native and all(name.startswith(prefix) for name in self.space.names)
+        return bool(self.adapter and self.adapter.releases_gil and self.can_cut and is_native)
+
+    def planner(self, refits: Sequence[float], scores_given: bool, **options: bool) -> Planner:
+        """`refits` are the rows of each later fit, over those of the whole table."""
+        data, seeds = self.problem.data, dict.fromkeys(self.unseeded, self.problem.seed)
+        fold_rows = sum(len(train) for train, _ in data.splits) / len(data.splits)
+        refits = [rows * (data.row_count or 1) / fold_rows for rows in refits]
+        refits_folds = self.can_cut and not self.problem.scoring.uses_only_predictions
+        costs = CostModel(len(data.splits), refits, self.growth, 1 + refits_folds)
+        given = seeds if scores_given else None
+        settings = self.settings | seeds
+        return Planner(costs, self.starts, settings, given, self.effort, self.can_cut, **options)
+
+
+def with_own_space(problem: Problem, space: Space) -> ModelSpec:
+    adapter, can_cut = adapter_for(final_step(problem.estimator)[1]), _can_cut(problem, {})
+    growth = BOOSTER_GROWTH if adapter else UNKNOWN_GROWTH
+    return ModelSpec(problem, space, adapter, can_cut=can_cut, growth=growth)
+
+
+def with_built_in_space(problem: Problem, fixed: Collection[str] = ()) -> ModelSpec:
+    """It leaves out what the user has set on the estimator, or has named as `fixed`."""
+    prefix, model = final_step(problem.estimator)
+    fixed, name = {name.removeprefix(prefix) for name in fixed}, type(model).__name__
+    if adapter := adapter_for(model):
+        return _booster(problem, adapter, adapter.changed() | adapter.spellings(fixed))
+    if name not in BUILT_IN or not type(model).__module__.startswith(("sklearn.", "hpo.")):
+        raise ValueError(
+            f"There is no built-in space for {name}. Pass one as the second "
+            "argument, such as {'alpha': hpo.Float(1e-3, 10, log=True)}."
+        )
+    fixed |= changed_settings(model)
+    built_in = BUILT_IN[name](*measure_input(problem), model.get_params()).without(*fixed)
+    return _spec(problem, built_in, unseeded_names(problem.estimator, fixed))
+
+
+def prepared_with_built_in_space(problem: Problem, measured: tuple[Shape, Units]) -> ModelSpec:
+    """For a `Prepared` model, whose input has been `measured` after its encoding."""
+    plain = problem.estimator.estimator
+    built_in = BUILT_IN[type(plain).__name__](*measured, plain.get_params())
+    built_in = replace(built_in, settings=built_in.bounds | built_in.settings)
+    if problem.estimator.scaling != "none":
+        first, *rest = built_in.starts
+        space = built_in.space | {"scaling": list(SCALINGS[:2])}
+        built_in = replace(
+            built_in, space=space, starts=[first, first | {"scaling": "ranks"}, *rest]
+        )
+    return _spec(problem, built_in, unseeded_names(plain))
+
+
+def unseeded_names(estimator: Any, fixed: Collection[str] = ()) -> list[str]:
+    params, (prefix, last) = estimator.get_params(), final_step(estimator)
+    names = [name for name in params if name.rpartition("__")[2] == "random_state"]
+    if (adapter := adapter_for(last)) and adapter.repeats_unseeded:
+        names = [name for name in names if not name.startswith(prefix)]
+    return [n for n in names if params[n] is None and n.removeprefix(prefix) not in fixed]
+
+
+def _spec(problem: Problem, built_in: BuiltInSpace, unseeded: Sequence[str]) -> ModelSpec:
+    prefix, model = final_step(problem.estimator)
+    if not built_in.space:
+        raise ValueError(
+            f"Every parameter of the built-in space for {type(model).__name__} is set on the "
+            "estimator or fixed, so nothing is left to search. Leave one at its default, or pass "
+            "a space."
+        )
+    effort = None
+    if built_in.trees and not problem.times_predictions:
+        effort = forest_size(prefix + built_in.trees, _trees_in_memory(problem))
+    ranges = _prefixed(prefix, built_in.space)
+    return ModelSpec(
+        problem,
+        as_space(ranges),
+        ranges=ranges,
+        starts=[_prefixed(prefix, start) for start in built_in.portfolio()],
+        settings=_prefixed(prefix, built_in.settings),
+        unseeded=unseeded,
+        effort=effort,
+        growth=built_in.growth,
+    )
+
+
+def _booster(problem: Problem, adapter: Adapter, fixed: set[str]) -> ModelSpec:
+    """The planner chooses its learning rate and its rounds, where it can."""
+    prefix, data = final_step(problem.estimator)[0], problem.data
+    built_in = booster_space(adapter.library, booster_shape(problem), measure_units(problem))
+    settings = built_in.settings | adapter.settings_for_built_in_space()
+    if data.is_large:
+        settings |= adapter.lean_settings(data.row_count, data.cells)
+    built_in = replace(built_in, settings=settings).without(*fixed, *adapter.unused())
+    can_cut = _can_cut(problem, _prefixed(prefix, built_in.settings))
+    effort = learning_rate(prefix + adapter.rate_name)
+    effort = effort.fixed() if adapter.rate_name in fixed else effort
+    # Where prediction time counts, the best-scoring round count is not the one to choose.
+    chooses_rounds = can_cut and not (adapter.rounds_name in fixed or problem.times_predictions)
+    if not chooses_rounds:
+        rate, rounds = Float(0.01, 0.3, log=True), Integer(30, 1000, log=True)
+        space = built_in.space | {adapter.rate_name: rate, adapter.rounds_name: rounds}
+        built_in = replace(built_in, space=space).without(*fixed, *adapter.unused())
+    spec = _spec(problem, built_in, unseeded_names(problem.estimator, fixed))
+    return replace(
+        spec,
+        adapter=adapter,
+        effort=effort if chooses_rounds else None,
+        can_cut=can_cut,
+        growth=BOOSTER_GROWTH,
+    )
+
+
+def _can_cut(problem: Problem, params: Params) -> bool:
+    is_booster = adapter_for(final_step(problem.estimator)[1]) is not None
+    return is_booster and recipe_for(problem, params) is not None
+
+
+def _trees_in_memory(problem: Problem) -> int:
+    data = problem.data
+    node_size = (NODE_NUMBERS + (len(data.classes) if data.classifies else 2)) / (NODE_NUMBERS + 2)
+    return int(min(MOST_LEAVES / data.training_rows / node_size, MOST_TREES))
+
+
+def _prefixed(prefix: str, params: Params) -> Params:
+    return {prefix + name: value for name, value in params.items()}

@@ -1,0 +1,137 @@
+"""What fits have cost, and what others will."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpo_strategies import Trial
+
+# Timings vary, and to end a little early is better than to end late.
+SAFETY = 1.1
+# A boosting fit runs this far past its best round.
+OVERSHOOT = 1.3
+# A curve that was cut off while it rose is taken to need between these multiples of its rounds.
+LEAST_STRETCH, MOST_STRETCH = 1.5, 16.0
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """The time that one model's search has. Without a time budget, all of it is infinite.
+
+    Attributes:
+        total, left: Seconds on the clock, for the trials and the refit.
+        trial: The seconds for an exploring trial, where they are not the planner's usual share.
+        needs_result: Whether the search has no other model to return.
+    """
+
+    total: float = math.inf
+    left: float = math.inf
+    workers: int = 1
+    trial: float | None = None
+    needs_result: bool = False
+
+    @property
+    def is_timed(self) -> bool:
+        return self.total < math.inf
+
+
+@dataclass(frozen=True)
+class Reserve:
+    """What follows the search within its time budget.
+
+    Attributes:
+        refits: For each fit of the winner, its rows over those of the search.
+        untuned_fits: Fits of the first model with its own settings.
+        seconds: For all else.
+    """
+
+    refits: Sequence[float] = (1.0,)
+    untuned_fits: float = 0.0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class CostModel:
+    """Turns the seconds of one fold's fit into seconds on the clock, and back.
+
+    Attributes:
+        refits: For each fit that follows the search, its rows over a fold's training rows.
+        growth: The power of the row count with which a fit's time grows.
+        fits_a_fold: 2 where a fold is fitted once to choose the rounds, and again to be scored.
+    """
+
+    folds: int
+    refits: Sequence[float] = ()
+    growth: float = 1.0
+    fits_a_fold: int = 1
+
+    def refit_seconds(self, fit: float) -> float:
+        return SAFETY * fit * sum(rows**self.growth for rows in self.refits)
+
+    def trial_seconds(self, fit: float, workers: int) -> float:
+        """The first fold runs before the others, which it may spare."""
+        return SAFETY * fit * self.fits_a_fold * (1 + math.ceil((self.folds - 1) / workers))
+
+    def longest_fit(self, seconds: float, workers: int) -> float:
+        """With which a trial and its refit end within `seconds`."""
+        return seconds / (self.trial_seconds(1, workers) + self.refit_seconds(1))
+
+
+def extrapolate(samples: Sequence[tuple[float, float]], share: float, growth: float) -> float:
+    """A fit's seconds on a `share` of the rows, from the (share, seconds) of smaller samples.
+
+    Small fits are mostly a fixed overhead, which takes two samples to tell from the rest.
+    """
+    last, seconds = samples[-1]
+    growing = seconds
+    if len(samples) > 1:
+        before, earlier = samples[-2]
+        # One slow timing must not make a fit look as if it did not grow at all.
+        growing = float(np.clip((seconds - earlier) / (1 - (before / last) ** growth), 0, seconds))
+        growing = max(growing, seconds / 10)
+    return seconds + growing * ((share / last) ** growth - 1)
+
+
+def mean_seconds(trial: Trial, part: str = "fit_time") -> float:
+    """Over the folds that it ran. `part` may also be "prepare_time" or "score_time"."""
+    times = [fold[part] for fold in trial.details.get("folds", ()) if fold]
+    return float(np.mean(times)) if times else 0.0
+
+
+def learning_seconds(trial: Trial) -> float:
+    """A fit's time on a fold that has been prepared already."""
+    return max(mean_seconds(trial) - mean_seconds(trial, "prepare_time"), 1e-6)
+
+
+def recent_fit_seconds(ended: Sequence[Trial]) -> list[float]:
+    """With the scoring, which is where some models spend their time."""
+    timed = [trial for trial in ended[-9:] if "folds" in trial.details and not trial.error]
+    return [mean_seconds(trial) + mean_seconds(trial, "score_time") for trial in timed]
+
+
+def best_round(trial: Trial) -> int:
+    return int(max(trial.steps, key=lambda step: step[1])[0]) if trial.steps else 0
+
+
+def was_cut(trial: Trial) -> bool:
+    """Whether a boosting trial ended with its score still rising."""
+    return bool(trial.steps) and best_round(trial) == trial.steps[-1][0]
+
+
+def converged_seconds(trial: Trial) -> float:
+    """What a fit of this trial takes when nothing cuts it short."""
+    if not trial.steps:
+        return learning_seconds(trial)
+    return OVERSHOOT * learning_seconds(trial) * (_stretch(trial) if was_cut(trial) else 1)
+
+
+def _stretch(trial: Trial) -> float:
+    """Each doubling of the rounds gains a like share of the one before, until that is a tenth."""
+    rounds, scores = np.transpose(trial.steps)
+    quarter, half, whole = np.interp(rounds[-1] * np.array([0.25, 0.5, 1]), rounds, scores)
+    if not 0 < whole - half < half - quarter:
+        return MOST_STRETCH
+    doublings = math.log(0.1) / math.log((whole - half) / (half - quarter))
+    return max(2 ** min(doublings, math.log2(MOST_STRETCH)), LEAST_STRETCH)
