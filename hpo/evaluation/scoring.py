@@ -279,8 +279,12 @@ _OF_MANY_CLASSES = {
         _with_all_labels, sklearn_metrics.roc_auc_score, multi_class="ovo", average="weighted"
     ),
     "top_k_accuracy": partial(_with_all_labels, sklearn_metrics.top_k_accuracy_score),
-    "d2_brier_score": partial(_with_all_labels, sklearn_metrics.d2_brier_score),
-    "d2_log_loss_score": partial(_with_all_labels, sklearn_metrics.d2_log_loss_score),
+    **{
+        name: partial(_with_all_labels, getattr(sklearn_metrics, name))
+        for name in ("d2_brier_score", "d2_log_loss_score")
+        # Older releases of scikit-learn lack the first.
+        if hasattr(sklearn_metrics, name)
+    },
 }
 OF_PROBABILITIES: dict[str, Any] = {
     "neg_log_loss": _neg_log_loss,

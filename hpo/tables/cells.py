@@ -93,8 +93,11 @@ def tidy(column: pd.Series) -> pd.Series:
         # As floats, long identifiers would lose their last digits.
         exact = kind == "f" or not (column.abs() > 2**53).any()
         return column.astype(float) if exact else _encode(column)
-    if kind == "M":
-        return pd.to_datetime(column, utc=True).dt.tz_localize(None).dt.as_unit("us")
+    # Arrow's dates without a time convert badly, so they are read as text.
+    if kind == "M" and column.dtype.type is not datetime.date:
+        # This gives UTC. Nanoseconds would reach only from 1677 to 2262.
+        stamps = column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
+        return pd.Series(stamps, column.index, name=column.name)
     return column.dt.total_seconds() if kind == "m" else _encode(column)
 
 

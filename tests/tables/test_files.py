@@ -146,6 +146,15 @@ def test_dates_beyond_the_range_of_nanoseconds(tmp_path, source):
     assert X["until (days)"].tolist() == [day.toordinal() - 719163 for day in stamps.tolist()]
 
 
+@pytest.mark.parametrize("types", [None, pd.ArrowDtype])
+def test_typed_dates_with_a_zone_and_missing_values(types):
+    day, zone = datetime.date(1970, 1, 3), pa.timestamp("ms", "Asia/Tokyo")
+    rows = pa.table({"at": pa.array([0, None, 43_200_000], zone), "on": [day, day.max, None]})
+    X = read_table(rows.to_pandas(types_mapper=types)).X
+    np.testing.assert_array_equal(X["at (days)"], [0, np.nan, 0.5])
+    np.testing.assert_array_equal(X["on (year)"], [1970, 9999, np.nan])
+
+
 def test_columns_aligned_with_spaces(save):
     table = read_table(save("a    b   y\n1.5  10  p\n2.5  7   q\n"), "y")
     assert table.X.to_dict("list") == {"a": [1.5, 2.5], "b": [10, 7]}
