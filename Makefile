@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint wheel
+.PHONY: demo test lowest lint wheel
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/write_table.py demo-run/tumours.csv
@@ -11,6 +11,21 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -q -n auto --dist loadfile
+
+# A quick part of the tests, with each library at the lower bound that pyproject.toml gives it.
+LOWEST = .venv-lowest
+LOWEST_TESTS ?= tests/tables/test_files.py tests/tables/test_schema.py tests/tables/test_validation.py \
+	tests/spaces/test_configspace.py tests/study/test_store.py tests/boosting/test_awkward_input.py \
+	tests/estimators/test_polars.py tests/cli/test_predict.py
+lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest -q -n auto --dist loadfile $(LOWEST_TESTS)
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	grep -oE '"[A-Za-z0-9-]+>=[0-9.]+"' pyproject.toml | tr -d '"' | tr '>' '=' > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/python -m pip install -q --no-compile -c $(LOWEST)/bounds.txt \
+		-e ".[boosting,tpe,files]" hypothesis polars pytest pytest-xdist
+	touch $@
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
