@@ -35,7 +35,7 @@ def named(value):
 @pytest.fixture
 def categories(binary):
     X, y = binary
-    frame = pd.DataFrame(X[:, :4], columns=["a", "b", "c", "d"])
+    frame = pd.DataFrame(X[:, :4], columns=["a", "b", "c", "d"], copy=True)
     frame["kind"] = pd.qcut(X[:, 4] + y, 6, labels=list("fbdace")).as_unordered()
     frame["place"] = pd.qcut(X[:, 5] - y, 4, labels=list("wxyz")).as_unordered()
     frame.loc[::7, "a"] = np.nan
