@@ -199,6 +199,8 @@ def test_all_families_on_groups_and_a_class_too_rare_to_validate(tmp_path):
 def test_a_second_folder_joins_a_shared_study_and_its_cluster(tuned, tmp_path):
     distributed = pytest.importorskip("distributed")
     shared = ("tune", tuned.data, *TARGET, "--store", f"sqlite:///{tmp_path}/shared.db", *QUICK)
+    # Random trials do not race, so each runs on all five folds whatever the draw.
+    shared += ("--strategy", "random")
     assert hpo_command(*shared, "--n-trials", 1, "--out", tmp_path / "a").status == 0
     where = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with distributed.LocalCluster(n_workers=1, **where) as cluster:
