@@ -1,6 +1,7 @@
 """What differs between boosting libraries. All that is common is written against this class."""
 
 import inspect
+import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, Self
@@ -49,6 +50,9 @@ class Adapter:
     lacks: ClassVar[Mapping[str, float]] = {}
     #: Whether its classifier has the exponential loss. If not, a regressor gets it as an objective.
     has_exponential_loss = False
+
+    #: It finds no split whose gain is far below the first, nor any in rows that weigh so little.
+    least_gain, least_weight = 0.0, 1e-9
 
     def __init__(self, booster: Any) -> None:
         self.booster = booster
@@ -135,6 +139,15 @@ class Adapter:
     def settings_for_built_in_space(self) -> dict[str, Any]:
         """What the built-in space needs for its parameters to count and its fits to be shared."""
         return {}
+
+    @property
+    def most_bins(self) -> float:
+        return math.inf
+
+    def takes_units(self, target: float, weight: float) -> bool:
+        """Whether it can learn from a target of this spread, in rows of this mean weight."""
+        # Larger sums of squares overflow single precision.
+        return self.least_gain <= weight * target**2 <= 1e24 and self.least_weight <= weight <= 1e6
 
     def lean_settings(self, rows: int, cells: int) -> dict[str, Any]:
         """What keeps a fit of even the deepest trees from taking many times the table's memory."""

@@ -20,6 +20,8 @@ from hpo.boosting.copying import clonable, copy_model
 from hpo.boosting.libraries import require_adapter
 from hpo.data.frames import as_csr, as_frame, as_pandas, check_width, overflow_as_missing
 
+OWN_NAMES = ("estimator", "target_unit", "weight_unit")
+
 
 class Encoding:
     """Learnt from training rows. What the library already accepts is passed on unchanged."""
@@ -86,6 +88,21 @@ class Encoding:
         return np.append(pd.Index(self.classes).get_indexer(np.asarray(found)), -1)[codes]
 
 
+def units_for(adapter: Adapter, target: float, weight: float) -> tuple[float, float]:
+    """What to divide the target and the weights by, given their spread and their mean."""
+    if adapter.takes_units(target, weight):
+        return 1.0, 1.0
+    return 1.0 if adapter.takes_units(target, 1.0) else target, weight
+
+
+def in_unit(values: Any, unit: float) -> Any:
+    return values if values is None or unit == 1 else np.asarray(values, dtype=float) / unit
+
+
+def from_unit(values: np.ndarray, unit: float) -> np.ndarray:
+    return values if unit == 1 else values.astype(float) * unit
+
+
 def _classes(y: Any) -> np.ndarray:
     """To sort every row's text would take as long as several rounds."""
     return np.unique(y.unique() if isinstance(y, pd.Series) else y)
@@ -101,6 +118,9 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
     Args:
         estimator: A classifier or regressor of XGBoost, LightGBM or CatBoost, or one of
             scikit-learn's GradientBoosting and HistGradientBoosting. It is left unfitted.
+        target_unit: The booster learns a regression target in this unit. Predictions are in the
+            target's own. XGBoost, for one, finds no split in a target of the order of 1e-6.
+        weight_unit: The same for `sample_weight`.
 
     Attributes:
         estimator_: The fitted booster. Its columns are in the order of `feature_names_in_`, and
@@ -120,12 +140,17 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         ['no', 'yes']
     """
 
-    def __init__(self, estimator: Any) -> None:
+    # For models saved in format 1.
+    target_unit = weight_unit = 1.0
+
+    def __init__(self, estimator: Any, target_unit: float = 1.0, weight_unit: float = 1.0) -> None:
         self.estimator = estimator
+        self.target_unit = target_unit
+        self.weight_unit = weight_unit
 
     def set_params(self, **params: Any) -> Self:
         """The booster's own names work too, so `best_params_` apply as they are."""
-        own = {name: params.pop(name) for name in list(params) if name.startswith("estimator")}
+        own = {name: params.pop(name) for name in list(params) if name.startswith(OWN_NAMES)}
         super().set_params(**own).estimator.set_params(**params)
         return self
 
@@ -137,9 +162,10 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         params |= encoding.renamed(params)
         if params.get("eval_set"):
             pairs = params["eval_set"]
-            params["eval_set"] = [(encoding.features(X), encoding.labels(y)) for X, y in pairs]
+            params["eval_set"] = [(encoding.features(X), self._labels(y)) for X, y in pairs]
         booster = adapter.with_settings(encoding.settings).booster
-        features, labels = encoding.features(X), encoding.labels(y)
+        features, labels = encoding.features(X), self._labels(y)
+        sample_weight = in_unit(sample_weight, self.weight_unit)
         self.estimator_ = booster.fit(features, labels, sample_weight=sample_weight, **params)
         self.n_features_in_ = np.shape(features)[1]
         if isinstance(X, pd.DataFrame):
@@ -152,7 +178,14 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         predicted = self._call("predict", X)
         # CatBoost gives a column for more than two classes.
         predicted = predicted[:, 0] if predicted.shape[1:] == (1,) else predicted
-        return self.classes_[predicted] if self.encoding_.codes_labels else predicted
+        return (
+            self.classes_[predicted]
+            if self.encoding_.codes_labels
+            else from_unit(predicted, self.target_unit)
+        )
+
+    def _labels(self, y: Any) -> Any:
+        return in_unit(self.encoding_.labels(y), self.target_unit)
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:

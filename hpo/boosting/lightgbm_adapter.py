@@ -133,6 +133,10 @@ class LightGBMAdapter(Adapter):
         settings: dict[str, Any] = {"feature_pre_filter": False}
         return settings if "subsample" in self.unused() else settings | {"subsample_freq": 1}
 
+    @property
+    def most_bins(self) -> float:
+        return 255 if self.uses_gpu else super().most_bins
+
     def lean_settings(self, rows: int, cells: int) -> dict[str, Any]:
         megabytes = 4 * cells // 2**20
         # The rows from which the bins are found are held at one and a half times their size.

@@ -88,6 +88,7 @@ class ScikitLearnAdapter(Adapter):
 
 class GradientBoostingAdapter(ScikitLearnAdapter):
     library = "gradient_boosting"
+    least_gain = 1e-10
     lacks: ClassVar = {"l2_regularization": 0}
 
     @staticmethod
@@ -160,6 +161,7 @@ class GradientBoostingAdapter(ScikitLearnAdapter):
 
 class HistGradientBoostingAdapter(ScikitLearnAdapter):
     library = "hist_gradient_boosting"
+    least_weight = 1e-2
     usual_rounds_name = "max_iter"
     # Its trees are grown by a loop in Python.
     releases_gil = False

@@ -1,6 +1,6 @@
 """Plain gradient boosting, which each adapter translates into its library's terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,16 @@ class Boosting:
     shares: np.ndarray | None
     #: The most categories in a column.
     categories: int
+
+    def in_units(self, target: float, weight: float) -> "Boosting":
+        """The same model, for a target and weights that have been divided by these."""
+        power = 2 if self.loss == "squared_error" else 1
+        return replace(
+            self,
+            weights=self.weights / weight,
+            l2_regularization=self.l2_regularization / weight,
+            min_split_gain=self.min_split_gain / (weight * target**power),
+        )
 
     @property
     def exponential(self) -> Exponential | None:

@@ -56,6 +56,7 @@ class Matrices:
 
 class XGBoostAdapter(Adapter):
     library = "xgboost"
+    least_gain = 1e-3
     aliases = ALIASES
     refuses_new_categories = True
     takes_polars_categories = True
@@ -121,6 +122,12 @@ class XGBoostAdapter(Adapter):
     @property
     def uses_gpu(self) -> bool:
         return str(self.params["device"]).startswith(("cuda", "gpu"))
+
+    def takes_units(self, target: float, weight: float) -> bool:
+        objective = self.params["objective"]
+        # With these, the target's own units are part of the task.
+        is_bound = callable(objective) or "logistic" in str(objective) or self.params["base_score"]
+        return super().takes_units(1.0 if is_bound else target, weight)
 
     def lean_settings(self, rows: int, cells: int) -> dict[str, Any]:
         if not self._splits_categories or self.params["tree_method"] == "approx":

@@ -68,7 +68,7 @@ def tune(options: Tune) -> None:
         _show(summary)
         write_page(folder, summary, search.study_)
     say(f"\nModel:  {folder / MODEL_FILE}\nReport: {folder / REPORT}")
-    if seconds and -budget.seconds_left() > max(0.1 * seconds, 1):
+    if budget.is_overrun:
         complain(
             "note",
             f"This took {budget.elapsed():.0f} s, over the budget of {seconds:g} s. One trial, the "

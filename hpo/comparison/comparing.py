@@ -61,17 +61,37 @@ def compare(
 ) -> Comparison:
     """Run each strategy `repeats` times, with the same folds and seeds, and compare their bests.
 
-    A configuration is evaluated once, however many runs ask for it. Options that are not listed
-    here are as in `SearchCV` and `minimize`.
+    A configuration is evaluated once, however many runs ask for it.
 
     Args:
         subject: An estimator, to be cross-validated on X and y, or a function of a dict.
         space: What to search. None takes an estimator's built-in space.
+        X, y: For an estimator, the rows and the target.
         strategies: Names or objects, or a dict that labels them. By default random, greedy,
             surrogate and, if Optuna is installed, TPE.
         n_trials: For each run.
+        repeats: Runs of each strategy, each with another seed.
         direction: For a function: "minimize", the default, or "maximize".
+        scoring, cv: For an estimator, one scorer and the folds, as in `SearchCV`.
+        groups, sample_weight: For an estimator, as in `SearchCV.fit`.
+        trial_timeout: Seconds after which an evaluation is killed and counts as failed.
         n_jobs: By default every core for an estimator, and one for a function.
+        isolate: Evaluate in worker processes, where a crash costs one evaluation.
+        executor: A Dask client or a scheduler's address, in place of `n_jobs`.
+        random_state: Fixes the folds and the runs' seeds.
+        store: A SQLite path or a database URL, from which the same call resumes.
+        name: Of the study of all evaluations in that store.
+        verbose: 0 is silent, 1 draws a bar if someone is watching, 2 prints every evaluation.
+
+    Returns:
+        A `Comparison`, with a table, a verdict and a plot.
+
+    Example:
+        >>> import hpo
+        >>> space, strategies = {"x": hpo.Float(-5, 5)}, ["random", "greedy"]
+        >>> found = hpo.compare(lambda p: p["x"] ** 2, space, strategies=strategies, n_trials=5)
+        >>> found.best.shape
+        (5, 2)
     """
     check_count("n_trials", n_trials)
     check_count("repeats", repeats)

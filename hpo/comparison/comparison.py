@@ -23,6 +23,8 @@ REPEATS_FOR_EQUAL_GAPS = 5
 class Comparison:
     """Strategies side by side. Print it for the table and the verdict.
 
+    `compare` makes one from its runs.
+
     Attributes:
         table: A row for each strategy, the leader first.
         verdict: Which differences are real and which are within noise, in words.

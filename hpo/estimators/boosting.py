@@ -17,7 +17,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.columns import most_categories
-from hpo.boosting.encoding import EncodedBooster
+from hpo.boosting.encoding import EncodedBooster, units_for
 from hpo.boosting.libraries import LIBRARIES, require_adapter
 from hpo.boosting.rounds import best_checkpoint, mean_curve
 from hpo.boosting.stages import probabilities
@@ -34,6 +34,8 @@ from hpo.models import checks
 from hpo.study.study import as_seed
 from hpo.workers import Resources, Task, count_workers, open_pool
 
+# What the target and the weights are divided by.
+Units = tuple[float, float]
 METRICS = {
     "log_loss": metrics.neg_log_loss,
     "squared_error": metrics.neg_squared_error,
@@ -78,7 +80,9 @@ class _Boosting(BaseEstimator):
         y = self._target(column_or_1d(y, warn=True))
         weights = _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
         plain = self._describe(X, y, weights)
-        adapter = LIBRARIES[self.library].translate(plain)
+        translate, spread = LIBRARIES[self.library].translate, 1 if is_classifier(self) else y.std()
+        units = units_for(translate(plain), float(spread) or 1, float(weights.mean()))
+        adapter = translate(plain.in_units(*units))
         self._exponential = plain.exponential
         if self._exponential and adapter.has_exponential_loss:
             # The library's own loss brings its own start.
@@ -90,8 +94,9 @@ class _Boosting(BaseEstimator):
             self.cv_curve_: pd.Series | None = None
             self.best_iteration_ = self.n_estimators
             if self.cv is not None:
-                self._choose_rounds(adapter, rows, self._split(rows, groups, plain.seed))
-            self._refit(adapter.with_settings({adapter.rounds_name: self.best_iteration_}), rows)
+                self._choose_rounds(adapter, rows, self._split(rows, groups, plain.seed), units)
+            chosen = adapter.with_settings({adapter.rounds_name: self.best_iteration_})
+            self._refit(chosen, rows, units)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -171,16 +176,19 @@ class _Boosting(BaseEstimator):
                 )
         return folds
 
-    def _choose_rounds(self, adapter: Adapter, rows: Rows, folds: list[Split]) -> None:
+    def _choose_rounds(
+        self, adapter: Adapter, rows: Rows, folds: list[Split], units: Units
+    ) -> None:
         metric = self._exponential.score if self._exponential else METRICS[self.loss]
-        curve = _loss_by_round(adapter, rows, folds, metric, count_workers(self.n_jobs))
+        curve = _loss_by_round(adapter, rows, folds, metric, count_workers(self.n_jobs), units)
         self.cv_curve_ = curve.rename(self.loss)
         self.best_iteration_ = int(curve.index[best_checkpoint([-curve.to_numpy()])])
 
-    def _refit(self, adapter: Adapter, rows: Rows) -> None:
+    def _refit(self, adapter: Adapter, rows: Rows, units: Units) -> None:
         threads = count_workers(self.n_jobs) if rows.X.size > CELLS_FOR_THREADS else 1
         with adapter.contained(threads):
-            self.estimator_ = EncodedBooster(adapter.booster).fit(rows.X, rows.y, **rows.fit_params)
+            model = EncodedBooster(adapter.booster, *units)
+            self.estimator_ = model.fit(rows.X, rows.y, **rows.fit_params)
         gains = np.asarray(require_adapter(self.estimator_.estimator_).gains(), dtype=float)
         influence = pd.Series(100 * gains / (gains.sum() or 1), self._names, name="influence")
         self.relative_influence_ = influence.sort_values(ascending=False, kind="stable")
@@ -199,7 +207,7 @@ class _Boosting(BaseEstimator):
 
     def _rescaled(self, margins: np.ndarray) -> np.ndarray:
         """The exponential loss is least at half the log-odds."""
-        margins = margins.astype(float)
+        margins = margins.astype(float) * self.estimator_.target_unit
         return 2 * (margins + self._exponential.offset) if self._exponential else margins
 
 
@@ -344,12 +352,14 @@ class BoostingRegressor(RegressorMixin, _Boosting):
 
 
 def _loss_by_round(
-    adapter: Adapter, rows: Rows, folds: list[Split], metric: Metric, cores: int
+    adapter: Adapter, rows: Rows, folds: list[Split], metric: Metric, cores: int, units: Units
 ) -> pd.Series:
     """The mean over the folds of `-metric`. The booster must have a seed of its own."""
     booster, workers = adapter.booster, min(cores, len(folds))
     data = Dataset(rows, folds, is_classifier(booster))
-    problem = Problem(booster, data, Scoring(booster, None), seed=0, threads=cores // workers)
+    problem = Problem(
+        booster, data, Scoring(booster, None), seed=0, threads=cores // workers, units=units
+    )
     recipe = Recipe(adapter, prefix="", steps=None, steps_key="", encodes=True)
     stages = Stages(range(1, adapter.rounds + 1), metric=metric)
     tasks = [Task(boost_fold, (recipe, fold, 1.0, stages)) for fold in range(len(folds))]

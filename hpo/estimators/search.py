@@ -30,24 +30,82 @@ from hpo_strategies import Strategy, Trial
 class SearchCV(HoldsHandles, Delegating):
     """Search an estimator's hyperparameters under cross-validation, then refit the best.
 
-    `scoring`, `cv`, `refit`, `error_score` and `return_train_score` are as in GridSearchCV, and so
-    are the fitted attributes. `study_` adds the trials, and `splits_` the folds that all shared.
-    The limits, `executor`, `callbacks` and `verbose` are as in `Study.optimize`; `store`, `name`,
-    `warm_start`, `noisy` and `allow_changes` as in `Study`.
+    It takes the place of GridSearchCV and RandomizedSearchCV, and has their methods: `predict`,
+    `predict_proba`, `score` and so on are those of the best estimator.
 
     Args:
-        estimator: Any estimator or Pipeline.
-        space: What to search. None takes the estimator's built-in space.
+        estimator: Any scikit-learn estimator or Pipeline. It is left unfitted.
+        space: What to search: a dict or a list of dicts, a ConfigurationSpace or its file. None
+            takes the built-in space of a booster or of a common scikit-learn estimator. The
+            estimator as given is then scored too, and may win.
         strategy: "surrogate", "greedy", "tpe", "random", "grid" or an object with `propose`.
-        time_budget: Seconds for the whole of `fit`, the refit included.
-        racing: Stop trials that are clearly behind. By default all but "grid" and "random" do.
-        minimize_predict_time: Search for the front of score and seconds a predicted row, which
-            `pareto_front_` then holds. The fastest within a standard error of the best is refitted.
+        n_trials: The study's total, earlier runs included. With no other limit it is 50, and a
+            grid runs whole.
+        time_budget: Seconds for the whole of `fit`, the refit included. A budget that is too
+            small for one trial, or to match the estimator as given, is overrun with a warning.
+        trial_timeout: Seconds after which a trial is killed and counts as failed.
+        patience: Stop after this many trials without a new best.
+        target: Stop once a trial scores at least this.
+        scoring: A scorer's name, a callable, or a list or dict of them. None uses the estimator's
+            `score` method.
+        cv: A number of folds, a splitter or index pairs, as in GridSearchCV, except that a number
+            keeps `groups` whole. None means five folds, but a built-in space or a time budget
+            gets fewer on a large table, and a built-in space also when time is short.
+        refit: Whether to fit the best configuration on all rows. With several metrics, the name
+            of the one to follow. A callable picks the row of `cv_results_` to refit.
+        error_score: The score of a fit that fails, or "raise" to end the search with its error.
+        return_train_score: Whether `cv_results_` also has scores on the training rows.
+        racing: Stop trials that are clearly behind after some of their folds. By default all
+            strategies but "grid" and "random" do.
+        minimize_predict_time: Search for the front of score and seconds a predicted row. The
+            fastest trial within a standard error of the best score is refitted.
         max_predict_time: Seconds a predicted row. A slower trial cannot win.
         early_stopping_rounds: With your own space, choose a booster's rounds inside
             cross-validation, with this patience and `n_estimators` as the cap.
         fixed: Names that the built-in space must leave alone, or a dict that also sets them.
-        n_jobs: Workers. By default, every core.
+        n_jobs: Workers. The default, -1, uses every core, and runs anything but a booster in
+            worker processes, where a crash costs one trial. 1 runs trials in this process.
+        executor: A Dask client or a scheduler's address, in place of `n_jobs`.
+        isolate: Use worker processes even for a booster, or with n_jobs=1.
+        random_state: With the worker count, it fixes the trials, unless there is a time budget.
+        store: A SQLite path or a database URL. Each trial is committed as it ends, and the same
+            call resumes the study.
+        name: Of the study in the store. By default it follows the estimator and the data.
+        warm_start: An earlier study, such as another search's `study_`. Its best configurations
+            are tried first.
+        noisy: Let the strategy try a configuration again.
+        allow_changes: If the stored study had other data, folds, estimator or metric, keep its
+            trials aside and start afresh from its leaders, in place of an error.
+        callbacks: Each is called with the study and each ended trial. True stops the search.
+        verbose: 0 is silent, 1 draws a bar if someone is watching, 2 prints every trial.
+
+    Attributes:
+        best_estimator_: The estimator with `best_params_`, fitted on all rows. A booster that
+            cannot take the data as it is comes in an `EncodedBooster`.
+        best_params_: Every setting that the search changed, seeds and round counts included.
+        best_score_: The mean score of a clone of `best_estimator_` on `splits_`.
+        best_index_: The best trial's row in `cv_results_`.
+        cv_results_: As in GridSearchCV, with `state` and `fidelity` added. A trial that was
+            stopped has the scores of the folds that it ran, no mean and the last rank.
+        study_: The `Study`, with every trial.
+        splits_: The (training, validation) row positions that all trials shared.
+        n_splits_: Their number.
+        pareto_front_: With `minimize_predict_time`, a frame of the trials that no other beats.
+        scorer_: The scorer, or a dict of them.
+        multimetric_: Whether there are several metrics.
+        refit_time_: The seconds that the refit took.
+        classes_, n_features_in_, feature_names_in_: Those of `best_estimator_`.
+        feature_importances_: Those of `best_estimator_`, as a Series by column name.
+
+    Example:
+        >>> import hpo
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.svm import SVC
+        >>> X, y = load_iris(return_X_y=True)
+        >>> space = {"C": hpo.Float(0.1, 100, log=True)}
+        >>> search = hpo.SearchCV(SVC(), space, n_trials=5, n_jobs=1, random_state=0).fit(X, y)
+        >>> search.predict(X[:2]).tolist(), bool(search.best_score_ > 0.95)
+        ([0, 0], True)
     """
 
     def __init__(
@@ -114,7 +172,15 @@ class SearchCV(HoldsHandles, Delegating):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
-        """`params` are routed as GridSearchCV routes them: groups, sample_weight and the rest."""
+        """Run the search, then refit the best configuration.
+
+        Args:
+            X: The rows, in any form that the estimator takes. A booster also takes text columns,
+                missing values and polars frames.
+            y: The target, if the estimator needs one.
+            **params: `groups`, `sample_weight` and other fit parameters, routed as GridSearchCV
+                routes them.
+        """
         limits = (self.n_trials, self.time_budget, self.trial_timeout, self.patience, self.target)
         budget, tuning = Budget(*limits), self._tuning()
         session, evaluator = tuning.open(X, y, params, Options.of(self), budget)

@@ -15,10 +15,10 @@ from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.clock import TIMED_ROUNDS, Clock, Timed
-from hpo.boosting.encoding import Encoding
+from hpo.boosting.encoding import Encoding, from_unit, in_unit
 from hpo.boosting.libraries import adapter_for, final_step, own_fit_params
 from hpo.boosting.rounds import EarlyStopping, best_checkpoint
-from hpo.boosting.stages import Run, Stage, Training
+from hpo.boosting.stages import Prediction, Run, Stage, Training
 from hpo.data.dataset import Rows
 from hpo.evaluation.metrics import Metric
 from hpo.evaluation.outcome import followed_scores
@@ -154,6 +154,9 @@ class Recorder:
         self._stopping = EarlyStopping(self.stages.patience or 0, self.stages.at_least)
 
     def record(self, stage: Stage) -> bool:
+        if (unit := self.problem.units[0]) != 1:
+            rescaled = [Prediction(from_unit(each.values, unit)) for each in stage.predictions]
+            stage = replace(stage, predictions=rescaled)
         stages, fitted, now = self.stages, stage.reached - self.clock.start, time.monotonic()
         test, *train = [
             scorer.score(predicted, stages.quickly, stages.metric)
@@ -238,12 +241,14 @@ def _encode(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows) -> Fo
     pairs = [(rows.X, np.ravel(rows.y)) for rows in (train, *watched)]
     if recipe.encodes:
         encoding = Encoding(recipe.adapter, train.X, train.y)
-        pairs = [(encoding.features(X), encoding.labels(y)) for X, y in pairs]
+        pairs = [
+            (encoding.features(X), in_unit(encoding.labels(y), problem.units[0])) for X, y in pairs
+        ]
         settings = encoding.settings
     weight = train.fit_params.get(f"{recipe.prefix}sample_weight")
     training = Training(
         *pairs[0],
-        weight=None if weight is None else np.asarray(weight),
+        weight=None if weight is None else in_unit(np.asarray(weight), problem.units[1]),
         classes=None if classes is None else np.unique(pairs[0][1]),
         watched=pairs[1:],
     )

@@ -29,7 +29,7 @@ def shares_steps(problem: Problem, params: dict[str, Any]) -> bool:
         all(name.startswith(prefix) for name in (*params, *rows.fit_params))
         and problem.scoring.uses_only_predictions
         and hasattr(last, "fit")
-        and not (needs_whole or adapter_for(last))
+        and not (needs_whole or problem.is_rescaled or adapter_for(last))
     )
 
 

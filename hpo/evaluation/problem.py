@@ -4,17 +4,18 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn import config_context, get_config
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.encoding import EncodedBooster
+from hpo.boosting.encoding import EncodedBooster, from_unit, in_unit
 from hpo.boosting.libraries import (
     adapter_for,
     copy_model,
@@ -68,6 +69,8 @@ class Problem:
     always_encodes: bool = False
     #: If params are named as those of a wrapper's `estimator`: the names of the wrapper's own.
     wrapper_names: Collection[str] | None = None
+    #: The target and the weights are divided by these, if the estimator cannot take their own.
+    units: tuple[float, float] = (1.0, 1.0)
     # scikit-learn's settings belong to a thread, so each task must enter them again.
     config: dict[str, Any] = field(default_factory=get_config)
 
@@ -102,7 +105,11 @@ class Problem:
                     adapter.contained(self.threads_for(adapter, threads or usable_cores()))
                 )
                 if self.needs_encoding(adapter):
-                    model = with_final_step(model, EncodedBooster(booster))
+                    model = with_final_step(model, EncodedBooster(booster, *self.units))
+            elif (unit := self.units[0]) != 1:
+                scale = partial(in_unit, unit=unit), partial(from_unit, unit=unit)
+                scaled = TransformedTargetRegressor(booster, func=scale[0], inverse_func=scale[1])
+                model = with_final_step(model, scaled)
             stack.enter_context(self.data.copying())
             stack.enter_context(self.seeded())
             model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
@@ -115,7 +122,7 @@ class Problem:
 
     def needs_encoding(self, adapter: Adapter) -> bool:
         prefix = final_step(self.estimator)[0]
-        if self.always_encodes and not prefix:
+        if self.is_rescaled or (self.always_encodes and not prefix):
             return True
         adapter = adapter.absorb(own_fit_params(self.data.rows.fit_params, prefix))[0]
         if self.data.classifies and not self.has_several_targets:
@@ -123,6 +130,10 @@ class Problem:
             if not all(map(adapter.accepts_labels, everywhere)):
                 return True
         return self.booster_input is not None and not adapter.accepts_columns(self.booster_input)
+
+    @property
+    def is_rescaled(self) -> bool:
+        return self.units != (1, 1)
 
     @cached_property
     def has_several_targets(self) -> bool:

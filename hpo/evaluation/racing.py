@@ -16,6 +16,8 @@ from hpo_strategies import Trial
 
 LEADERS = 10
 STANDARD_ERRORS = 1.3
+# The variance of the gap between two trials on a fold, as a share of that of a trial's folds.
+PAIRED_VARIANCE = 0.5
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Race:
         # A few leaders give a poor spread. Until there are more, lean on that of the folds.
         folds = running.shape[1]
         fold_scores = np.diff(running[0] * np.arange(1, folds + 1), prepend=0)
-        variance += fold_scores.var() * (1 / done - 1 / folds) / (2 * len(gaps) ** 2)
+        variance += PAIRED_VARIANCE * fold_scores.var() * (1 / done - 1 / folds) / len(gaps) ** 2
         margin = self.margin * math.sqrt(variance)
         is_behind = score < running[0, done - 1] and estimate + margin < running[0, -1]
         return estimate if is_behind else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hpo.boosting.adapter import Adapter, changed_settings
+from hpo.boosting.encoding import units_for
 from hpo.boosting.libraries import adapter_for, final_step
 from hpo.evaluation.fast_path import recipe_for
 from hpo.evaluation.problem import Problem
@@ -131,7 +132,7 @@ def _spec(problem: Problem, built_in: BuiltInSpace, unseeded: Sequence[str]) -> 
         effort = forest_size(prefix + built_in.trees, _trees_in_memory(problem))
     ranges = _prefixed(prefix, built_in.space)
     return ModelSpec(
-        problem,
+        problem if built_in.target_unit == 1 else replace(problem, units=(built_in.target_unit, 1)),
         as_space(ranges),
         ranges=ranges,
         starts=[_prefixed(prefix, start) for start in built_in.portfolio()],
@@ -145,7 +146,10 @@ def _spec(problem: Problem, built_in: BuiltInSpace, unseeded: Sequence[str]) -> 
 def _booster(problem: Problem, adapter: Adapter, fixed: set[str]) -> ModelSpec:
     """The planner chooses its learning rate and its rounds, where it can."""
     prefix, data = final_step(problem.estimator)[0], problem.data
-    built_in = booster_space(adapter.library, booster_shape(problem), measure_units(problem))
+    shape, units = booster_shape(problem), measure_units(problem)
+    problem = replace(problem, units=units_for(adapter, units.target, units.weight))
+    shape = replace(shape, distinct=int(min(shape.distinct, adapter.most_bins)))
+    built_in = booster_space(adapter.library, shape, units.weight / problem.units[1])
     settings = built_in.settings | adapter.settings_for_built_in_space()
     if data.is_large:
         settings |= adapter.lean_settings(data.row_count, data.cells)

@@ -12,8 +12,8 @@ from hpo_strategies import Trial
 SAFETY = 1.1
 # A boosting fit runs this far past its best round.
 OVERSHOOT = 1.3
-# A curve that was cut off while it rose is taken to need between these multiples of its rounds.
-LEAST_STRETCH, MOST_STRETCH = 1.5, 16.0
+# A curve that was cut off while it rose is taken to need up to this multiple of its rounds.
+MOST_STRETCH = 8.0
 
 
 @dataclass(frozen=True)
@@ -128,10 +128,7 @@ def converged_seconds(trial: Trial) -> float:
 
 
 def _stretch(trial: Trial) -> float:
-    """Each doubling of the rounds gains a like share of the one before, until that is a tenth."""
+    """Judged by the share of the curve's rise that came in its second half."""
     rounds, scores = np.transpose(trial.steps)
-    quarter, half, whole = np.interp(rounds[-1] * np.array([0.25, 0.5, 1]), rounds, scores)
-    if not 0 < whole - half < half - quarter:
-        return MOST_STRETCH
-    doublings = math.log(0.1) / math.log((whole - half) / (half - quarter))
-    return max(2 ** min(doublings, math.log2(MOST_STRETCH)), LEAST_STRETCH)
+    rise, late = scores[-1] - scores[0], scores[-1] - np.interp(rounds[-1] / 2, rounds, scores)
+    return max(MOST_STRETCH * math.sqrt(min(late / rise, 1) if rise > 0 else 1), 1)

@@ -27,7 +27,7 @@ from hpo.study.evaluator import Request
 from hpo_strategies import History, Role, State, Trial
 
 # Shares of the time: the most for an exploring trial, and for confirming.
-TRIAL_SHARE, CONFIRMING_SHARE = 0.2, 0.6
+TRIAL_SHARE, CONFIRMING_SHARE = 0.2, 0.5
 # A booster as given that would take more than this share may end at its best round.
 GIVEN_SHARE = 0.05
 # Once more exploring trials than this would fit, each gets more effort instead.

@@ -126,7 +126,8 @@ def _timed_turns(able: list[Candidate], time: Allowance) -> Iterator[Turn]:
 
 def _opening_seconds(new: Candidate, candidates: Sequence[Candidate], time: Allowance) -> float:
     share = new.gain / sum(candidate.gain for candidate in candidates)
-    return (min(share, TRIAL_SHARE) if new.planner.can_cut else share) * time.total
+    usual = TRIAL_SHARE * math.sqrt(new.gain)
+    return (usual if new.planner.can_cut else max(share, usual)) * time.total
 
 
 def _least_seconds(new: Candidate, first: Candidate, workers: int) -> float:

@@ -60,12 +60,17 @@ class Budget:
             return math.inf
         return DEFAULT_TRIALS if self.patience is None and self.target is None else FALLBACK_TRIALS
 
+    @property
+    def is_overrun(self) -> bool:
+        return -self.seconds_left() > max(0.1 * (self.time_budget or 0), 0.2)
+
     def warn_of_overrun(self) -> None:
-        if self.time_budget and -self.seconds_left() > max(0.1 * self.time_budget, 1):
+        if self.is_overrun:
             warnings.warn(
                 f"The search took {self.elapsed():.1f} s, over its time_budget of "
-                f"{self.time_budget:g} s. One trial and the refit always finish, and a fit in "
-                "this process cannot be cut short. Raise time_budget, or pass isolate=True.",
+                f"{self.time_budget:g} s. One trial and the refit always finish, and so does the "
+                "estimator as given, unless a trial has beaten it. Raise time_budget or use fewer "
+                "folds. If a trial in this process ran late, pass isolate=True.",
                 stacklevel=3,
             )
 

@@ -16,7 +16,7 @@ from hpo.store.log import StoreError
 from hpo.study.budget import Budget
 from hpo.study.job import Job
 from hpo.study.ledger import Ledger
-from hpo_strategies import Trial
+from hpo_strategies import Role, Trial
 
 # A trial is overdue after this many times the seconds of the slowest finished one,
 TIMES_SLOWEST = 10
@@ -100,7 +100,9 @@ class Watchdog:
         if self._has_warned or -self._budget.seconds_left() < grace:
             return
         self._has_warned = True
-        if self._ledger.isolated:
+        if trial.role == Role.GIVEN:
+            why = "It is the estimator as given, which the result must not fall behind."
+        elif self._ledger.isolated:
             why = "The search waits for one result. If trials can hang, pass trial_timeout."
         else:
             why = (

@@ -35,6 +35,7 @@ class BuiltInSpace:
         bounds: Settings that bound a fit's time, at the price of a warning when they do.
         trees: The parameter for the size of a forest, which is not searched but planned.
         growth: The power of the row count with which a fit's time grows.
+        target_unit: What to divide the target by, if the estimator cannot take its own units.
     """
 
     space: dict[str, Any]
@@ -43,6 +44,7 @@ class BuiltInSpace:
     bounds: dict[str, Any] = field(default_factory=dict)
     trees: str | None = None
     growth: float = 1.15
+    target_unit: float = 1.0
 
     def without(self, *names: str) -> "BuiltInSpace":
         return replace(
@@ -110,9 +112,16 @@ def elastic_net(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     return BuiltInSpace({"alpha": alpha, "l1_ratio": Float(0.05, 1.0)}, [{}])
 
 
+def _unit_for_trees(units: Units) -> float:
+    """scikit-learn takes a node whose variance is below 2e-16 for pure."""
+    return units.target if units.target < 1e-5 else 1.0
+
+
 def tree(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     space = {"max_depth": Integer(1, 30, log=True), "min_samples_leaf": _leaf_sizes(shape, 300)}
-    return BuiltInSpace(space, [{"max_depth": 8, "min_samples_leaf": 20}])
+    return BuiltInSpace(
+        space, [{"max_depth": 8, "min_samples_leaf": 20}], target_unit=_unit_for_trees(units)
+    )
 
 
 def forest(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
@@ -132,7 +141,7 @@ def forest(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
         {"max_features": _whole_columns(share, shape), "min_samples_leaf": 1, "max_samples": 1.0},
         {"max_features": _whole_columns(1.5 * share, shape), "min_samples_leaf": 8},
     ]
-    return BuiltInSpace(space, starts, trees="n_estimators")
+    return BuiltInSpace(space, starts, trees="n_estimators", target_unit=_unit_for_trees(units))
 
 
 def _whole_columns(share: float, shape: Shape) -> float:
@@ -179,9 +188,10 @@ def plain_boosting(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     }
     if params["library"] != "hist_gradient_boosting":
         space["subsample"] = Float(0.4, 1.0)
+    weight = 1.0 if params["library"] == "catboost" else units.weight
     if params["library"] != "gradient_boosting":
-        space["l2_regularization"] = Float(0.03, 30.0, log=True)
-    start = {"learning_rate": 0.05, "max_depth": 4, "subsample": 0.7, "l2_regularization": 1.0}
+        space["l2_regularization"] = Float(0.03 * weight, 30.0 * weight, log=True)
+    start = {"learning_rate": 0.05, "max_depth": 4, "subsample": 0.7, "l2_regularization": weight}
     return BuiltInSpace(space, [start])
 
 

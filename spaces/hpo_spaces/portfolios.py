@@ -7,7 +7,7 @@ from typing import Any
 
 from hpo_spaces.boosters import MANY_CLASSES, MANY_ROWS, SPACES, Shape, are_thin
 from hpo_spaces.dimensions import Float
-from hpo_spaces.families import BuiltInSpace, Units
+from hpo_spaces.families import BuiltInSpace
 
 FILE = Path(__file__).with_suffix(".json")
 
@@ -57,18 +57,17 @@ def _stored() -> dict[str, dict[str, list[dict[str, Any]]]]:
     return json.loads(FILE.read_text())
 
 
-def booster_space(library: str, shape: Shape, units: Units) -> BuiltInSpace:
+def booster_space(library: str, shape: Shape, weight: float = 1.0) -> BuiltInSpace:
+    """`weight` is the mean weight of a row."""
     space, starts = SPACES[library](shape), _starts(library, shape)
-    if units.weight == 1:
+    if weight == 1:
         return BuiltInSpace(space, starts)
     starts = BuiltInSpace(space, starts).portfolio()
     for name in space.keys() & IN_WEIGHT.get(library, ()):
-        space[name] = Float(
-            space[name].low * units.weight, space[name].high * units.weight, log=True
-        )
-        starts = [start | {name: start[name] * units.weight} for start in starts]
+        space[name] = Float(space[name].low * weight, space[name].high * weight, log=True)
+        starts = [start | {name: start[name] * weight} for start in starts]
     defaults = DEFAULTS_IN_WEIGHT.get(library, {})
-    return BuiltInSpace(space, starts, {k: v * units.weight for k, v in defaults.items()})
+    return BuiltInSpace(space, starts, {k: v * weight for k, v in defaults.items()})
 
 
 def _starts(library: str, shape: Shape) -> list[dict[str, Any]]:

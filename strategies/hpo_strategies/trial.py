@@ -44,6 +44,9 @@ class Trial:
     """One evaluation of one configuration.
 
     Attributes:
+        number: Its place in the study, from 0.
+        state: "waiting", "running", "complete", "stopped" or "failed".
+        error: If it failed, the cause and the traceback.
         params: The configuration, `settings` included.
         values: One value an objective. For a stopped trial they are estimates.
         vector: The place in the space, or None for a trial that the strategy cannot compare

@@ -1,5 +1,10 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
+from imblearn.pipeline import make_pipeline as resampling_pipeline
+from imblearn.under_sampling import RandomUnderSampler
+from lightgbm import LGBMRegressor
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier
@@ -64,3 +69,25 @@ def test_ranges_follow_the_units_of_the_data(regression):
     X, y = regression
     assert search(SVR(), sparse.csr_array(X * 1e4), y * 1e6).best_score_ > 0.8
     assert np.mean(cross_val_score(SVR(), X * 1e4, y * 1e6, cv=3)) < 0.1
+
+
+def test_a_pipeline_that_resamples(binary):
+    X, y = binary
+    model = resampling_pipeline(StandardScaler(), RandomUnderSampler(random_state=0), SVC())
+    found, plain = search(model, X * 1e3, y), make_pipeline(StandardScaler(), SVC())
+    assert found.study_.space.describe() == search(plain, X, y).study_.space.describe()
+    again = cross_val_score(clone(found.best_estimator_), X * 1e3, y, cv=found.splits_)
+    assert again.mean() == pytest.approx(found.best_score_)
+
+
+def test_lightgbm_on_a_gpu_gets_no_more_bins_than_it_takes():
+    X = np.random.default_rng(0).normal(size=(12_000, 1))
+
+    def most_bins(device):
+        found = hpo.SearchCV(LGBMRegressor(device=device, n_estimators=1), n_trials=1, n_jobs=1)
+        # Without a GPU every trial fails.
+        with suppress(hpo.AllTrialsFailed):
+            found.fit(X, X[:, 0])
+        return max(found.study_.space.choices("max_bin"))
+
+    assert most_bins("gpu") == 255 < most_bins("cpu")

@@ -29,30 +29,60 @@ from hpo.store.log import Location
 from hpo.store.passwords import HoldsHandles
 from hpo.study.budget import Budget
 from hpo.study.errors import attach
-from hpo.study.study import Callback
+from hpo.study.study import Callback, Study
 from hpo_strategies import Strategy, Trial
 
 
 class _AutoML(HoldsHandles, HoldsBest):
-    """Search several model families on shared folds, and refit an ensemble of the best.
+    """Search several model families on shared folds, and refit an ensemble of the best trials.
 
-    Options that SearchCV also has mean the same here. With no budget, 50 trials run.
+    The table may hold text, categories, dates and missing values, or be a sparse matrix.
 
     Args:
-        families: Names and (estimator, space) pairs. By default, every built-in family.
+        families: Names and (estimator, space) pairs. By default "xgboost", "linear", "catboost",
+            "lightgbm", "svm", "extra_trees", "knn", "random_forest", "tree" and
+            "hist_gradient_boosting", as far as they are installed and suit the table.
         space: Replaces the built-in space, where `families` names just one.
-        time_budget: Seconds for the whole of `fit`: imports, search, ensembling and refits.
-        scoring: One scikit-learn metric. By default, log loss or RMSE.
-        cv: A splitter, index pairs or a count of shuffled folds: by default 5, and fewer
-            for a large table or a short time, or where rows, groups or a second class are scarce.
+        strategy: What proposes within a family: "surrogate", "greedy", "tpe", "random", "grid"
+            or an object with `propose`.
+        n_trials: The study's total over all families. With no time budget it is 50.
+        time_budget: Seconds for the whole of `fit`: imports, search, ensembling and refits. A
+            budget too small to match the first family's defaults is overrun with a warning.
+        trial_timeout: Seconds after which a trial is killed and counts as failed.
+        scoring: One scikit-learn scorer. By default, log loss or RMSE.
+        cv: A splitter, index pairs or a number of shuffled folds. By default five, and fewer for
+            a large table or a short time, or where rows, groups or a second class are scarce.
         ensemble: False gives the best single model.
+        n_jobs: Workers. By default, every core.
+        executor: A Dask client or a scheduler's address, in place of `n_jobs`.
+        isolate: Run trials in worker processes, where a crash costs one trial.
+        random_state: With the worker count, it fixes the result, unless there is a time budget.
+        store: A SQLite path or a database URL, from which the same call resumes.
+        name: Of the study in the store. By default it follows the data.
+        warm_start: An earlier AutoML's `study_`. Its best configurations are tried first.
+        allow_changes: If the stored study had other data, folds or metric, keep its trials aside
+            and start afresh from its leaders, in place of an error.
+        callbacks: Each is called with the study and each ended trial. True stops the search.
+        verbose: 0 is silent, 1 draws a bar if someone is watching, 2 prints every trial.
 
     Attributes:
         best_estimator_: The ensemble or the single model, fitted on all rows.
         best_score_: Its cross-validated score. It was chosen on those folds, so this is optimistic.
         best_params_, best_single_score_: Of the best single trial.
         ensemble_: A row for each member of `best_estimator_`, with its weight.
-        leaderboard_: A row for each family.
+        leaderboard_: A row for each family, with its best score or the reason that it has none.
+        study_: The `Study`, with every trial.
+        splits_: The (training, validation) row positions that all trials shared.
+        refit_time_: The seconds that the refits took.
+        classes_, n_features_in_, feature_names_in_: Those of `best_estimator_`.
+
+    Example:
+        >>> import hpo
+        >>> from sklearn.datasets import load_wine
+        >>> X, y = load_wine(return_X_y=True, as_frame=True)
+        >>> automl = hpo.AutoMLClassifier(["linear", "tree"], n_trials=4, random_state=0).fit(X, y)
+        >>> automl.leaderboard_["family"].tolist()
+        ['linear', 'tree']
     """
 
     def __init__(
@@ -73,6 +103,7 @@ class _AutoML(HoldsHandles, HoldsBest):
         random_state: Any = None,
         store: Location = None,
         name: str | None = None,
+        warm_start: Study | None = None,
         allow_changes: bool = False,
         callbacks: Sequence[Callback] | None = None,
         verbose: int = 1,
@@ -92,6 +123,7 @@ class _AutoML(HoldsHandles, HoldsBest):
         self.random_state = random_state
         self.store = store
         self.name = name
+        self.warm_start = warm_start
         self.allow_changes = allow_changes
         self.callbacks = callbacks
         self.verbose = verbose
@@ -113,6 +145,7 @@ class _AutoML(HoldsHandles, HoldsBest):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """The labels or numbers that the best estimator predicts."""
         return self._best().predict(as_pandas(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -209,6 +242,7 @@ class AutoMLClassifier(ClassifierMixin, _AutoML):
     score = _AutoML.score
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each of `classes_`."""
         return self._best().predict_proba(as_pandas(X))
 
 

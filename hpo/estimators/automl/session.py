@@ -170,7 +170,7 @@ class AutoSearch:
         basics = spec.problem, spec.space.names, planner, racing, session.allowance
         validation = CrossValidation(*basics)
         is_matrix = family.scaling is not None and family.estimator is None
-        if is_matrix and self.lineup.scoring.uses_only_predictions:
+        if is_matrix and not spec.problem.is_rescaled and self.lineup.scoring.uses_only_predictions:
             calibrates = family.calibrates and session.data.classifies
             validation = MatrixValidation(*basics, folds=folds, calibrates=calibrates)
         history = History(spec.space, ("maximize",))
