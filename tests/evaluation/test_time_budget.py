@@ -26,8 +26,9 @@ def assert_the_winner_is_whole_and_real(search, X, y):
 def test_whatever_the_budget_the_winner_ran_on_all_rows(rows, seconds):
     X, y = make_friedman1(rows, noise=1, random_state=0)
     search = hpo.SearchCV(XGBRegressor(), time_budget=seconds, cv=2, n_jobs=2, random_state=0)
+    start = time.monotonic()
     search.fit(X, y)
-    assert search.study_.stop_reason == "time_budget"
+    assert time.monotonic() - start > 0.8 * seconds
     assert_the_winner_is_whole_and_real(search, X, y)
 
 
@@ -51,4 +52,6 @@ def test_time_is_left_for_the_refit(regression):
     space = {"strategy": ["quantile"], "quantile": hpo.Float(0, 1)}
     search = hpo.SearchCV(Slow(), space, strategy="random", time_budget=2, cv=2, n_jobs=1)
     # Ten fits fill the budget. A slower machine only makes fewer.
+    start = time.monotonic()
     assert 2 * len(search.fit(*regression).study_.trials) + 1 <= 9
+    assert time.monotonic() - start > 1.4

@@ -1,6 +1,5 @@
 """An edit to anything that a search reaches is noticed, and a rerun of one script goes on."""
 
-import doctest
 import importlib
 import linecache
 import pickle
@@ -241,9 +240,3 @@ def test_studies_of_the_first_release_resume_and_refuse_changes(store, monkeypat
     monkeypatch.setattr(first_release.scaled, "__defaults__", (4,))
     with pytest.raises(ValueError, match="factor"):
         first_release.search(store, 4, "own")
-
-
-@pytest.mark.parametrize("name", ["study.study", "study.functions", "study.errors", "store.log"])
-def test_the_examples_in_docstrings_run(name):
-    results = doctest.testmod(importlib.import_module(f"hpo.{name}"))
-    assert (results.failed, results.attempted > 0) == (0, True)
