@@ -18,7 +18,6 @@ from sklearn.model_selection import RandomizedSearchCV, cross_val_score
 
 from experiments.datasets import Table
 from hpo_spaces.boosters import Shape
-from hpo_spaces.families import Units
 from hpo_spaces.portfolios import booster_space
 
 # name: (low, high, log), or a list of choices
@@ -165,7 +164,7 @@ def optuna_informed(job: Job) -> list[Lead]:
     most = (int(max(counts[kind], default=0)) for kind in (is_category, ~is_category))
     classes = len(np.unique(job.train.y)) if job.train.classifies else 0
     shape = Shape(job.train.classifies, rows, X.shape[1], *most, classes)
-    built_in = booster_space(job.library, shape, Units())
+    built_in = booster_space(job.library, shape)
     space = built_in.space
     ranges = {k: v if isinstance(v, list) else (v.low, v.high, v.log) for k, v in space.items()}
     starts = [start | {"learning_rate": 0.1} for start in built_in.portfolio()]

@@ -21,6 +21,7 @@ from experiments.datasets import Table
 from hpo.boosting.libraries import adapter_for
 from hpo_spaces import portfolios
 from hpo_spaces.boosters import SPACES, Shape
+from hpo_spaces.families import nearest
 
 # A few small tables cannot show what large or wide ones need, so three general starts always
 # belong: one of middle depth, one for many columns that say much the same, and one deep. What is
@@ -80,7 +81,7 @@ def rounded(value: Any) -> Any:
 
 def measure(library: str, table: Table, candidates: list[dict[str, Any]]) -> dict[str, Any]:
     space = space_for(library, table)
-    starts = [portfolios.nearest(candidate, space) for candidate in candidates]
+    starts = [nearest(candidate, space) for candidate in candidates]
     grid = [{name: [value] for name, value in start.items()} for start in starts]
     found = search(library, table, grid, 1, strategy="grid")
     return {

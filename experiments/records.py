@@ -1,6 +1,7 @@
 """Results on disk, one JSON line a run, so that a benchmark resumes where it stopped."""
 
 import json
+import subprocess
 import time
 from collections.abc import Callable
 from importlib.metadata import version
@@ -35,6 +36,20 @@ def once(path: Path, key: dict[str, Any], run: Callable[[], dict[str, Any]]) -> 
 def versions(*packages: str) -> str:
     """Part of a run's key: a peer runs again only when one of its packages changes."""
     return " ".join(f"{package}=={version(package)}" for package in packages)
+
+
+def commit() -> str:
+    """Part of the key of our own runs: the last commit that changed the product."""
+    command = ["git", "log", "-1", "--format=%h", "--", "hpo", "spaces", "strategies"]
+    return subprocess.check_output(command, cwd=RESULTS.parent.parent, text=True).strip()
+
+
+def charge_cpu_time() -> None:
+    """Make hpo's clock count this process's CPU seconds, so that other load cannot slow a search.
+
+    It must come before the first use of hpo, and suits only a search in this process on one core.
+    """
+    time.monotonic = time.perf_counter = time.process_time
 
 
 def calibrate() -> float:

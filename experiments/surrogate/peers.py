@@ -1,4 +1,4 @@
-"""Optuna and SMAC at their defaults. Each calls `evaluate` once a trial."""
+"""Optuna and SMAC. Each calls `evaluate` once a trial."""
 
 import logging
 import math
@@ -28,12 +28,14 @@ def suggest(trial: Any, space: ConfigSpace.ConfigurationSpace) -> dict[str, Any]
     return params
 
 
-def run_optuna(sampler: str, space: Any, evaluate: Evaluate, trials: int, seed: int) -> None:
+def run_optuna(
+    sampler: str, space: Any, evaluate: Evaluate, trials: int, seed: int, **options: Any
+) -> None:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        study = optuna.create_study(sampler=getattr(optuna.samplers, sampler)(seed=seed))
+        study = optuna.create_study(sampler=getattr(optuna.samplers, sampler)(seed=seed, **options))
         study.optimize(lambda trial: evaluate(suggest(trial, space)), n_trials=trials)
 
 

@@ -27,6 +27,11 @@ Method = Callable[[Any, peers.Evaluate, int, int], object]
 # name: (how to run it, the package whose version is part of a run's key)
 PEERS: dict[str, tuple[Method, str]] = {
     "optuna-tpe": (partial(peers.run_optuna, "TPESampler"), "optuna"),
+    # As Optuna advises for conditional spaces.
+    "optuna-tpe-group": (
+        partial(peers.run_optuna, "TPESampler", multivariate=True, group=True),
+        "optuna",
+    ),
     "optuna-gp": (partial(peers.run_optuna, "GPSampler"), "optuna"),
     "smac": (peers.run_smac, "smac"),
 }
@@ -87,7 +92,8 @@ def method_named(name: str) -> tuple[Method, dict[str, str]]:
     if name in PEERS:
         return PEERS[name][0], {"versions": records.versions(PEERS[name][1])}
     base, _, width = name.partition("@")
-    return partial(drive, as_strategy(ABLATIONS.get(base, base)), width=int(width or 1)), {}
+    ours = {"commit": records.commit()}
+    return partial(drive, as_strategy(ABLATIONS.get(base, base)), width=int(width or 1)), ours
 
 
 def main() -> None:

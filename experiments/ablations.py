@@ -1,0 +1,25 @@
+"""The planner without one of its rules. `--methods hpo-<name>` runs it in the benchmarks."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+PLANNER = "hpo.planning.planner"
+OPTIONS = {"random": {"strategy": "random", "racing": True}, "no_racing": {"racing": False}}
+PATCHES: dict[str, dict[str, Any]] = {
+    "no_confirming": {f"{PLANNER}.Planner._confirmation": lambda *_: None},
+    "no_starts": {"hpo_spaces.portfolios._starts": lambda *_: [{}]},
+    "one_exploring_rate": {f"{PLANNER}.EXPLORING_TRIALS": math.inf},
+    "no_least_rounds": {f"{PLANNER}.Planner._known_rounds": lambda *_: 0},
+}
+
+
+@contextmanager
+def applied(name: str) -> Iterator[dict[str, Any]]:
+    """Yield the search's options. No name means the planner as it is."""
+    with ExitStack() as stack:
+        for target, value in (PATCHES[name] if name and name not in OPTIONS else {}).items():
+            stack.enter_context(patch(target, value))
+        yield OPTIONS.get(name, {})
