@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 Cell = str | int | float
 
@@ -106,10 +107,21 @@ def _encode(column: pd.Series) -> pd.Series:
         codes, values = pd.factorize(column.to_numpy() if column.dtype == object else column)
     except (TypeError, NotImplementedError):  # Lists and dicts cannot be hashed.
         codes, values = pd.factorize(column.astype(object).map(str, na_action="ignore"))
-    cells = [to_cell(value) for value in np.asarray(values, dtype=object)]
-    merged, categories = pd.factorize(np.array(cells, dtype=object))
-    encoded = pd.Categorical.from_codes(spread(merged, codes, -1), pd.Index(categories, object))
+    cells = np.asarray(values, dtype=object)
+    if not _are_clean_texts(cells):
+        merged, cells = pd.factorize(np.array([to_cell(cell) for cell in cells], dtype=object))
+        codes = spread(merged, codes, -1)
+    encoded = pd.Categorical.from_codes(codes, pd.Index(cells, object))
     return pd.Series(encoded, index=column.index, name=column.name)
+
+
+def _are_clean_texts(cells: np.ndarray) -> bool:
+    """Judge all at once: to clean identifiers one by one takes longer than to parse the file."""
+    if infer_dtype(cells, skipna=False) != "string":
+        return False
+    texts = cells.tolist()
+    joined = "|".join(texts)
+    return all(texts) and clean(joined) == joined and list(map(str.strip, texts)) == texts
 
 
 def is_text(column: pd.Series) -> bool:

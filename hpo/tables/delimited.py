@@ -12,6 +12,7 @@ from typing import IO
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from hpo.tables import layout, limits, numbers
 from hpo.tables.cells import Cells, TableError, clean, listing, option, spread, tidy
@@ -27,6 +28,7 @@ _CONVERTIBLE = {
     mark: re.compile(rf"(?!0\d|\d{{16}}){numbers.PLAIN[mark].pattern if mark else '[+-]*[0-9]+'}")
     for mark in (".", ",", None)
 }
+_NUMBER_OR_BOOLEAN = re.compile(r"true|false|[+-]?[\d.,e]*", re.IGNORECASE)
 _MARKED = re.compile(r"[\w?.\u2013\u2014-]")
 _BLANKS = sorted(
     {"", " ", "NaN"}
@@ -58,9 +60,12 @@ def read_delimited(content: bytes, hints: Hints) -> Cells:
     sample = list(zip_longest(*top, fillvalue=""))
     proven = _proven_mark(sample)
     mark = hints.formats.decimal or proven or ("." if separator == "," else None)
+    is_padded = separator == " " or any(f"{separator} " in line for line in head)
     # One spare column lets a row with a cell too many be reported with its value.
-    body = _Body(open_text, skip, separator, width + 1, mark)
-    frame = body.read(_plain_columns(sample, found.header or (), mark, hints) | {width})
+    body = _Body(open_text, skip, separator, is_padded, width + 1, mark)
+    plain = _plain_columns(sample, found.header or (), mark, hints) | {width}
+    text = {i for i, own in enumerate(sample) if not all(map(_NUMBER_OR_BOOLEAN.fullmatch, own))}
+    frame = body.read(plain, text - plain)
     frame.index = body.line_numbers(frame, n_lines)
     frame = pd.DataFrame({i: tidy(column) for i, column in frame.items()}, copy=False)
     cells = layout.assemble(frame, found, body.with_markers)
@@ -184,19 +189,25 @@ class _Body:
     open_text: Callable[[], IO[str]]
     skip: int
     separator: str
+    # To skip spaces slows pandas down by a fifth.
+    is_padded: bool
     width: int
     mark: str | None
 
-    def read(self, plain: set[int]) -> pd.DataFrame:
-        """Read the `plain` columns as numbers if all of their cells are; the others as text."""
-        frame = self._parse(plain)
+    def read(self, plain: set[int], text: set[int]) -> pd.DataFrame:
+        """Read the `plain` columns as numbers if all of their cells are; the others as text.
+
+        pandas is left to find the `text` ones itself, which is much faster than to be told.
+        """
+        frame = self._parse(plain, text)
         # With no decimal mark settled, only integers are beyond doubt.
         kinds = "iuf" if self.mark else "iu"
         numeric = {i for i in plain if frame[i].dtype.kind in kinds or frame[i].isna().all()}
-        # pandas has already changed some spellings in a column that turns out to hold text.
-        return frame if numeric == plain else self._parse(numeric)
+        as_expected = numeric == plain and all(infer_dtype(frame[i]) == "string" for i in text)
+        # pandas has already changed some spellings in a column that holds both.
+        return frame if as_expected else self._parse(numeric, set())
 
-    def _parse(self, plain: set[int]) -> pd.DataFrame:
+    def _parse(self, plain: set[int], text: set[int]) -> pd.DataFrame:
         columns = range(self.width)
         with self.open_text() as file, warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -209,12 +220,12 @@ class _Body:
                     names=columns,
                     index_col=False,
                     decimal=self.mark or ".",
-                    dtype=dict.fromkeys(set(columns) - plain, object),
+                    dtype=dict.fromkeys(set(columns) - plain - text, object),
                     keep_default_na=False,
                     na_values={i: _BLANKS if i in plain else [""] for i in columns},
                     skip_blank_lines=False,
                     sep=self.separator,
-                    skipinitialspace=True,
+                    skipinitialspace=self.is_padded,
                 )
             except pd.errors.ParserError as error:
                 raise _explain(error, self.skip) from None

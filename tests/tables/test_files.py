@@ -303,3 +303,19 @@ def test_text_stays_as_it_is_spelt_where_a_long_stretch_looks_typed(tmp_path, la
     )
     read = read_table(path, types={"x": "category"}).X.x
     assert read.astype(object).fillna("").tolist() == cells
+
+
+def test_codes_keep_their_spelling_far_below_the_only_text(save):
+    # pandas infers types block by block, and a wide table's blocks have few rows.
+    codes, rest = ["none", *["007", "010"] * 5000], ",1" * 130
+    header = ",".join(["code", *(f"x{i}" for i in range(130))])
+    path = save("\n".join([header, *(code + rest for code in codes)]))
+    assert read_table(path, types={"code": "category"}).X["code"].tolist() == codes
+
+
+@pytest.mark.parametrize("odd", ["b ", " b", "b\u00a0", "b\u200b", "\tb"])
+def test_one_untidy_cell_among_tidy_ones(odd):
+    frame = pd.DataFrame({"x": ["é", odd, "a", "b", "", "a"]})
+    table = read_table(frame[frame["x"] != ""])
+    assert table.X["x"].tolist() == ["é", "b", "a", "b", "a"] and not table.notes
+    assert read_table(frame.replace(odd, "b")).X["x"].isna().sum() == 1
