@@ -317,5 +317,6 @@ def test_codes_keep_their_spelling_far_below_the_only_text(save):
 def test_one_untidy_cell_among_tidy_ones(odd):
     frame = pd.DataFrame({"x": ["é", odd, "a", "b", "", "a"]})
     table = read_table(frame[frame["x"] != ""])
-    assert table.X["x"].tolist() == ["é", "b", "a", "b", "a"] and not table.notes
+    assert table.X["x"].tolist() == ["é", "b", "a", "b", "a"]
+    assert not table.notes
     assert read_table(frame.replace(odd, "b")).X["x"].isna().sum() == 1
