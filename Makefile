@@ -15,7 +15,8 @@ test: $(VENV)/.installed-test
 # A quick part of the tests, with each library at the lower bound that pyproject.toml gives it.
 LOWEST = .venv-lowest
 LOWEST_TESTS ?= tests/tables/test_files.py tests/tables/test_schema.py tests/study/test_store.py \
-	tests/spaces/test_configspace.py tests/boosting/test_awkward_input.py tests/cli/test_predict.py
+	tests/spaces/test_configspace.py tests/boosting/test_awkward_input.py tests/cli/test_predict.py \
+	tests/estimators/test_polars.py
 lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest -q -n auto --dist loadfile $(LOWEST_TESTS)
 

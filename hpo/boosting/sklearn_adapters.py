@@ -7,9 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+import sklearn
 from sklearn._loss.loss import ExponentialLoss
 from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
+from sklearn.utils.fixes import parse_version
 from threadpoolctl import ThreadpoolController
 
 from hpo.boosting.adapter import Adapter, Switch
@@ -166,7 +168,8 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     # Its trees are grown by a loop in Python.
     releases_gil = False
     takes_empty_columns = False
-    takes_polars_categories = True
+    # Earlier releases need the interchange protocol, which polars has dropped.
+    takes_polars_categories = parse_version(sklearn.__version__).release >= (1, 9)
     naming_columns = ("monotonic_cst",)
     encoding_settings = ("max_bins", "categorical_features")
     lacks: ClassVar = {"subsample": 1, "min_split_gain": 0}

@@ -222,6 +222,8 @@ def test_catboost_fits_once_for_round_counts_with_equal_defaults(rounds, fits, b
 
 @pytest.mark.parametrize("library", [LIGHTGBM, CLASSIC, HIST], ids=named)
 def test_scorers_get_margins_where_probabilities_have_saturated(library, binary):
+    if not hasattr(library.classifier(), "decision_function"):
+        pytest.skip("LightGBM 4.6 gives no margins to GridSearchCV either.")
     hinge = make_scorer(hinge_loss, response_method="decision_function")
     model, grid = library.classifier(learning_rate=30.0), {library.rounds: [1, 3]}
     assert_equals_grid_search(model, grid, *binary, scoring={"auc": "roc_auc", "hinge": hinge})
