@@ -12,12 +12,18 @@ from sklearn.utils import get_tags
 
 from hpo.boosting.libraries import adapter_for
 from hpo.boosting.stages import Prediction
-from hpo.data.dataset import count_rows
+from hpo.data.dataset import Rows, count_rows
 from hpo.data.frames import as_pandas, collected, is_foreign
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import Scoring, stand_in
+from hpo.models.prepared import Prepared
 from hpo.models.switches import warn_of_switched_off
 from hpo_spaces import Space, did_you_mean
+
+COLUMN_SETTINGS = (
+    *("monotonic_cst", "monotone_constraints", "interaction_cst", "interaction_constraints"),
+    *("cat_features", "categorical_feature", "feature_weights", "ignored_features"),
+)
 
 
 def check_estimator(estimator: Any) -> None:
@@ -137,6 +143,18 @@ def check_metric_fits_classes(problem: Problem) -> None:
 def check_own_space(estimator: Any, space: Space, where: str = "The search space") -> None:
     check_names(estimator, space.names, where, space)
     warn_of_switched_off(estimator, space)
+
+
+def check_column_settings(model: Prepared, space: Space, rows: Rows) -> None:
+    """Settings that go by a column's position would reach another column once it has moved."""
+    given = [name for name, value in model.estimator.get_params().items() if value is not None]
+    names = [name for name in (*given, *space.names) if name.endswith(COLUMN_SETTINGS)]
+    if names and not model.encode(rows.X, rows.y)[0].keeps_columns:
+        raise ValueError(
+            f"{names[0]} refers to columns, but AutoML moves and adds columns when it encodes "
+            f"text, categories or missing values for {type(model.estimator).__name__}. Pass the "
+            "estimator in a Pipeline with an encoder of your own, which gets the table as it is."
+        )
 
 
 def check_names(

@@ -15,7 +15,7 @@ from hpo.boosting.libraries import LIBRARIES, adapter_for, copy_model, final_ste
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import SINGLE
 from hpo.models import spec
-from hpo.models.checks import check_estimator, check_own_space
+from hpo.models.checks import check_column_settings, check_estimator, check_own_space
 from hpo.models.measuring import measure_input
 from hpo.models.prepared import Prepared
 from hpo_spaces import as_space, did_you_mean
@@ -80,6 +80,8 @@ class Family:
             plain = self.plain(base.data.classifies)
             space = as_space(self.space, grid=is_grid or self.space == {})
             check_own_space(plain, space, f"The space of {self.name}")
+            if self.scaling is not None:
+                check_column_settings(problem.estimator, space, base.data.rows)
             unseeded = spec.unseeded_names(plain, space.names)
             return replace(spec.with_own_space(problem, space), unseeded=unseeded)
         if is_grid:

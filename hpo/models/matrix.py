@@ -54,6 +54,13 @@ class MatrixEncoder:
     def transform(self, X: Any) -> Any:
         return self._join(*self._split(X)) if self._sparse is None else self._sparse.transform(X)
 
+    @property
+    def keeps_columns(self) -> bool:
+        """Whether the matrix has just the table's columns, in their order."""
+        if self._sparse is not None:
+            return True
+        return not (self._levels or any(part._marked.any() for _, part in self._numbers))
+
     def _split(self, X: Any) -> tuple[pd.DataFrame, list[np.ndarray]]:
         """The columns of numbers, and the others' codes, with 0 where missing or unseen."""
         frame = self._columns.transform(X)

@@ -15,7 +15,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import hpo
 
@@ -321,3 +321,14 @@ def test_bad_data_is_refused(binary):
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             estimator.fit(*data)
+
+
+def test_a_constraint_by_position_reaches_its_column_or_is_refused():
+    X = pd.DataFrame(np.random.default_rng(0).uniform(size=(90, 2)), columns=["a", "b"])
+    y, rising = -X["b"], {"monotonic_cst": [0, 1]}
+    own = regressor([(DecisionTreeRegressor(**rising), {})])
+    assert (own.fit(X, y).predict(X.assign(b=1.0)) >= own.predict(X.assign(b=0.0))).all()
+    named = regressor(["tree"], space={"monotonic_cst": [(0, 1), (0, 0)]})
+    for model in (own, named):
+        with pytest.raises(ValueError, match="monotonic_cst refers to columns"):
+            model.fit(X.assign(a=np.where(X["a"] > 0.5, "high", "low")), y)
