@@ -14,6 +14,8 @@ from hpo.boosting.stages import Run, Training
 from hpo.boosting.translation import Boosting
 from hpo.data.frames import CONVERTED, as_frame
 
+COUNT_LOSSES = ("poisson", "tweedie")
+
 
 class Switch(NamedTuple):
     """Parameters that count only under another setting."""
@@ -52,7 +54,7 @@ class Adapter:
     has_exponential_loss = False
 
     #: It finds no split whose gain is far below the first, nor any in rows that weigh so little.
-    least_gain, least_weight = 0.0, 1e-9
+    least_gain, least_weight = 1e-20, 1e-9
 
     def __init__(self, booster: Any) -> None:
         self.booster = booster
@@ -146,8 +148,11 @@ class Adapter:
 
     def takes_units(self, target: float, weight: float) -> bool:
         """Whether it can learn from a target of this spread, in rows of this mean weight."""
+        # Under these losses a row's Hessian is about its target, and a leaf needs some in all.
+        models_counts = (self.setting("objective") or self.setting("loss")) in COUNT_LOSSES
+        least_gain = 1e-3 if models_counts else self.least_gain
         # Larger sums of squares overflow single precision.
-        return self.least_gain <= weight * target**2 <= 1e24 and self.least_weight <= weight <= 1e6
+        return least_gain <= weight * target**2 <= 1e24 and self.least_weight <= weight <= 1e6
 
     def lean_settings(self, rows: int, cells: int) -> dict[str, Any]:
         """What keeps a fit of even the deepest trees from taking many times the table's memory."""

@@ -68,6 +68,7 @@ class Pools:
 
 class CatBoostAdapter(Adapter):
     library = "catboost"
+    least_gain, least_weight = 1e-6, 1e-6
     aliases = ALIASES
     usual_rounds_name = "iterations"
     threads_name = "thread_count"

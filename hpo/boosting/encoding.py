@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, check_scalar, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -155,14 +156,12 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         return self
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """`params` go to the booster's `fit`, with any `eval_set` encoded as `X` and `y` are."""
+        """`params` go to the booster's `fit`, with any validation rows encoded as these are."""
+        self._check_units()
         X, y, sample_weight = map(as_pandas, (X, y, sample_weight))
         adapter, params = require_adapter(copy_model(self.estimator)).absorb(params)
         encoding = self.encoding_ = Encoding(adapter, X, y)
-        params |= encoding.renamed(params)
-        if params.get("eval_set"):
-            pairs = params["eval_set"]
-            params["eval_set"] = [(encoding.features(X), self._labels(y)) for X, y in pairs]
+        params |= encoding.renamed(params) | self._validation_rows(params)
         booster = adapter.with_settings(encoding.settings).booster
         features, labels = encoding.features(X), self._labels(y)
         sample_weight = in_unit(sample_weight, self.weight_unit)
@@ -173,6 +172,27 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         if encoding.classes is not None:
             self.classes_ = encoding.classes
         return self
+
+    def _check_units(self) -> None:
+        for name in ("target_unit", "weight_unit"):
+            check_scalar(getattr(self, name), name, Real, min_val=0, include_boundaries="neither")
+        if is_classifier(self) and self.target_unit != 1:
+            raise ValueError("Classes have no unit. Leave target_unit at 1 for a classifier.")
+
+    def _validation_rows(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Those of `params` that hold any, encoded. Each library has its own names for them."""
+        features, encoded = self.encoding_.features, dict[str, Any]()
+        if pairs := params.get("eval_set"):
+            is_one_pair = isinstance(pairs, tuple) and not isinstance(pairs[0], tuple)
+            pairs = [pairs] if is_one_pair else pairs
+            encoded["eval_set"] = [(features(X), self._labels(y)) for X, y in pairs]
+        encoders = dict.fromkeys(("X_val", "eval_X"), features)
+        for name, encode in (encoders | dict.fromkeys(("y_val", "eval_y"), self._labels)).items():
+            if (rows := params.get(name)) is not None:
+                encoded[name] = (
+                    tuple(map(encode, rows)) if isinstance(rows, tuple) else encode(rows)
+                )
+        return encoded
 
     def predict(self, X: Any) -> np.ndarray:
         predicted = self._call("predict", X)

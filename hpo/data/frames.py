@@ -158,7 +158,8 @@ def _as_series(column: nw.Series[Any]) -> pd.Series:
         return pd.Series(column.to_list(), dtype="boolean", name=name)
     if dtype.is_nested():
         return pd.Series(column.to_list(), dtype=object, name=name)
-    values = pd.Series((column.cast(nw.Float64) if dtype == nw.Decimal else column).to_numpy())
+    is_beyond_numpy = dtype in (nw.Decimal, nw.Int128)
+    values = pd.Series((column.cast(nw.Float64) if is_beyond_numpy else column).to_numpy())
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         values = pd.to_datetime(values, utc=True).dt.tz_convert(dtype.time_zone)
     return values.rename(name)

@@ -128,4 +128,14 @@ class Delegating(MetaEstimatorMixin, HoldsBest):
     def _aligned(self, X: Any) -> Any:
         """In the form that `fit` saw. LightGBM, for one, would not notice swapped columns."""
         X = collected(X) if self._takes_foreign else as_pandas(X)
+        self._refuse_displaced_columns(column_names(X))
         return align_categories(in_column_order(X, self._columns), self._categories)
+
+    def _refuse_displaced_columns(self, given: list[Any]) -> None:
+        """With a name missing they cannot be put in order, and a booster may read by position."""
+        missing = set(self._columns) - set(given)
+        places = zip(given, self._columns, strict=False)
+        is_displaced = missing and any(new != old and new in self._columns for new, old in places)
+        if is_displaced and adapter_for(self.best_estimator_):
+            names = [name for name in self._columns if name in missing]
+            raise ValueError(f"X lacks the columns {names}, which it had in fit. Add them.")

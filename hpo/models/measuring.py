@@ -19,6 +19,8 @@ from hpo_spaces.families import Units
 SAMPLED_ROWS = 5000
 # Where earlier steps hide the table's width.
 USUAL_COLUMNS = 20
+# The arguments of a booster's `fit` that say where to start from, for a target in its own unit.
+OFFSETS = ("base_margin", "init_score", "baseline")
 
 
 def booster_shape(problem: Problem) -> Shape:
@@ -38,8 +40,9 @@ def booster_shape(problem: Problem) -> Shape:
 def measure_units(problem: Problem, variance: float = 1.0) -> Units:
     rows, prefix = problem.data.rows, final_step(problem.estimator)[0]
     weights = rows.fit_params.get(f"{prefix}sample_weight", rows.fit_params.get("sample_weight"))
+    keeps_unit = problem.data.classifies or any(n.endswith(OFFSETS) for n in rows.fit_params)
     try:
-        target = 1.0 if problem.data.classifies else np.std(np.asarray(rows.y, dtype=float))
+        target = 1.0 if keeps_unit else np.std(np.asarray(rows.y, dtype=float))
         weight = 1.0 if weights is None else np.mean(np.asarray(weights, dtype=float))
     except (TypeError, ValueError):
         # The trials will meet this error too, and report it.

@@ -158,3 +158,21 @@ def test_a_start_at_the_end_of_its_range_is_that_end(binary):
     found = search(XGBOOST.kinds[0](), n_trials=5).fit(*binary)
     shares = [params.get("colsample_bytree", 0) for params in found.cv_results_["params"]]
     assert max(shares) == 1
+
+
+def test_validation_rows_are_encoded_in_each_form_that_a_library_takes(regression):
+    X, y = regression
+    X = pd.DataFrame(X).add_prefix("x").assign(text=np.where(y > np.median(y), "high", "low"))
+    model = hpo.EncodedBooster(LIGHTGBM.regressor(n_estimators=5), target_unit=8)
+    losses = model.fit(X, y, eval_set=(X, y)).estimator_.evals_result_["valid_0"]["l2"]
+    assert 64 * losses[-1] == pytest.approx(np.mean((model.predict(X) - y) ** 2), rel=1e-4)
+    model.set_params(estimator=HIST.regressor(max_iter=5, early_stopping=True))
+    inner = model.fit(X, y, X_val=X, y_val=y).estimator_
+    np.testing.assert_allclose(inner.validation_score_, inner.train_score_)
+
+
+def test_moved_columns_beside_a_renamed_one_are_refused(regression):
+    X, y = pd.DataFrame(regression[0]).add_prefix("x"), regression[1]
+    found = search(LIGHTGBM.regressor(n_estimators=5), DEPTHS).fit(X, y)
+    with pytest.raises(ValueError, match=r"lacks the columns \['x1'\]"):
+        found.predict(X.iloc[:, ::-1].rename(columns={"x1": "X1"}))

@@ -155,3 +155,8 @@ assert "pyarrow" not in sys.modules
 
 def test_pyarrow_is_not_needed():
     subprocess.run([sys.executable, "-c", WITHOUT_PYARROW], check=True, timeout=120)
+
+
+def test_integers_too_wide_for_numpy():
+    X = pl.DataFrame({"x": pl.Series([3, 1, 7], dtype=pl.Int128)})
+    assert hpo.read_table(X).X["x"].tolist() == [3, 1, 7]

@@ -8,6 +8,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.ensemble import (
     GradientBoostingRegressor,
     HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     RandomForestRegressor,
 )
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -17,7 +18,7 @@ from sklearn.svm import SVC, SVR
 from xgboost import XGBClassifier, XGBRegressor
 
 import hpo
-from tests.boosting.helpers import assert_score_is_real, search
+from tests.boosting.helpers import assert_score_is_real, every_library, search
 
 X, y = make_friedman1(300, 5, noise=1, random_state=0)
 WEIGHTS = np.random.default_rng(0).uniform(0.5, 1.5, 300)
@@ -85,9 +86,48 @@ def test_automl(family):
     assert again.predict(X) * 1e9 == pytest.approx(found.predict(X) * 1e9)
 
 
-@pytest.mark.parametrize("library", ["xgboost", "gradient_boosting", "hist_gradient_boosting"])
+@every_library
 def test_plain_boosting(library):
-    model = hpo.BoostingRegressor(library=library, n_estimators=30, cv=2, random_state=0)
+    model = hpo.BoostingRegressor(library=library.name, n_estimators=30, cv=2, random_state=0)
     usual, found = clone(model).fit(X, y, WEIGHTS), model.fit(X, y * 1e-9, WEIGHTS * 1e-6)
     assert np.abs(found.predict(X) * 1e9 - usual.predict(X)).mean() < 0.03 * y.std()
     assert found.cv_curve_.min() * 1e18 == pytest.approx(usual.cv_curve_.min(), rel=0.05)
+
+
+@every_library
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
+def test_plain_boosting_learns_as_much_in_any_unit(library, loss):
+    model = hpo.BoostingRegressor(library=library.name, loss=loss, n_estimators=10, cv=None)
+    usual = model.fit(X, y).score(X, y)
+    for target, weight in [(1e-4, 1), (3e-4, 1), (1e-6, 1), (1e-10, 1), (1e-25, 1), (1, 2e-6)]:
+        found = model.fit(X, y * target, np.full(300, weight)).score(X, y * target)
+        assert found == pytest.approx(usual, abs=0.03), (target, weight)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        HistGradientBoostingRegressor(loss="poisson", max_iter=20),
+        LGBMRegressor(objective="poisson", n_estimators=30, verbose=-1),
+    ],
+    ids=name,
+)
+def test_small_rates_under_the_poisson_loss(model):
+    usual, found = (search(model, n_trials=2).fit(X, abs(y) * unit) for unit in (1, 1e-6))
+    assert found.best_score_ > usual.best_score_ - 0.05
+
+
+def test_a_target_keeps_its_unit_if_a_setting_or_an_offset_is_in_that_unit():
+    model, small = XGBRegressor(n_estimators=5), y * 1e-3
+    huber = clone(model).set_params(objective="reg:pseudohubererror", huber_slope=3e-3)
+    for estimator, params in [(huber, {}), (model, {"base_margin": X[:, 3] * 1e-2})]:
+        found = search(estimator, n_trials=1).fit(X, small, **params)
+        plain = clone(estimator).set_params(**found.best_params_).fit(X, small, **params)
+        np.testing.assert_allclose(found.predict(X), plain.predict(X), rtol=1e-5)
+
+
+def test_units_that_make_no_sense_are_refused():
+    with pytest.raises(ValueError, match="weight_unit == 0"):
+        hpo.EncodedBooster(XGBRegressor(), weight_unit=0).fit(X, y)
+    with pytest.raises(ValueError, match="Classes have no unit"):
+        hpo.EncodedBooster(LGBMClassifier(), target_unit=2).fit(X, y > 14)
