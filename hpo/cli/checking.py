@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
@@ -51,7 +52,7 @@ def check(
             INFLUENCE_SHARE * (budget.time_budget or UNTIMED_SECONDS), INFLUENCE_SECONDS
         )
         drops = influence(search.best_estimator_, test, task.metric, n_classes, allowance)
-        untuned = _untuned(pool, search, budget)
+        _, untuned = next(workers.run_tasks(pool, _untuned_task(search, budget)))
     family, cautions = search.best_params_[FAMILY], _cautions(task, plan)
     made["untuned"] = untuned.value
     if untuned.error:
@@ -87,19 +88,17 @@ def fit_and_predict(sides: Sides, model: Any) -> Prediction:
     return predictions_of(model, test.X, n_classes)
 
 
-def _untuned(pool: workers.Pool, search: Any, budget: Budget) -> workers.Result:
-    """The best family with its defaults, in the time that the refit and the report leave."""
+def _untuned_task(search: Any, budget: Budget) -> Iterator[workers.Task]:
+    """The best family with its defaults, in the time that the refit and the report leave.
+
+    As a generator, it reads the clock only once the worker is ready.
+    """
     family, limit = search.best_params_[FAMILY], budget.trial_timeout
-    while not pool.idle():
-        pool.collect(None)
     if budget.time_budget is not None:
         spare = budget.seconds_left() - 1.5 * search.refit_time_ - REPORT_SECONDS
         limit = max(spare, UNTUNED_SECONDS)
     model = search.untuned(family)
-    pool.submit(workers.Task(fit_and_predict, (model,), None if family == QUICK_FAMILY else limit))
-    while not (ended := pool.collect(None)):
-        pass
-    return ended[0][1]
+    yield workers.Task(fit_and_predict, (model,), None if family == QUICK_FAMILY else limit)
 
 
 def _excuse(family: str, untuned: workers.Result) -> str:

@@ -6,11 +6,12 @@ from typing import Any
 from hpo.cli.folder import Folder, Summary
 from hpo.cli.options import Tune
 from hpo.cli.task import TableTask
+from hpo.estimators.descriptions import describe_data
 from hpo.store.engines import as_url
 from hpo.store.log import StoreError
 from hpo.store.passwords import without_password
 from hpo.study.functions import load_study
-from hpo.study.identity import changed_parts, describe_data
+from hpo.study.identity import changed_parts
 from hpo.study.study import as_seed
 from hpo_spaces.plain import digest
 

@@ -32,7 +32,7 @@ from hpo.evaluation.problem import CELLS_FOR_THREADS, Problem
 from hpo.evaluation.scoring import SINGLE, Scoring
 from hpo.models import checks
 from hpo.study.study import as_seed
-from hpo.workers import Resources, Task, count_workers, open_pool
+from hpo.workers import Resources, Task, count_workers, open_pool, run_tasks
 
 # What the target and the weights are divided by.
 Units = tuple[float, float]
@@ -370,14 +370,10 @@ def _loss_by_round(
 
 def _run(problem: Problem, tasks: list[Task], workers: int) -> list[Curve]:
     """Closing the pool ends the other folds at their next round, after an error or Ctrl-C."""
-    waiting = list(tasks)
     curves: dict[Task, Curve] = {}
     with closing(open_pool(problem, Resources(workers, releases_gil=True))) as pool:
-        while len(curves) < len(tasks):
-            while waiting and pool.idle():
-                pool.submit(waiting.pop(0))
-            for task, result in pool.collect(None):
-                if result.exception is not None:
-                    raise result.exception
-                curves[task] = result.value
+        for task, result in run_tasks(pool, tasks):
+            if result.exception is not None:
+                raise result.exception
+            curves[task] = result.value
     return [curves[task] for task in tasks]

@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 from hpo.data.dataset import Dataset, Rows, count_rows
 from hpo.data.folds import Folds, pack, unpack
+from hpo.estimators.descriptions import describe_data, describe_folds
 from hpo.evaluation.probe import expected_seconds
 from hpo.evaluation.scoring import Scoring
 from hpo.models import checks
@@ -23,10 +24,6 @@ from hpo.store.log import Location
 from hpo.store.passwords import unwrap
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
-from hpo.study.identity import (
-    describe_data,
-    describe_folds,
-)
 from hpo.study.study import Callback, Study, as_seed
 from hpo.workers import Resources, count_workers
 from hpo_spaces import Space

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hpo.boosting.libraries import copy_model, final_step
+from hpo.estimators.descriptions import describe_estimator, describe_metric
 from hpo.estimators.session import Options, Session, read_inputs
 from hpo.evaluation.cross_validation import CrossValidation
 from hpo.evaluation.predict_time import PredictTime
@@ -15,11 +16,7 @@ from hpo.models.spec import ModelSpec, with_built_in_space, with_own_space
 from hpo.planning.costs import Reserve
 from hpo.study.budget import Budget
 from hpo.study.halving import should_race
-from hpo.study.identity import (
-    Code,
-    describe_estimator,
-    describe_metric,
-)
+from hpo.study.identity import Code
 from hpo_spaces import as_space
 
 

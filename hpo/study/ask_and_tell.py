@@ -13,7 +13,7 @@ from hpo.study.errors import SpaceExhausted
 from hpo.study.evaluator import Request
 from hpo.study.halving import Cutoffs, Halving, enters_rung
 from hpo.study.proposer import Proposer
-from hpo.study.values import Measurement, conclude, is_number, read_value
+from hpo.study.values import Measurement, is_number, read_value, with_result
 from hpo.workers import describe_error
 from hpo_spaces import Vector
 from hpo_strategies import State, Trial
@@ -51,7 +51,7 @@ class AskAndTell:
             _check_step(known, step)
             result = read_value(value, self._objectives, self._reported.get(known.number))
             if result.fault:
-                self._finish(replace(conclude(known, result), details={"at_step": float(step)}))
+                self._finish(replace(with_result(known, result), details={"at_step": float(step)}))
                 return False
             step = int(step) if isinstance(step, Integral) else float(step)
             known.steps.append((step, result.values[0]))
@@ -76,13 +76,13 @@ class AskAndTell:
             if result is None and error is None:
                 raise ValueError("Give the trial's value, or error= if it failed.")
             text = describe_error(error) if isinstance(error, BaseException) else error
-            self._finish(conclude(known, result, text))
+            self._finish(with_result(known, result, text))
         return known
 
     def add(self, vector: Vector, value: Any) -> Trial:
         ledger = self._ledger
         trial = Trial(-1, ledger.space.decode(vector), vector=vector, ended=time.time())
-        ending = conclude(trial, read_value(value, self._objectives))
+        ending = with_result(trial, read_value(value, self._objectives))
         with ledger.lock:
             ledger.sync()
             for known in ledger.trials.values() if vector in ledger.history else ():

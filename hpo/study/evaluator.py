@@ -16,12 +16,14 @@ class Request:
     """The next trial. Without `params`, the strategy picks them.
 
     `settings` are added to the params. A trial whose role is not comparable with the strategy's
-    own gets no vector, so that it cannot mislead the strategy.
+    own gets no vector, so that it cannot mislead the strategy. A warm start may take the place of
+    `params`, if it has the values that are `pinned`.
     """
 
     params: dict[str, Any] | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     role: Role = Role.EXPLORE
+    pinned: dict[str, Any] = field(default_factory=dict)
 
 
 class Evaluator:

@@ -8,45 +8,20 @@ The header keeps the text of each part under "identity", and under "written" the
 those that the trials change. That is None until a run has been watched, and absent in format 1.
 """
 
-import math
 import re
-import time
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from hpo.store.log import Header
-from hpo.study.evaluator import Evaluator
-from hpo.study.fingerprint import (
-    IDLE_PARAMETERS,
-    Kind,
-    Part,
-    digest_data,
-    fingerprint,
-    is_users_function,
-    source_of,
-)
-from hpo.study.front import ranked, spread
+from hpo.study.fingerprint import Kind, Part, fingerprint, is_users_function, source_of
 from hpo.study.ledger import Ledger
-from hpo.workers import Pool, Resources, open_pool
+from hpo.study.remeasuring import Measure, cheap_seconds, drift, results_stand
 from hpo_spaces import Choice, Space
 from hpo_spaces.plain import digest, label_of
-from hpo_strategies import Trial
-
-if TYPE_CHECKING:
-    from hpo.data.dataset import Dataset
 
 # As the text of a part, this lets it change.
 IGNORED = "ignored"
-# A trial is measured again only if it takes at most this long, and this share of a time budget.
-CHEAP_SECONDS, CHEAP_SHARE = 5.0, 0.05
-# A stored value is no draw of the noise if it is further than so many ranges from so many draws.
-NOISE_RANGES, NOISE_DRAWS = 3, 6
-# A trial's values and constraints as they are today, or None if it fails.
-Measure = Callable[[Trial], tuple[float, ...] | None]
 
 
 @dataclass(frozen=True)
@@ -99,14 +74,14 @@ class Identity:
                 certain[one] = f"was not used, now {self._parts[one].text}"
         if certain or measure is None:
             return certain or doubtful
-        seconds = min(CHEAP_SECONDS, CHEAP_SHARE * (time_budget or math.inf))
+        seconds = cheap_seconds(time_budget)
         if doubtful:
             # What writes a log or a checkpoint is called as little as will do.
             most = 5 if written else 100
-            return {} if _results_stand(ledger, measure, seconds, most) else doubtful
+            return {} if results_stand(ledger, measure, seconds, most) else doubtful
         is_measured = "objective" in stored and "objective's inputs" not in self._ignored
         if is_measured and (incidental or (written == {} and not is_continued)):
-            return _drift(ledger, measure, seconds)
+            return drift(ledger, measure, seconds)
         return {}
 
     def recorded(self, header: Header) -> Header:
@@ -175,29 +150,6 @@ def describe_choices(space: Space) -> dict[str, Code]:
     }
 
 
-@contextmanager
-def measuring(evaluator: Evaluator, resources: Resources) -> Iterator[Measure]:
-    """Measure a function's trials where the search would, on a worker that starts when needed."""
-    pools: list[Pool] = []
-    alone = replace(resources, workers=1, isolate=resources.uses_processes)
-
-    def measure(trial: Trial) -> tuple[float, ...] | None:
-        if not pools:
-            pools.append(stack.enter_context(closing(open_pool(evaluator.context, alone))))
-        [pool], [task] = pools, next(evaluator.evaluate([trial]))
-        task.timeout = 4 * CHEAP_SECONDS
-        while not pool.idle():
-            pool.collect(1)
-        pool.submit(task)
-        while not (ended := pool.collect(None)):
-            continue
-        result = ended[0][1].value
-        return None if result is None or result.fault else (*result.values, *result.constraints)
-
-    with ExitStack() as stack:
-        yield measure
-
-
 def refusal(name: str, changes: Mapping[str, str]) -> ValueError:
     shown = dict(list(changes.items())[:5])
     details = "; ".join(f"{part}: {change}" for part, change in shown.items())
@@ -224,68 +176,6 @@ def check_directions(name: str, stored: list[str], given: list[str]) -> None:
         )
 
 
-def describe_data(X: Any, y: Any, params: dict[str, Any]) -> str:
-    from hpo.data.dataset import count_rows
-    from hpo.data.frames import as_pandas
-
-    given = {name: as_pandas(v) for name, v in {**params, "X": X, "y": y}.items() if v is not None}
-    return f"{count_rows(X)} rows (hash {digest_data(given)})"
-
-
-def describe_folds(splitter: Any, data: "Dataset", params: dict[str, Any]) -> str:
-    """Folds drawn at random are described by how they are drawn: the study keeps its own."""
-    from hpo.data.folds import is_unseeded, make_splits
-
-    count, exact = len(data.splits), digest_data(data.splits)
-    varies = is_unseeded(splitter)
-    if not varies and not type(splitter).__module__.startswith("sklearn."):
-        # The user's own splitter may shuffle without saying so.
-        varies = exact != digest_data(make_splits(splitter, data.rows.X, data.rows.y, params, 1))
-    if not varies:
-        return f"{count} folds (hash {exact})"
-    settings = {k: v for k, v in vars(splitter).items() if k != "random_state" and k[0] != "_"}
-    kind = type(splitter).__name__
-    return f"{count} folds of an unseeded {kind} (settings {digest(label_of(settings))})"
-
-
-def describe_estimator(estimator: Any, ignored: Collection[str] = ()) -> str:
-    """Its class and settings. The user's own code in it is stated apart, as `Code`."""
-    params = estimator.get_params()
-    settings = {}
-    for name, value in params.items():
-        if name in ignored or name.rpartition("__")[2] in IDLE_PARAMETERS or value is None:
-            continue
-        # The parameters of a nested estimator are listed under their own names.
-        if hasattr(value, "get_params"):
-            settings[name] = type(value).__name__
-        elif is_users_function(value):
-            settings[name] = _source_text(value)
-        elif name.rpartition("__")[2] == "steps":
-            settings[name] = repr([step for step, _ in value])
-        else:
-            settings[name] = label_of(value)
-    return f"{type(estimator).__name__} (settings {digest(label_of(settings))})"
-
-
-def describe_metric(scoring: Any, followed: Any) -> str:
-    if isinstance(scoring, dict | list | tuple | set):
-        specs = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
-        listed = ", ".join(
-            f"{name}: {describe_metric(specs[name], None)}" for name in sorted(specs)
-        )
-        return f"{followed} of {listed}"
-    if scoring is None or isinstance(scoring, str):
-        return scoring or "the estimator's score method"
-    if hasattr(scoring, "_score_func"):
-        return f"{scoring!r} of {_source_text(scoring._score_func)}"
-    return _source_text(scoring) + (f", {followed}" if isinstance(followed, str) else "")
-
-
-def _source_text(function: Any) -> str:
-    source = source_of(function)
-    return source.former_text or source.text
-
-
 def _has_function_with_values(code: Any) -> bool:
     params: Any = getattr(getattr(code, "target", None), "get_params", dict)()
     return any(is_users_function(v) and len(fingerprint(v, "")) > 1 for v in params.values())
@@ -298,55 +188,3 @@ def _kind_of_change(name: str, part: Part, written: Mapping[str, Any] | None) ->
     if part.is_file or written[name] == part.text:
         return None
     return Kind.SETTING if part.kind == Kind.TABLE else Kind.INCIDENTAL
-
-
-def _cheap_results(ledger: Ledger, seconds: float) -> list[Trial]:
-    """Best first. A result that was added by hand never started, and may have another source."""
-    inside = [trial for trial in ledger.trials.values() if trial.number not in ledger.outside]
-    cheap = [trial for trial in inside if trial.started and trial.cost <= seconds]
-    return ranked(cheap, ledger.history.directions)
-
-
-def _results_stand(ledger: Ledger, measure: Measure, seconds: float, most: int) -> bool:
-    """Whether trials from the best to the worst, as many as time allows, give what they gave."""
-    deadline = time.monotonic() + seconds
-    ledger.recover()
-    # Processes that start together have no result to check against until one of them gets it.
-    while not ledger.has_result and ledger.others_are_running() and time.monotonic() < deadline:
-        time.sleep(0.05)
-        ledger.sync()
-    if not (trials := _cheap_results(ledger, seconds)):
-        return not (ledger.others_are_running() or any(t.values for t in ledger.trials.values()))
-    affordable = seconds / max(float(np.mean([trial.cost for trial in trials])), 1e-9)
-    chosen = spread(trials, int(min(affordable, most)))
-    return all(_is_near(trial, [measure(trial)], tolerance=1e-7) for trial in chosen)
-
-
-def _drift(ledger: Ledger, measure: Measure, seconds: float) -> dict[str, str]:
-    """Catches what no fingerprint sees, such as a database or the version of a library.
-
-    The best trial of a noisy objective is a lucky one, so a typical one must differ as well.
-    """
-    trials, findings = _cheap_results(ledger, seconds), []
-    for trial in trials[:: max(len(trials) // 2, 1)][:2]:
-        draws = []
-        for _ in range(NOISE_DRAWS):
-            draws.append(measure(trial))
-            # Other threads or another processor change a sum's last digits.
-            if draws[-1] is None or _is_near(trial, draws, tolerance=1e-4):
-                return {}
-        then, now = (", ".join(map("{:g}".format, row or ())) for row in (_row(trial), draws[-1]))
-        findings.append(f"trial {trial.number} gave {then}, and now gives {now}")
-    return {"objective's inputs": findings[0]} if findings else {}
-
-
-def _row(trial: Trial) -> tuple[float, ...]:
-    return (*trial.values, *trial.constraints)
-
-
-def _is_near(trial: Trial, draws: list[Any], tolerance: float) -> bool:
-    stored = _row(trial)
-    if any(draw is None or len(draw) != len(stored) for draw in draws):
-        return False
-    noise = NOISE_RANGES * np.ptp(np.nan_to_num(draws), axis=0)
-    return bool(np.isclose(draws, stored, rtol=tolerance, atol=noise).any(axis=0).all())

@@ -9,7 +9,7 @@ from typing import Any
 
 from hpo.study.evaluator import Evaluation, Evaluator
 from hpo.study.halving import Cutoffs, Halving
-from hpo.study.values import Measurement, conclude, read_value
+from hpo.study.values import Measurement, read_value, with_result
 from hpo.workers import Task, check_cancelled, task_notes
 from hpo_strategies import State, Trial
 
@@ -39,7 +39,7 @@ class FunctionEvaluator(Evaluator):
         trial = replace(trial, steps=result.notes)
         if result.value is None and result.error is None:
             return [cutoffs.stop(trial)]
-        return [conclude(trial, result.value, result.error)]
+        return [with_result(trial, result.value, result.error)]
 
 
 def _call(

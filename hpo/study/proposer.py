@@ -62,14 +62,11 @@ class Proposer:
 
     def _warmed(self, request: Request) -> Request:
         """A warm start takes the place of any ordinary trial, and so gets the same settings."""
+        space = self.ledger.space
         starts = self._warm_starts if request.role.is_comparable else []
-        # AutoML's settings are those of the family that it asked for.
-        if family := (request.params or {}).get("family"):
-            starts = [each for each in starts if self.ledger.space.decode(each)["family"] == family]
+        starts = [each for each in starts if request.pinned.items() <= space.decode(each).items()]
         vector = self.ledger.history.first_unseen(starts)
-        if vector is None:
-            return request
-        return replace(request, params=self.ledger.space.decode(vector))
+        return request if vector is None else replace(request, params=space.decode(vector))
 
     def _draft(self, request: Request) -> Trial | None:
         space, number = self.ledger.space, len(self.ledger.trials)

@@ -21,11 +21,9 @@ from hpo.study.halving import Halving, should_race
 from hpo.study.identity import (
     Code,
     Identity,
-    Measure,
     check_directions,
     describe_choices,
     describe_objective,
-    measuring,
     refusal,
 )
 from hpo.study.ledger import Ledger
@@ -33,6 +31,7 @@ from hpo.study.loop import Loop
 from hpo.study.objective import FunctionEvaluator, Objective
 from hpo.study.progress import describe_best, show_progress
 from hpo.study.proposer import Proposer
+from hpo.study.remeasuring import Measure, measuring
 from hpo.workers import Resources, count_workers
 from hpo_spaces import Space, Vector, as_space
 from hpo_strategies import Grid, History, State, Strategy, Trial, as_strategy

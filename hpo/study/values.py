@@ -77,7 +77,7 @@ def is_number(value: Any) -> bool:
     return is_scalar and not isinstance(value, str)
 
 
-def conclude(trial: Trial, result: Measurement | None, error: str | None = None) -> Trial:
+def with_result(trial: Trial, result: Measurement | None, error: str | None = None) -> Trial:
     if error is None and result is not None and not (error := result.fault):
         values, constraints = result.values, result.constraints
         return replace(trial, state=State.COMPLETE, values=values, constraints=constraints)

@@ -1,7 +1,7 @@
 """Run opaque callables in this process, on threads, in worker processes or on Dask."""
 
 from hpo.workers.interrupts import interrupt_insists, uninterrupted
-from hpo.workers.pools import Resources, count_workers, open_pool, usable_cores
+from hpo.workers.pools import Resources, count_workers, open_pool, run_tasks, usable_cores
 from hpo.workers.tasks import (
     Cancelled,
     Pool,
@@ -23,6 +23,7 @@ __all__ = [
     "describe_error",
     "interrupt_insists",
     "open_pool",
+    "run_tasks",
     "task_notes",
     "uninterrupted",
     "usable_cores",

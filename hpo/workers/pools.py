@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from numbers import Integral
@@ -75,6 +76,20 @@ def open_pool(context: Any, resources: Resources) -> Pool:
     from hpo.workers.dask import DaskPool
 
     return DaskPool(Payload.of(context), resources.executor)
+
+
+def run_tasks(pool: Pool, tasks: Iterable[Task]) -> Iterator[tuple[Task, Result]]:
+    """Yield each task as it ends. The next is drawn only once a worker is free for it."""
+    waiting, running = iter(tasks), 0
+    while True:
+        while pool.idle() and (task := next(waiting, None)):
+            pool.submit(task)
+            running += 1
+        if pool.idle() and not running:
+            return
+        for ended in pool.collect(None):
+            running -= 1
+            yield ended
 
 
 class InlinePool:

@@ -163,7 +163,7 @@ def _in_joint_space(family: str, request: Request) -> Request:
     params, settings = qualified(family, request.params or {}), qualified(family, request.settings)
     # A trial with no place in the space, such as the estimator as given, has only settings.
     (params if params or request.role.is_comparable else settings)[FAMILY] = family
-    return replace(request, params=params, settings=settings)
+    return replace(request, params=params, settings=settings, pinned={FAMILY: family})
 
 
 def _in_family(

@@ -15,6 +15,7 @@ from hpo.estimators.automl.joint_space import FAMILY, JointSpace, unqualified
 from hpo.estimators.automl.judging import AutoScoring, Fold
 from hpo.estimators.automl.leaders import Leaders, Mixture, log_loss
 from hpo.estimators.automl.matrix_fits import MatrixValidation
+from hpo.estimators.descriptions import describe_estimator, describe_metric
 from hpo.estimators.session import Inputs, Options, Session, read_inputs
 from hpo.evaluation.cross_validation import CrossValidation
 from hpo.evaluation.problem import Problem
@@ -23,11 +24,7 @@ from hpo.models.spec import ModelSpec
 from hpo.planning.costs import Reserve
 from hpo.planning.schedule import GRACE
 from hpo.study.budget import Budget
-from hpo.study.identity import (
-    Code,
-    describe_estimator,
-    describe_metric,
-)
+from hpo.study.identity import Code
 from hpo.workers import interrupt_insists
 from hpo_strategies import History, Trial
 
