@@ -1,24 +1,41 @@
 """The surrogate with one part taken out."""
 
-from dataclasses import replace
+from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
-from hpo_strategies import Strategy, Surrogate
+from numpy.random import Generator
+
+from hpo_spaces import Space, Vector
+from hpo_strategies import History, Strategy, Surrogate, kernel, model, surrogate
 
 
-def changed(exploration: float = Surrogate.exploration, **changes: Any) -> Strategy:
-    class Changed(Surrogate):
-        design = replace(Surrogate.design, **changes)
+def patched(module: ModuleType, **changes: Any) -> Strategy:
+    class Patched(Surrogate):
+        def propose(self, space: Space, history: History, rng: Generator) -> Vector | None:
+            with patch.multiple(module, **changes):
+                return super().propose(space, history, rng)
 
-    return Changed(exploration=exploration)
+    return Patched()
+
+
+class OffCentre(Surrogate):
+    def _initial(self, space: Space, history: History, rng: Generator) -> Vector:
+        points = surrogate.latin_hypercube(self.n_initial, space.width, history.seed)
+        return space.from_unit(points[[len(history.vectors)]], rng)
+
+
+def linear(losses: Vector) -> Vector:
+    excess = losses / 4 - losses.min() / 4
+    return excess / (excess.max() or 1.0)
 
 
 ABLATIONS = {
-    "no-leaves": changed(leaf_weight=0.0),
-    "no-additive": changed(additive_weight=0.0),
-    "no-kernel-fit": changed(fit_kernel=False),
-    "no-saturation": changed(saturate=False),
-    "no-centre": changed(centre=False),
-    "no-local": changed(n_local=0, n_refined=0, n_random=450),
-    "no-exploration": changed(exploration=0.0),
+    "no-leaves": patched(model, LEAF_WEIGHT=0.0),
+    "no-additive": patched(model, ADDITIVE_WEIGHT=0.0),
+    "no-kernel-fit": patched(model, fit_theta=lambda x, y: kernel.usual_theta(x.shape[1])),
+    "no-saturation": patched(model, _scaled=linear),
+    "no-centre": OffCentre(),
+    "no-local": patched(surrogate, N_LOCAL=0, N_REFINED=0, N_RANDOM=450),
+    "no-exploration": Surrogate(exploration=0.0),
 }

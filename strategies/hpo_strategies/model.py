@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,41 +11,19 @@ from numpy.typing import NDArray
 
 from hpo_spaces import Choice, Space, Vector
 from hpo_strategies.history import History
-from hpo_strategies.kernel import GaussianProcess, fit_theta, usual_theta, waves
+from hpo_strategies.kernel import GaussianProcess, fit_theta, waves
 from hpo_strategies.trees import FOREST_SIZE, Forest
 
 T = TypeVar("T")
 Rows = NDArray[np.intp]
 
+# The variances of the kernels on shared leaves and on single inputs, relative to the smooth one's.
+LEAF_WEIGHT, ADDITIVE_WEIGHT = 0.6, 2.0
+# The most finished trials that the Gaussian process holds.
+MAX_ROWS = 128
 MAX_PENDING = 64
 MAX_FOREST_ROWS = 1000
 MAX_INDICATORS = 32
-
-
-@dataclass(frozen=True)
-class Design:
-    """The surrogate's constants. The switches exist for the ablations in docs/surrogate.md.
-
-    Attributes:
-        centre: Whether the first trial is the middle of the space.
-        saturate: Whether losses are squashed so that outliers cannot dominate.
-        leaf_weight: The variance of the kernel on shared leaves, as a share of the smooth one's.
-        additive_weight: The same for the kernel that adds up one effect for each input.
-        fit_kernel: Whether length scales and noise are learnt.
-        n_random, n_local, n_refined: Candidates from the prior, around the best trials, and
-            around the best of those candidates.
-        max_rows: The most trials that the Gaussian process holds.
-    """
-
-    centre: bool = True
-    saturate: bool = True
-    leaf_weight: float = 0.6
-    additive_weight: float = 2.0
-    fit_kernel: bool = True
-    n_random: int = 150
-    n_local: int = 200
-    n_refined: int = 100
-    max_rows: int = 128
 
 
 @dataclass(frozen=True)
@@ -70,12 +48,13 @@ class Model:
         best: The least predicted target of a finished trial.
     """
 
-    def __init__(self, history: History, design: Design, response: Response | None = None) -> None:
+    def __init__(
+        self, history: History, response: Response | None = None, max_rows: int = MAX_ROWS
+    ) -> None:
         """Without a `response`, it is a model of the first objective."""
-        self._history, self._design = history, design
-        usual = partial(targets, saturate=design.saturate)
+        self._history = history
         self._response = response or Response(
-            "loss", history.losses, np.flatnonzero(~history.pending), usual
+            "loss", history.losses, np.flatnonzero(~history.pending), targets
         )
         finished = self._response.rows
         fidelities = history.fidelities[finished]
@@ -87,7 +66,7 @@ class Model:
 
         y = self._targets(finished)
         self.leaders = history.vectors[finished[np.argsort(y, kind="stable")[:4]]]
-        kept = _most_telling(y, design.max_rows)
+        kept = _most_telling(y, max_rows)
         rows = np.append(finished[kept], np.flatnonzero(history.pending)[-MAX_PENDING:])
         self._process = GaussianProcess(
             *self._for_kernel(self._inputs_of(rows)), y[kept], self._theta
@@ -124,7 +103,7 @@ class Model:
         history = self._history
         facts = (history.numbers, history.fidelities, values)
         key = [self._fidelity is None, *(column[self._early].tobytes() for column in facts)]
-        slot = (Model, name, self._design.saturate, self._design.fit_kernel)
+        slot = (Model, name)
         if slot not in history.cache or history.cache[slot][0] != key:
             history.cache[slot] = key, fit()
         return history.cache[slot][1]
@@ -133,10 +112,8 @@ class Model:
         y = self._targets(self._early)
         kept = _most_telling(y, MAX_FOREST_ROWS)
         inputs, y = self._inputs_of(self._early[kept]), y[kept]
-        few = _most_telling(y, Design.max_rows)
-        x = _filled(inputs[few])
-        theta = fit_theta(x, y[few]) if self._design.fit_kernel else usual_theta(x.shape[1])
-        return theta, Forest(inputs, y)
+        few = _most_telling(y, MAX_ROWS)
+        return fit_theta(_filled(inputs[few]), y[few]), Forest(inputs, y)
 
     def _targets(self, rows: Rows) -> Vector:
         return self._response.standardise(self._response.values[rows])
@@ -145,8 +122,8 @@ class Model:
         return self.inputs(self._history.vectors[rows], self._history.fidelities[rows])
 
     def _for_kernel(self, inputs: Vector) -> tuple[Vector, Any]:
-        leaves = (self._design.leaf_weight / FOREST_SIZE) ** 0.5 * self._forest.leaves(inputs)
-        additive = self._design.additive_weight**0.5 * waves(inputs)
+        leaves = (LEAF_WEIGHT / FOREST_SIZE) ** 0.5 * self._forest.leaves(inputs)
+        additive = ADDITIVE_WEIGHT**0.5 * waves(inputs)
         return _filled(inputs), np.hstack([leaves, additive], dtype=float)
 
 
@@ -176,7 +153,7 @@ def _choice(values: Choice, column: Vector) -> Vector:
     return np.where(np.isnan(column), np.nan, block)
 
 
-def targets(losses: Vector, saturate: bool = True) -> Vector:
+def targets(losses: Vector) -> Vector:
     """With a deviation of 1, and lower is better. A trial that failed is level with the worst.
 
     Zero is what a model expects far from any trial. It lies between the average and the worst,
@@ -185,19 +162,19 @@ def targets(losses: Vector, saturate: bool = True) -> Vector:
     scored = np.isfinite(losses)
     values = np.zeros(len(losses))
     if scored.any():
-        values[scored] = _scaled(losses[scored], saturate)
+        values[scored] = _scaled(losses[scored])
         values[~scored] = values.max() or 1.0
     return (values - 0.4 * values.mean() - 0.6 * values.max()) / (values.std() or 1.0)
 
 
-def _scaled(losses: Vector, saturate: bool) -> Vector:
+def _scaled(losses: Vector) -> Vector:
     """The best is 0 and the median 0.5. However bad a loss, it stays below 1."""
     # Quartering keeps sums and differences of the largest floats finite.
     gaps = losses / 4 - losses.min() / 4
     if not gaps.any():
         return gaps
     typical = np.median(gaps) or gaps[gaps > 0].min()
-    return gaps / (gaps + typical) if saturate else gaps / gaps.max()
+    return gaps / (gaps + typical)
 
 
 def _filled(inputs: Vector) -> Vector:
@@ -248,6 +225,6 @@ def predict_losses(space: Space, history: History, vectors: Vector) -> Vector:
         return np.zeros(len(vectors))
     vectors = np.asarray(vectors, dtype=float)
     with one_thread():
-        model = Model(history, Design(max_rows=512))
+        model = Model(history, max_rows=512)
         parts = np.array_split(vectors, len(vectors) // 2000 + 1)
         return np.concatenate([model.predict(model.inputs(part))[0] for part in parts])

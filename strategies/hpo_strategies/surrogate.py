@@ -5,18 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
 
 from hpo_spaces import Space, Vector
 from hpo_strategies.history import History
-from hpo_strategies.model import Design, Model, one_thread
+from hpo_strategies.model import Model, one_thread
 from hpo_strategies.simple import Random, check_count, first_useful
 from hpo_strategies.tradeoffs import TradeOff
 
 Gains = Callable[[Vector], Vector]
+# Candidates from the prior, around the best trials, and around the best of those candidates.
+N_RANDOM, N_LOCAL, N_REFINED = 150, 200, 100
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,6 @@ class Surrogate:
 
     n_initial: int = 8
     exploration: float = 1.5
-    design: ClassVar[Design] = Design()
 
     def __post_init__(self) -> None:
         check_count("n_initial", self.n_initial)
@@ -61,21 +61,17 @@ class Surrogate:
 
     def _initial(self, space: Space, history: History, rng: Generator) -> Vector:
         """The middle of the space, then a Latin hypercube: one row, or none if it is forbidden."""
-        common = np.random.default_rng([history.seed, 0, 1])
-        shape = (self.n_initial, space.width)
-        points = (common.random(shape).argsort(axis=0) + common.random(shape)) / self.n_initial
-        if self.design.centre:
-            points[0] = 0.5
+        points = latin_hypercube(self.n_initial, space.width, history.seed)
+        points[0] = 0.5
         return space.from_unit(points[[len(history.vectors)]], rng)
 
     def _ranked(self, space: Space, history: History, rng: Generator) -> Vector:
-        design = self.design
         model, leaders, gains = self._aim(history, rng)
-        local = _around(space, leaders, design.n_local, (0.05, 0.3), rng)
-        candidates = np.vstack([local, space.sample(design.n_random, rng)])
+        local = _around(space, leaders, N_LOCAL, (0.05, 0.3), rng)
+        candidates = np.vstack([local, space.sample(N_RANDOM, rng)])
         merits = _merits(model, gains, history, candidates)
         best = candidates[np.argsort(-merits, kind="stable")[:5]]
-        if len(refined := _around(space, best, design.n_refined, (0.02, 0.2), rng)):
+        if len(refined := _around(space, best, N_REFINED, (0.02, 0.2), rng)):
             candidates = np.vstack([candidates, refined])
             merits = np.append(merits, _merits(model, gains, history, refined))
         return candidates[np.argsort(-merits, kind="stable")]
@@ -83,9 +79,9 @@ class Surrogate:
     def _aim(self, history: History, rng: Generator) -> tuple[Model, Vector, Gains]:
         """A model, the vectors to look around, and the log of each candidate's hoped-for gain."""
         if len(history.directions) > 1 or history.violations.any():
-            trade_off = TradeOff(history, self.design, rng)
+            trade_off = TradeOff(history, rng)
             return trade_off.model, trade_off.leaders, trade_off.log_gains
-        model = Model(history, self.design)
+        model = Model(history)
         return model, model.leaders, partial(self._log_gains, model)
 
     def _log_gains(self, model: Model, candidates: Vector) -> Vector:
@@ -94,6 +90,12 @@ class Surrogate:
         # The soft floor keeps an order among candidates that promise no gain. It shrinks with the
         # deviation, or near copies of the best trial would win whenever nothing else stood out.
         return np.log(deviation * np.logaddexp(0, np.maximum(5 * gain, -500)))
+
+
+def latin_hypercube(count: int, width: int, seed: int) -> Vector:
+    """The same for every trial of a study."""
+    rng, shape = np.random.default_rng([seed, 0, 1]), (count, width)
+    return (rng.random(shape).argsort(axis=0) + rng.random(shape)) / count
 
 
 def _merits(model: Model, gains: Gains, history: History, candidates: Vector) -> Vector:

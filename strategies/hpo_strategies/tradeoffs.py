@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from hpo_spaces import Vector
 from hpo_strategies.history import History
-from hpo_strategies.model import MAX_PENDING, Design, Model, Response, Rows
+from hpo_strategies.model import MAX_PENDING, Model, Response, Rows
 
 POINTS = 192
 # How far beyond the front the points lie, where it is 1 from the reference to the best losses.
@@ -69,11 +69,9 @@ def _far_out(values: Vector, times: float) -> float:
 class Quantity:
     """An objective or a constraint, modelled on these rows of the history."""
 
-    def __init__(
-        self, history: History, design: Design, name: str, values: Vector, rows: Rows
-    ) -> None:
+    def __init__(self, history: History, name: str, values: Vector, rows: Rows) -> None:
         self._scale = Scale(values[rows])
-        self.model = Model(history, design, Response(name, values, rows, Scale.standardise))
+        self.model = Model(history, Response(name, values, rows, Scale.standardise))
 
     def expected(self, vectors: Vector) -> Vector:
         return self._scale.back(self.model.predict(self.model.inputs(vectors))[0])
@@ -92,14 +90,14 @@ class TradeOff:
         model: That of the first objective, which also knows the costs.
     """
 
-    def __init__(self, history: History, design: Design, rng: Generator) -> None:
+    def __init__(self, history: History, rng: Generator) -> None:
         finished = np.flatnonzero(~history.pending)
         losses = np.clip(history.all_losses, -LARGEST, LARGEST)
         self._objectives = [
-            Quantity(history, design, f"objective {index}", column, finished)
+            Quantity(history, f"objective {index}", column, finished)
             for index, column in enumerate(losses.T)
         ]
-        self._constraints = _constraints(history, design)
+        self._constraints = _constraints(history)
         self.model = self._objectives[0].model
 
         # A stopped trial's losses are only estimates, and its constraints are unknown.
@@ -143,7 +141,7 @@ class TradeOff:
         return losses[self._log_feasible(vectors) > np.log(0.5)]
 
 
-def _constraints(history: History, design: Design) -> list[tuple[Quantity, float]]:
+def _constraints(history: History) -> list[tuple[Quantity, float]]:
     """Each that some trial has broken, with the value that it must stay below."""
     given = [trial.constraints for trial in history.trials if trial.vector is not None]
     found = []
@@ -154,7 +152,7 @@ def _constraints(history: History, design: Design) -> list[tuple[Quantity, float
             # An infinite value becomes a clear breach on the scale of the others.
             reach = 2 * np.abs(values[np.abs(values) < LARGEST]).max(initial=0) or 1
             values = np.clip(values, -reach, reach)
-            quantity = Quantity(history, design, f"constraint {index}", values, rows)
+            quantity = Quantity(history, f"constraint {index}", values, rows)
             found.append((quantity, _bound(values[rows])))
     return found
 
