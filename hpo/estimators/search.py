@@ -199,6 +199,7 @@ class SearchCV(HoldsHandles, Delegating):
             if self.refit:
                 with interrupt_insists():
                     self._refit(problem)
+                self.study_.note_writes()
         except KeyboardInterrupt as interrupt:
             # A fit that swallowed Ctrl-C has left a model that is only partly trained.
             if hasattr(self, "best_estimator_"):

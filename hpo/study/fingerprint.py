@@ -40,7 +40,13 @@ MOST_ITEMS = 64
 # A larger file is known by its size and time of change.
 MOST_BYTES = 2**28
 _PLAIN = (type(None), Number, str, bytes, np.generic, Enum, range, date, timedelta, os.PathLike)
-_RUN_ID = re.compile(r"(?=[a-f]*\d)[0-9a-f]{8}(?<!\d{8})|\d{9}")
+# Eight hexadecimal digits that are no date, or seconds since 1970.
+_RUN_ID = re.compile(r"(?!(19|20)\d{6}|\d{4}(19|20)\d\d)(?=[a-f]*\d)[0-9a-f]{8}|\d{9}")
+# These keep a table in native memory, and give it up through these methods.
+_NATIVE_TABLES = {
+    "xgboost.core": ("get_data", "get_label", "get_weight"),
+    "catboost.core": ("get_features", "get_label", "get_weight"),
+}
 
 
 class Kind(Enum):
@@ -62,7 +68,7 @@ class Part:
     text: str
     kind: Kind = Kind.CODE
     is_file: bool = False
-    #: The text with the docstring counted, as stores of format 1 have it.
+    #: The text in stores of format 1, which counted docstrings and hashed a dict as a whole.
     former_text: str | None = None
 
 
@@ -70,13 +76,12 @@ class Part:
 class _Place:
     """Where a value was found.
 
-    `names` are those in the function that reached it, and `attributes` those that lead to it.
-    Outside the user's code and objects, values are an estimator's parameters, and get no parts.
+    `attributes` are those that lead to it. Outside the user's code and objects, values are an
+    estimator's parameters, and get no parts.
     """
 
     label: str
     is_users: bool = False
-    names: Collection[str] = ()
     attributes: tuple[str, ...] = ()
 
     def at(self, key: Any, **changes: Any) -> "_Place":
@@ -125,10 +130,12 @@ class _Walk:
         self._texts: list[tuple[_Place, str]] = []
         self._folders = {"": None}
         self._names: set[str] = set()
+        self._modules: dict[ModuleType, _Place] = {}
         # Each value is held, or another could take its id.
         self._seen: dict[int, Any] = {}
 
     def parts(self) -> dict[str, Part]:
+        self._enter_modules()
         self._folders |= {text: None for _, text in self._texts if os.path.isdir(text)}
         for place, text in self._texts:
             with suppress(OSError):
@@ -147,7 +154,8 @@ class _Walk:
             if _is_data(value):
                 self._data(value, place)
             elif isinstance(value, ModuleType):
-                self._module(value, place)
+                if _is_users_namespace(vars(value)):
+                    self._modules.setdefault(value, place)
             elif isinstance(value, type):
                 self._class(value, place)
             elif _is_function(value):
@@ -176,7 +184,8 @@ class _Walk:
             value = os.fspath(value)
             self._texts.append((place, value))
         if _is_table(value):
-            self._add(place, value, Kind.TABLE)
+            # By its name it is what a model has learnt, and the objective may fit that anew.
+            self._add(place, value, Kind.SETTING if place.label.endswith("_") else Kind.TABLE)
         elif not _is_clock(value):
             is_incidental = isinstance(value, Number) and value in (*self._budget, os.getpid())
             is_incidental = is_incidental or (isinstance(value, str) and _is_made_anew(value))
@@ -187,16 +196,25 @@ class _Walk:
         if len(items) > MOST_ITEMS or isinstance(value, set | frozenset):
             self._add(place, value)
             return
-        self._add(place.at("keys"), sorted(map(label_of, items)))
+        if place.is_users:
+            former = f"hash {digest_data(value)}" if _is_data(value, depth=1) else None
+            keys = f"hash {digest_data(sorted(map(label_of, items)))}"
+            self._found.append((place, Part(keys, Kind.SETTING, former_text=former)))
         for key, item in items.items():
             self.visit(item, place.at(key if isinstance(key, str) else label_of(key)))
 
-    def _module(self, module: ModuleType, place: _Place) -> None:
-        if _is_users_namespace(vars(module)):
-            for name in sorted(vars(module).keys() & place.names):
-                # Modules that import each other would lead round in a circle.
-                others = set(place.names) - {name}
-                self.visit(vars(module)[name], place.at(name, names=others))
+    def _enter_modules(self) -> None:
+        """A module may be handed from one function to the next, so the names in all count."""
+        done: set[tuple[ModuleType, str]] = set()
+        while members := [
+            (module, name)
+            for module in self._modules
+            for name in sorted(vars(module).keys() & self._names)
+            if (module, name) not in done
+        ]:
+            done.update(members)
+            for module, name in members:
+                self.visit(vars(module)[name], self._modules[module].at(name))
 
     def _class(self, kind: type, place: _Place) -> None:
         self._add(place, kind.__name__)
@@ -243,7 +261,7 @@ class _Walk:
         texts = {text for step in steps for text in _texts_in(step)} - {function.__doc__}
         self._names |= names | texts
         self._folders[os.path.dirname(code.co_filename)] = None
-        place = _Place(place.label, True, names | texts)
+        place = _Place(place.label, is_users=True)
         self._texts += [(place.at(f"text {digest(text, 6)}"), text) for text in sorted(texts)]
 
         loaded = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
@@ -256,6 +274,8 @@ class _Walk:
         for name, value in values.items():
             if name not in bound:
                 self.visit(value, place.at(name))
+            if names & REFLECTION and isinstance(value, ModuleType) and value in self._modules:
+                self._names |= {each for each in vars(value) if not each.startswith("_")}
         for name in sorted({step.argval for step in steps if step.opname == "IMPORT_NAME"}):
             self._late_import(name.partition(".")[0] or shared["__package__"], place)
 
@@ -276,9 +296,14 @@ class _Walk:
         is_record = isinstance(value, argparse.Namespace | SimpleNamespace)
         is_record = is_record or sum(own_bases) == len(kind.__mro__) - 1
         is_record = is_record or id(value) in self._own
-        self._class(kind, place.at("class"))
+        self._class(kind, place)
         if hasattr(kind, "__array__"):
             self._add(place, np.asarray(value))
+        elif hasattr(kind, "num_row") and kind.__module__ in _NATIVE_TABLES:
+            for method in _NATIVE_TABLES[kind.__module__]:
+                # CatBoost does not give up features that include categories.
+                with suppress(Exception):
+                    self._add(place.at(method), getattr(value, method)(), Kind.TABLE)
         elif is_estimator or is_record or _is_users_class(kind) or "sklearn" in kind.__module__:
             slots = [name for name, slot in inspect.getmembers(kind, inspect.ismemberdescriptor)]
             state = {name: getattr(value, name, None) for name in slots if name[:2] != "__"}
@@ -333,7 +358,7 @@ def _is_clock(value: Any) -> bool:
     if type(seconds) not in (int, float):
         return False
     # Time since boot may be as small as a setting, but nobody types so many digits.
-    is_precise = seconds != round(seconds, 4)
+    is_precise = seconds > 1 and seconds != round(seconds, 4)
     readings = [time.time(), *[time.monotonic()] * is_precise]
     age = time.time() - psutil.Process().create_time()
     return any(0 <= now - seconds <= age + 2 for now in readings)

@@ -6,6 +6,7 @@ such as a log or a checkpoint, is the objective's own work and no change.
 
 The header keeps the text of each part under "identity", and under "written" the latest text of
 those that the trials change. That is None until a run has been watched, and absent in format 1.
+Under "settings" it names the parts that did not look incidental.
 """
 
 import re
@@ -65,7 +66,7 @@ class Identity:
             if part.former_text is None or part.former_text != stored.get(name)
         }
         changes = {k: f"was {stored[k]}, now {texts[k]}" for k in changed_parts(stored, texts)}
-        kinds = {name: _kind_of_change(name, self._parts[name], written) for name in changes}
+        kinds = {name: _kind_of_change(name, self._parts[name], header) for name in changes}
         certain = {k: how for k, how in changes.items() if kinds[k] in (Kind.CODE, Kind.TABLE)}
         doubtful = {name: how for name, how in changes.items() if kinds[name] == Kind.SETTING}
         incidental = Kind.INCIDENTAL in kinds.values()
@@ -84,12 +85,22 @@ class Identity:
             return drift(ledger, measure, seconds)
         return {}
 
-    def recorded(self, header: Header) -> Header:
+    def recorded(self, header: Header, has_result: bool) -> Header:
         """The header with today's parts. What the trials write keeps its first text."""
         written = header.get("written") or {}
-        texts = {name: part.text for name, part in self._parts.items() if name not in written}
         stored = {k: text for k, text in self._stored(header).items() if k not in self._ignored}
-        return header | {"identity": stored | texts} if texts or self._ignored else header
+        parts = {name: part for name, part in self._parts.items() if name not in written}
+        if has_result and header.get("written") is not None:
+            # A file that the results were obtained without is the script's output.
+            known = set(map(_subject, stored))
+            new = [name for name in parts.keys() - stored if _subject(name) in known]
+            parts = {k: part for k, part in parts.items() if not (part.is_file and k in new)}
+        if not (parts or self._ignored):
+            return header
+        settings = set(header.get("settings", ())) - parts.keys()
+        settings |= {name for name, part in parts.items() if part.kind == Kind.SETTING}
+        texts = {name: part.text for name, part in parts.items()}
+        return header | {"identity": stored | texts, "settings": sorted(settings)}
 
     def watch(self, after_first_trial: bool) -> Callable[[Header], Header]:
         """The change of the header that notes what the trials have written so far."""
@@ -153,7 +164,7 @@ def describe_choices(space: Space) -> dict[str, Code]:
 def refusal(name: str, changes: Mapping[str, str]) -> ValueError:
     shown = dict(list(changes.items())[:5])
     details = "; ".join(f"{part}: {change}" for part, change in shown.items())
-    subjects = dict.fromkeys(part.partition("'s ")[0].removesuffix(" code") for part in changes)
+    subjects = dict.fromkeys(map(_subject, changes))
     reached = [part for part in shown if part.startswith("objective's")]
     hint = "".join(
         f" If that cannot affect the results, pass identity={{{part!r}: {IGNORED!r}}}."
@@ -181,10 +192,19 @@ def _has_function_with_values(code: Any) -> bool:
     return any(is_users_function(v) and len(fingerprint(v, "")) > 1 for v in params.values())
 
 
-def _kind_of_change(name: str, part: Part, written: Mapping[str, Any] | None) -> Kind | None:
+def _subject(part: str) -> str:
+    return part.partition("'s ")[0].removesuffix(" code")
+
+
+def _kind_of_change(name: str, part: Part, header: Header) -> Kind | None:
     """None if the trials themselves account for the difference, or may yet prove to."""
-    if written is None or name not in written:
-        return None if part.is_file and written is None else part.kind
+    written = header.get("written", {})
+    if written is None and part.is_file:
+        return None
+    if name not in (written or ()):
+        # A setting may come to equal the budget, or today's date, by chance.
+        was_setting = part.kind == Kind.INCIDENTAL and name in header.get("settings", ())
+        return Kind.SETTING if was_setting else part.kind
     if part.is_file or written[name] == part.text:
         return None
     return Kind.SETTING if part.kind == Kind.TABLE else Kind.INCIDENTAL

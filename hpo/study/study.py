@@ -353,10 +353,14 @@ class Study:
             attach(self, interrupt)
             raise
         finally:
-            with suppress(StoreError):
-                self._watch()
-            self._ledger.rest()
+            self.note_writes()
         self._raise_if_all_failed(loop.first_exception)
+
+    def note_writes(self) -> None:
+        """What `run` does last, and a refit too, so that a log of theirs is no change later."""
+        with suppress(StoreError):
+            self._watch()
+        self._ledger.rest()
 
     def to_dataframe(self) -> "pd.DataFrame":
         """The trials as a table.
@@ -393,7 +397,7 @@ class Study:
             nonlocal changes
             self._ledger.sync()
             changes = identity.changes(header, self._ledger, measure, time_budget, self._has_begun)
-            return header if changes else identity.recorded(header)
+            return header if changes else identity.recorded(header, self._ledger.has_result)
 
         self._ledger.store.update(record)
         while changes:

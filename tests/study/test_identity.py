@@ -225,3 +225,15 @@ def test_a_warm_start_works_with_a_built_in_space(regression):
     best = max((t for t in old.trials if t.vector is not None), key=lambda trial: trial.value)
     [first] = [trial for trial in new.trials if trial.vector is not None]
     np.testing.assert_allclose(first.vector, best.vector)
+
+
+def test_a_warm_start_of_automl_goes_to_its_own_family(regression):
+    options = {"cv": 2, "n_jobs": 1, "ensemble": False, "random_state": 0}
+    old = hpo.AutoMLRegressor(["tree"], n_trials=6, **options).fit(*regression).study_
+    new = hpo.AutoMLRegressor(["linear", "tree"], n_trials=10, warm_start=old, **options)
+    trials = new.fit(*regression).study_.trials
+    best = max((t for t in old.trials if t.vector is not None), key=lambda trial: trial.value)
+    first = {t.params["family"]: t for t in reversed(trials) if t.vector is not None}
+    assert first.keys() == {"linear", "tree"}
+    assert first["tree"].params == pytest.approx(best.params)
+    assert not any(trial.error for trial in trials)

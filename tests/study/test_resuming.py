@@ -1,11 +1,13 @@
 """An edit to anything that a search reaches is noticed, and a rerun of one script goes on."""
 
 import importlib
+import json
 import linecache
 import pickle
 import runpy
 import sqlite3
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -78,6 +80,19 @@ REACHED = {
     "estimator": "M = Ridge(alpha=@@)\ndef f(p): return M.alpha * noise()",
     "module": module("A = @@\ndef g(): return A")
     + "import own\ndef f(p): return own.g() * noise()",
+    "module as an argument": module("A = @@")
+    + "import own\ndef g(c): return c.A\ndef f(p): return g(own) * noise()",
+    "member of a module by name": module("def g1(): return @@")
+    + "import own\ndef f(p): return getattr(own, f'g{len(p) - 1}')() * noise()",
+    "None, then a dict": "W = [0, None, {0: 5}][@@]\ndef f(p): return bool(W) + noise()",
+    "None, then an estimator": "M = [0, None, Ridge()][@@]\ndef f(p): return bool(M) + noise()",
+    "setting that comes to equal the budget": "EPOCHS = 3 * @@\ndef f(p): return EPOCHS * noise()",
+    "date that comes to be today": "UNTIL = [0, '2020-01-31', time.strftime('%Y-%m-%d')][@@]\n"
+    "def f(p): return len(UNTIL) * noise()",
+    "XGBoost's matrix": "import xgboost\nD = xgboost.DMatrix(np.full((2, 2), @@), [0, 1])\n"
+    "def f(p): return D.num_row() * noise()",
+    "CatBoost's pool": "import catboost\nD = catboost.Pool([['a', 1], ['b', 2]], [0, @@], [0])\n"
+    "def f(p): return D.num_row() * noise()",
     "late import": module("A = @@") + "def f(p):\n from own import A\n return A * noise()",
     "installed objective": "lib = {'__file__': '/site-packages/lib.py', 'noise': noise}\n"
     "exec('def f(p, a=@@): return a * noise()', lib)\nf = lib['f']",
@@ -140,6 +155,42 @@ def test_a_rerun_resumes(script, case):
             seen = trials
 
 
+def test_a_file_that_the_script_writes_after_each_search_is_no_input(script):
+    text = "C = {'scale': 2, 'out': 'best.txt'}\ndef f(p): return C['scale'] * noise()"
+    for total in (2, 4, 6):
+        study = resume(script(text), total)
+        Path("best.txt").write_text(str(total))
+    assert len(study.trials) == 6
+
+
+def test_a_data_file_that_was_missing_at_first_is_still_followed(script):
+    variables = script("def f(p): return np.loadtxt('a.txt') * noise()")
+    with pytest.raises(hpo.AllTrialsFailed):
+        resume(variables, 1)
+    Path("a.txt").write_text("1")
+    resume(variables, 3)
+    Path("a.txt").write_text("2")
+    with pytest.raises(ValueError, match=r"file a\.txt"):
+        resume(variables, 5)
+
+
+def test_fitting_the_template_of_a_model_between_searches_is_no_change(script):
+    variables = script("M = Ridge()\ndef f(p): return M.alpha * p['x']")
+    for total in (2, 4, 6):
+        assert len(resume(variables, total).trials) == total
+        variables["M"].fit([[0], [1]], [0, total])
+
+
+def test_a_small_setting_is_no_clock_after_the_machine_has_slept(script, monkeypatch):
+    # The monotonic clock stands still in sleep, so it can show less than this process's age.
+    now, began = time.monotonic, time.monotonic() - 1
+    monkeypatch.setattr(time, "monotonic", lambda: now() - began)
+    text = "RATE = @@e-5\ndef f(p): return RATE + noise()"
+    resume(script(text, "1"))
+    with pytest.raises(ValueError, match="RATE"):
+        resume(script(text, "2"))
+
+
 def test_a_part_can_be_declared_harmless(script):
     text = "TAG = 'v@@'\ndef f(p): return noise() + 0 * len(TAG)"
     first = outline(resume(script(text, "1")))
@@ -186,6 +237,18 @@ def test_an_edit_to_the_users_part_of_an_estimator_is_refused(script, regression
         fit(script(MODELS[case], "2"))
 
 
+def test_a_log_that_only_the_refit_writes_in_this_process_is_no_change(store, regression):
+    variables = {}
+    text = "fits = []\nclass Own(Ridge):\n"
+    text += " def fit(self, X, y): return fits.append(1) or super().fit(X, y)"
+    exec(IMPORTS + text, variables)
+    space = {"alpha": hpo.Float(1, 9)}
+    for total in (1, 2):
+        search = hpo.SearchCV(variables["Own"](), space, cv=2, n_jobs=1, isolate=True, store=store)
+        assert len(search.set_params(n_trials=total).fit(*regression).study_.trials) == total
+    assert variables["fits"] == [1, 1]
+
+
 def test_an_allowed_change_starts_from_the_old_leaders_and_loses_nothing(script):
     text = "A = @@\ndef f(p): return p['x'] ** 2 + A"
     old = resume(script(text, "0"), 8)
@@ -223,6 +286,26 @@ def test_after_an_allowed_change_the_score_is_of_todays_rows(store, regression, 
     assert search.best_score_ == pytest.approx(scores.mean(), abs=1e-4)
     assert not any(trial.error for trial in search.study_.trials)
     assert outline(hpo.load_study(store, "a~1")) == old
+
+
+def test_a_dict_in_a_study_of_the_first_release_is_compared(script):
+    text = "C = {'a': @@}\ndef f(p): return C['a'] * noise()"
+    resume(script(text, "1"))
+    with closing(sqlite3.connect("runs.db")) as connection, connection:
+        header = json.loads(connection.execute("SELECT header FROM hpo_studies").fetchone()[0])
+        # What that release wrote for this dict.
+        parts = {
+            "objective": header["identity"]["objective"],
+            "objective's C?": "hash 7647a3a66e15",
+        }
+        del header["written"]
+        connection.execute(
+            "UPDATE hpo_studies SET header = ?", [json.dumps(header | {"identity": parts})]
+        )
+    with pytest.raises(ValueError, match="objective's C"):
+        resume(script(text, "2"))
+    for total in (5, 6):
+        assert len(resume(script(text, "1"), total).trials) == total
 
 
 def test_studies_of_the_first_release_resume_and_refuse_changes(store, monkeypatch):

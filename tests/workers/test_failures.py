@@ -9,11 +9,13 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 
 import pytest
 from sklearn.dummy import DummyRegressor
 
 import hpo
+from hpo.workers import usable_cores
 from hpo.workers.processes import WorkerProcess
 from tests.study.support import TIMEOUT, is_gone, notes, wait_for
 
@@ -61,6 +63,25 @@ def test_each_way_to_fail_keeps_a_readable_error():
         assert trial.state == "failed"
         assert expected[trial.params["how"]] in trial.error.splitlines()[0]
     assert last.value == 1
+
+
+def test_on_one_core_only_an_explicit_single_job_stays_in_this_process(monkeypatch, regression):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert usable_cores() == 1
+    here = os.getpid()
+
+    class CrashesElsewhere(DummyRegressor):
+        def fit(self, X, y):
+            if self.constant and os.getpid() != here:
+                os._exit(3)
+            return super().fit(X, y)
+
+    for options, first in [({}, "failed"), ({"n_jobs": 1}, "complete")]:
+        space = {"constant": [1, 0]}
+        search = hpo.SearchCV(CrashesElsewhere(), space, strategy="grid", cv=2, **options)
+        with warnings.catch_warnings(action="ignore"):
+            trials = search.fit(*regression).study_.trials
+        assert [trial.state for trial in trials] == [first, "complete"]
 
 
 def test_sys_exit_in_this_process_costs_one_trial():

@@ -228,6 +228,7 @@ def fit_within(
         try:
             search.run()
             automl._refit(search)
+            automl.study_.note_writes()
         except KeyboardInterrupt as interrupt:
             if not hasattr(interrupt, "study"):
                 attach(automl.study_, interrupt)
