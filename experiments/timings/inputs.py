@@ -17,7 +17,7 @@ import hpo
 from experiments.timings import with_pandas
 
 SEED = 23
-LEVELS = ["north", "south", "east", "west", "centre", "abroad"]
+CATEGORIES = ["north", "south", "east", "west", "centre", "abroad"]
 SPACE = {
     **{f"x{index}": hpo.Float(0, 1) for index in range(6)},
     "rate": hpo.Float(1e-4, 1, log=True),
@@ -47,15 +47,15 @@ def classes(rows: int, columns: int = 12) -> tuple[np.ndarray, np.ndarray]:
 
 
 def mixed(rows: int, columns: int = 20, seed: int = SEED) -> tuple[pd.DataFrame, np.ndarray]:
-    """Floats, one of them with gaps, a fifth whole numbers and a fifth categories."""
+    """Floats, one of them with missing values, a fifth whole numbers and a fifth categories."""
     rng, fifth = np.random.default_rng([seed, rows, 1]), columns // 5
     X, y = numbers(rows, columns - 2 * fifth, seed)
     X[rng.random(rows) < 0.05, 5] = np.nan
-    codes = rng.integers(len(LEVELS), size=(fifth, rows))
+    codes = rng.integers(len(CATEGORIES), size=(fifth, rows))
     frame = {f"x{index}": column for index, column in enumerate((100 * X).round(3).T)}
     frame |= {f"n{index}": rng.integers(0, 1000, rows) for index in range(fifth)}
     frame |= {
-        f"c{i}": pd.Categorical.from_codes(own, sorted(LEVELS)) for i, own in enumerate(codes)
+        f"c{i}": pd.Categorical.from_codes(own, sorted(CATEGORIES)) for i, own in enumerate(codes)
     }
     return pd.DataFrame(frame), y + codes[0] % 2 - 0.5
 
