@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from hpo.boosting.copying import copy_model
-from hpo.boosting.stages import Run, Training
-from hpo.boosting.translation import Boosting
+from hpo.boosting.stages import FitControl, Training
+from hpo.boosting.translation import BoostingParams
 from hpo.data.frames import CONVERTED, as_frame
 
 COUNT_LOSSES = ("poisson", "tweedie")
@@ -64,7 +64,7 @@ class Adapter:
         return type(self)(copy_model(self.booster).set_params(**settings))
 
     @staticmethod
-    def translate(plain: Boosting) -> dict[str, Any]:
+    def translate(plain: BoostingParams) -> dict[str, Any]:
         """The settings of the library's estimator for those of Boosting*."""
         raise NotImplementedError
 
@@ -261,8 +261,8 @@ class Adapter:
         """
         raise NotImplementedError
 
-    def boost(self, prepared: Any, run: Run) -> None:
-        """Train and report, with `run.after_round` each round."""
+    def boost(self, prepared: Any, control: FitControl) -> None:
+        """Train and report, with `control.after_round` each round."""
         raise NotImplementedError
 
     # A fitted booster.

@@ -15,8 +15,8 @@ from hpo.boosting.adapter import Adapter, Switch, default_settings
 from hpo.boosting.clock import Timed
 from hpo.boosting.copying import clonable_settings
 from hpo.boosting.rounds import horizon
-from hpo.boosting.stages import Prediction, Run, Stage, Training, probabilities
-from hpo.boosting.translation import Boosting
+from hpo.boosting.stages import FitControl, Prediction, Stage, Training, probabilities
+from hpo.boosting.translation import BoostingParams
 from hpo.data.frames import has_text, is_category, is_number, positions
 from hpo.workers import Cancelled
 
@@ -76,7 +76,7 @@ class CatBoostAdapter(Adapter):
     lacks: ClassVar = {"min_split_gain": 0}
 
     @staticmethod
-    def translate(plain: Boosting) -> dict[str, Any]:
+    def translate(plain: BoostingParams) -> dict[str, Any]:
         newton = {"leaf_estimation_method": "Newton", "leaf_estimation_backtracking": "No"}
         by_loss: dict[str, Any] = {
             "absolute_error": {"loss_function": "MAE"},
@@ -264,13 +264,13 @@ class CatBoostAdapter(Adapter):
         labelling = {name: self.params[name] for name in LABEL_NAMES if name in self.params}
         return Pools(train, watched, followed, len(training.classes), labelling)
 
-    def boost(self, prepared: Pools, run: Run) -> None:
+    def boost(self, prepared: Pools, control: FitControl) -> None:
         """CatBoost cannot predict while it trains, so each fit runs ahead and is then replayed."""
-        at_least = run.at_least
-        for _, group in groupby(run.checkpoints, lambda rounds: self._regime(rounds, prepared)):
+        at_least = control.at_least
+        for _, group in groupby(control.checkpoints, lambda rounds: self._regime(rounds, prepared)):
             left = list(group)
             while left:
-                watch = Watch(run, left, at_least)
+                watch = Watch(control, left, at_least)
                 model = self._fit(prepared, left[-1], watch)
                 if not self._replay(model, prepared, watch):
                     return
@@ -293,9 +293,13 @@ class CatBoostAdapter(Adapter):
         if self._loss != "custom":
             left_out.add("eval_metric")
         params = {name: value for name, value in self.params.items() if name not in left_out}
-        patience = watch.run.patience or 0
+        patience = watch.control.patience or 0
         followed = prepared.followed if patience else None
-        params |= {"iterations": rounds, "thread_count": watch.run.threads, "use_best_model": False}
+        params |= {
+            "iterations": rounds,
+            "thread_count": watch.control.threads,
+            "use_best_model": False,
+        }
         params |= {"logging_level": "Silent", "allow_writing_files": False}
         # Each round copies the whole history of metrics for the callback, so it must stay short.
         params["metric_period"] = rounds if followed is None else max(patience // 5, 1)
@@ -307,13 +311,13 @@ class CatBoostAdapter(Adapter):
 
     def _replay(self, model: Any, prepared: Pools, watch: "Watch") -> bool:
         """Whether the caller wants more."""
-        run, counts = watch.run, list(watch.reached)
+        control, counts = watch.control, list(watch.reached)
         stages = zip(
-            *(_margins_at(model, rows, counts, run) for rows in prepared.watched), strict=True
+            *(_margins_at(model, rows, counts, control) for rows in prepared.watched), strict=True
         )
         for rounds, sums in zip(counts, stages, strict=False):
             predictions = [self._link(model, margins) for margins in sums]
-            if not run.report(Stage(rounds, predictions, watch.reached[rounds])):
+            if not control.report(Stage(rounds, predictions, watch.reached[rounds])):
                 return False
         return True
 
@@ -332,8 +336,8 @@ class CatBoostAdapter(Adapter):
 class Watch:
     """Notes when a fit passes each checkpoint, and ends it once the caller should have enough."""
 
-    def __init__(self, run: Run, checkpoints: Sequence[int], at_least: int) -> None:
-        self.run, self._checkpoints, self._at_least = run, set(checkpoints), at_least
+    def __init__(self, control: FitControl, checkpoints: Sequence[int], at_least: int) -> None:
+        self.control, self._checkpoints, self._at_least = control, set(checkpoints), at_least
         self.reached: dict[int, float] = {}
         #: CatBoost would turn an exception in a callback into an error of its own.
         self.ending: BaseException | None = None
@@ -341,32 +345,34 @@ class Watch:
 
     def after_iteration(self, info: Any) -> bool:
         try:
-            self.run.after_round(info.iteration)
+            self.control.after_round(info.iteration)
         except (Cancelled, Timed) as ending:
             self.ending = ending
             return False
         if info.iteration not in self._checkpoints:
             return True
         now = self.reached[info.iteration] = time.monotonic()
-        if now > self.run.clock.deadline:
+        if now > self.control.clock.deadline:
             return False
-        if not (self.run.patience and "validation" in info.metrics):
+        if not (self.control.patience and "validation" in info.metrics):
             return True
         losses = next(iter(info.metrics["validation"].values()))
         self._best = min(self._best, (losses[-1], info.iteration))
         # The caller's metric may peak later than the loss, and starting again is dear.
-        end = horizon(horizon(self._best[1], self.run.patience), self.run.patience)
+        end = horizon(horizon(self._best[1], self.control.patience), self.control.patience)
         return info.iteration < max(end, self._at_least)
 
 
-def _margins_at(model: Any, rows: catboost.Pool, counts: list[int], run: Run) -> Iterator[Any]:
-    if run.traces:
-        stages = model.staged_predict(rows, "RawFormulaVal", thread_count=run.threads)
+def _margins_at(
+    model: Any, rows: catboost.Pool, counts: list[int], control: FitControl
+) -> Iterator[Any]:
+    if control.traces:
+        stages = model.staged_predict(rows, "RawFormulaVal", thread_count=control.threads)
         yield from islice(stages, counts[0] - 1, counts[-1])
         return
     margins: Any = 0.0
     for done, rounds in pairwise([0, *counts]):
-        margins = margins + model.predict(rows, "RawFormulaVal", done, rounds, run.threads)
+        margins = margins + model.predict(rows, "RawFormulaVal", done, rounds, control.threads)
         yield margins
 
 

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.copying import copy_model as copy_model
-from hpo.boosting.translation import Boosting
+from hpo.boosting.translation import BoostingParams
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Library:
         module, _, name = self.adapter.partition(".")
         return getattr(import_module(f"hpo.boosting.{module}"), name)
 
-    def translate(self, plain: Boosting) -> Adapter:
+    def translate(self, plain: BoostingParams) -> Adapter:
         """The adapter of an estimator that boosts as `plain` says."""
         adapter = self.adapter_class()
         for name, nothing in adapter.lacks.items():

@@ -17,8 +17,8 @@ from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hpo.boosting.adapter import Adapter, Switch
-from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes, probabilities
-from hpo.boosting.translation import Boosting
+from hpo.boosting.stages import FitControl, Prediction, Stage, Training, both_classes, probabilities
+from hpo.boosting.translation import BoostingParams
 from hpo.data.frames import has_text, in_single_precision, is_category, is_number
 
 # Each setting's names, the one that LightGBM prefers first.
@@ -65,7 +65,7 @@ class LightGBMAdapter(Adapter):
     naming_columns = tuple(NAMES["categorical_feature"])
 
     @staticmethod
-    def translate(plain: Boosting) -> dict[str, Any]:
+    def translate(plain: BoostingParams) -> dict[str, Any]:
         return plain.step_limit | {
             "objective": plain.exponential or {"absolute_error": "l1"}.get(plain.loss),
             "n_estimators": plain.n_estimators,
@@ -217,29 +217,32 @@ class LightGBMAdapter(Adapter):
         left_out = self.spellings([*ours.split(), "early_stopping_rounds"])
         return {name: value for name, value in self.params.items() if name not in left_out}
 
-    def boost(self, prepared: Bins, run: Run) -> None:
-        params, objective = self._native(prepared.classes, run.threads), self.params["objective"]
+    def boost(self, prepared: Bins, control: FitControl) -> None:
+        params, objective = (
+            self._native(prepared.classes, control.threads),
+            self.params["objective"],
+        )
         gradients = _ObjectiveFunctionWrapper(objective) if callable(objective) else None
         model, done = lightgbm.Booster(params, prepared.train), 0
-        predict = self._predictor(model, prepared, run, LINKS.get(params["objective"]))
-        for checkpoint in run.checkpoints:
+        predict = self._predictor(model, prepared, control, LINKS.get(params["objective"]))
+        for checkpoint in control.checkpoints:
             for iteration in range(done, checkpoint):
                 model.update(fobj=gradients)
-                run.after_round(iteration + 1)
+                control.after_round(iteration + 1)
             done = checkpoint
-            if not run.report(Stage(checkpoint, predict())):
+            if not control.report(Stage(checkpoint, predict())):
                 return
 
     def _predictor(
-        self, model: lightgbm.Booster, prepared: Bins, run: Run, link: Any
+        self, model: lightgbm.Booster, prepared: Bins, control: FitControl, link: Any
     ) -> Callable[[], list[Prediction]]:
-        if run.traces:
+        if control.traces:
             # Binned rows cost a third as much a round, but give no margins.
             for X in prepared.watched:
                 labels, params = np.zeros(X.shape[0]), prepared.train.params
                 model.add_valid(prepared.train.create_valid(X, labels, params=params), "watched")
             return partial(_tracked, model, bool(prepared.classes))
-        sums = [RunningSum(model, X, run.threads) for X in prepared.watched]
+        sums = [RunningSum(model, X, control.threads) for X in prepared.watched]
         link = link if self._adds_up else None
         return lambda: [rows.predict(link, bool(prepared.classes)) for rows in sums]
 

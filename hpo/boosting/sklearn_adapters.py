@@ -15,8 +15,8 @@ from sklearn.utils.fixes import parse_version
 from threadpoolctl import ThreadpoolController
 
 from hpo.boosting.adapter import Adapter, Switch
-from hpo.boosting.stages import Prediction, Run, Stage, Training
-from hpo.boosting.translation import Boosting
+from hpo.boosting.stages import FitControl, Prediction, Stage, Training
+from hpo.boosting.translation import BoostingParams
 from hpo.data.frames import (
     category_codes,
     has_infinity,
@@ -39,12 +39,12 @@ class Enough(Exception):
 class Reporter:
     """Reports from inside a fit. `predict` takes a number of trees, never less than before."""
 
-    def __init__(self, run: Run, predict: Callable[[int], list[Prediction]]) -> None:
-        self._run, self._predict = run, predict
-        self._left = list(reversed(run.checkpoints))
+    def __init__(self, control: FitControl, predict: Callable[[int], list[Prediction]]) -> None:
+        self._control, self._predict = control, predict
+        self._left = list(reversed(control.checkpoints))
 
     def after_round(self, rounds: int) -> None:
-        self._run.after_round(rounds)
+        self._control.after_round(rounds)
         if rounds == self._left[-1]:
             self._report(rounds)
 
@@ -54,7 +54,7 @@ class Reporter:
             self._report(min(self._left[-1], rounds))
 
     def _report(self, trees: int) -> None:
-        if not (self._run.report(Stage(self._left.pop(), self._predict(trees))) and self._left):
+        if not (self._control.report(Stage(self._left.pop(), self._predict(trees))) and self._left):
             raise Enough
 
 
@@ -83,9 +83,11 @@ class ScikitLearnAdapter(Adapter):
     def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
         return map(_squeezed, self.booster._staged_raw_predict(X))
 
-    def _fresh(self, run: Run) -> Any:
-        model = clone(self.booster).set_params(verbose=0, **{self.rounds_name: run.checkpoints[-1]})
-        return model.set_params(random_state=run.seed) if model.random_state is None else model
+    def _fresh(self, control: FitControl) -> Any:
+        model = clone(self.booster).set_params(
+            verbose=0, **{self.rounds_name: control.checkpoints[-1]}
+        )
+        return model.set_params(random_state=control.seed) if model.random_state is None else model
 
 
 class GradientBoostingAdapter(ScikitLearnAdapter):
@@ -94,7 +96,7 @@ class GradientBoostingAdapter(ScikitLearnAdapter):
     lacks: ClassVar = {"l2_regularization": 0}
 
     @staticmethod
-    def translate(plain: Boosting) -> dict[str, Any]:
+    def translate(plain: BoostingParams) -> dict[str, Any]:
         return {
             "loss": plain.loss,
             "n_estimators": plain.n_estimators,
@@ -135,8 +137,8 @@ class GradientBoostingAdapter(ScikitLearnAdapter):
     def prepare(self, training: Training, threads: int) -> Training:
         return training
 
-    def boost(self, prepared: Training, run: Run) -> None:
-        model, done = self._fresh(run), 0
+    def boost(self, prepared: Training, control: FitControl) -> None:
+        model, done = self._fresh(control), 0
         # These generators start at their first use, and read each tree only when asked.
         staged = [model._staged_raw_predict(X) for X, _ in prepared.watched]
         sums: list[np.ndarray] = []
@@ -148,7 +150,7 @@ class GradientBoostingAdapter(ScikitLearnAdapter):
             done = rounds
             return [self._link(model, _squeezed(margins)) for margins in sums]
 
-        reporter = Reporter(run, predict)
+        reporter = Reporter(control, predict)
         with suppress(Enough):
             monitor = lambda index, *_: reporter.after_round(index + 1)  # noqa: E731
             model.fit(prepared.X, prepared.y, sample_weight=prepared.weight, monitor=monitor)
@@ -175,7 +177,7 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     lacks: ClassVar = {"subsample": 1, "min_split_gain": 0}
 
     @staticmethod
-    def translate(plain: Boosting) -> dict[str, Any]:
+    def translate(plain: BoostingParams) -> dict[str, Any]:
         return {
             "loss": ExponentialLoss() if plain.exponential else plain.loss,
             "max_iter": plain.n_estimators,
@@ -233,9 +235,9 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     def prepare(self, training: Training, threads: int) -> tuple[Training, Any]:
         return training, {n: self.params[n] for n in ("categorical_features", "monotonic_cst")}
 
-    def boost(self, prepared: tuple[Training, Any], run: Run) -> None:
+    def boost(self, prepared: tuple[Training, Any], control: FitControl) -> None:
         training, settings = prepared
-        model, done = self._fresh(run).set_params(**settings), 0
+        model, done = self._fresh(control).set_params(**settings), 0
         watched: list[tuple[Any, np.ndarray]] = []
 
         def predict(rounds: int) -> list[Prediction]:
@@ -245,7 +247,7 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
                 watched.append((X, np.repeat(model._baseline_prediction, len(X), axis=0)))
             for X, sums in watched:
                 model._predict_iterations(
-                    X, model._predictors[done:rounds], sums, False, run.threads
+                    X, model._predictors[done:rounds], sums, False, control.threads
                 )
             done = rounds
             return [self._link(model, _squeezed(sums.copy())) for _, sums in watched]
@@ -254,11 +256,11 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
             reporter.after_round(len(model._predictors))
             return len(model._predictors)
 
-        reporter = Reporter(run, predict)
+        reporter = Reporter(control, predict)
         if not self._stops_itself(len(training.y)):
             # The scorer of early stopping is the only hook. This one always finds progress.
             model.set_params(early_stopping=True, validation_fraction=None, scoring=monitor, tol=0)
-        with limit_threads(run.threads), suppress(Enough):
+        with limit_threads(control.threads), suppress(Enough):
             model.fit(training.X, training.y, sample_weight=training.weight)
             reporter.after_fit(model.n_iter_)
 

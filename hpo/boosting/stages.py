@@ -1,4 +1,4 @@
-"""What goes into a boosting run, and what it reports on the way."""
+"""What goes into a booster's fit, and what it reports on the way."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -55,7 +55,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Run:
+class FitControl:
     """Hand `report` a stage at each checkpoint in turn, until it returns False.
 
     A library that cannot predict while it trains must guess how far `report` will want to go.

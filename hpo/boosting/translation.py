@@ -12,7 +12,7 @@ LONGEST_STEP = 2.0
 
 
 @dataclass(frozen=True)
-class Boosting:
+class BoostingParams:
     """The parameters of BoostingClassifier and BoostingRegressor, and facts about the rows."""
 
     loss: str
@@ -30,7 +30,7 @@ class Boosting:
     #: The most categories in a column.
     categories: int
 
-    def in_units(self, target: float, weight: float) -> "Boosting":
+    def in_units(self, target: float, weight: float) -> "BoostingParams":
         """The same model, for a target and weights that have been divided by these."""
         power = 2 if self.loss == "squared_error" else 1
         return replace(

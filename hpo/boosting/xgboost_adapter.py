@@ -12,8 +12,8 @@ from sklearn.base import is_classifier
 from xgboost.sklearn import _objective_decorator
 
 from hpo.boosting.adapter import Adapter, Switch
-from hpo.boosting.stages import Prediction, Run, Stage, Training, both_classes
-from hpo.boosting.translation import Boosting
+from hpo.boosting.stages import FitControl, Prediction, Stage, Training, both_classes
+from hpo.boosting.translation import BoostingParams
 from hpo.data.frames import category_codes, has_infinity, has_text, is_category, is_number
 from hpo_spaces.boosters import are_thin
 
@@ -64,7 +64,7 @@ class XGBoostAdapter(Adapter):
     encoding_settings = ("tree_method", "booster")
 
     @staticmethod
-    def translate(plain: Boosting) -> dict[str, Any]:
+    def translate(plain: BoostingParams) -> dict[str, Any]:
         by_loss: dict[str, Any] = {
             # In 3.5, "reg:absoluteerror" is smoothed so much that it misses a skewed median.
             "absolute_error": {"objective": "reg:quantileerror", "quantile_alpha": 0.5},
@@ -222,8 +222,8 @@ class XGBoostAdapter(Adapter):
     def _native(self) -> dict[str, Any]:
         return self.booster.get_xgb_params()
 
-    def boost(self, prepared: Matrices, run: Run) -> None:
-        params = self._native | prepared.constraints | {self.spelling("n_jobs"): run.threads}
+    def boost(self, prepared: Matrices, control: FitControl) -> None:
+        params = self._native | prepared.constraints | {self.spelling("n_jobs"): control.threads}
         gradients = None
         if prepared.classes > 2:
             params |= {"objective": "multi:softprob", "num_class": prepared.classes}
@@ -231,15 +231,15 @@ class XGBoostAdapter(Adapter):
             params["objective"], gradients = "reg:squarederror", _objective_decorator(objective)
         # Listing a matrix here caches its predictions, so each tree is applied to it once.
         model, done = xgboost.Booster(params, [prepared.train, *prepared.watched]), 0
-        for checkpoint in run.checkpoints:
+        for checkpoint in control.checkpoints:
             for iteration in range(done, checkpoint):
                 model.update(prepared.train, iteration, gradients)
-                run.after_round(iteration + 1)
+                control.after_round(iteration + 1)
             done = checkpoint
             outputs = [model.predict(rows, validate_features=False) for rows in prepared.watched]
             if prepared.classes and outputs[0].ndim == 1:
                 outputs = [both_classes(positive) for positive in outputs]
-            if not run.report(Stage(checkpoint, [Prediction(values) for values in outputs])):
+            if not control.report(Stage(checkpoint, [Prediction(values) for values in outputs])):
                 return
 
     def margins(self, X: Any) -> np.ndarray:
@@ -268,7 +268,7 @@ def _lean(X: Any) -> Any:
     return X
 
 
-def _row_hessian(plain: Boosting) -> float:
+def _row_hessian(plain: BoostingParams) -> float:
     """What an average row adds to a leaf's Hessian in the first round."""
     weight = float(plain.weights.mean())
     if plain.shares is None:

@@ -25,7 +25,7 @@ def _seconds(value: float | None) -> float | None:
 
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file.")]
-Run = Annotated[Path, Argument(metavar="RUN", help="The --out folder of hpo tune.")]
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="The --out folder of hpo tune.")]
 Store = Annotated[
     Text,
     _option("URL", "A database that holds the study.", envvar="HPO_STORE"),
@@ -126,7 +126,7 @@ class Compare(Learning, _Comparing):
 
 @dataclass(kw_only=True)
 class _Predicting:
-    run: Run
+    run: RunFolder
     data: Data
     out: Annotated[Path, _option("FILE", "CSV, TSV, Parquet or xlsx.")] = Path("predictions.csv")
     allow_changes: Annotated[
@@ -143,5 +143,5 @@ class Predict(FileOptions, _Predicting):
 class Report:
     """Write a run's report.html. The run may still be going."""
 
-    run: Run
+    run: RunFolder
     store: Store = None

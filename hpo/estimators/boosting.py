@@ -21,7 +21,7 @@ from hpo.boosting.encoding import EncodedBooster, units_for
 from hpo.boosting.libraries import LIBRARIES, require_adapter
 from hpo.boosting.rounds import best_checkpoint, mean_curve
 from hpo.boosting.stages import probabilities
-from hpo.boosting.translation import Boosting
+from hpo.boosting.translation import BoostingParams
 from hpo.data.dataset import Dataset, Rows, Split
 from hpo.data.folds import Folds
 from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order
@@ -154,13 +154,19 @@ class _Boosting(BaseEstimator):
     def _shares(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
         return None
 
-    def _describe(self, X: Any, y: np.ndarray, weights: np.ndarray) -> Boosting:
+    def _describe(self, X: Any, y: np.ndarray, weights: np.ndarray) -> BoostingParams:
         params, shares = self.get_params(deep=False), self._shares(y, weights)
-        own = {field.name: params[field.name] for field in fields(Boosting) if field.name in params}
+        own = {
+            field.name: params[field.name]
+            for field in fields(BoostingParams)
+            if field.name in params
+        }
         # As in scikit-learn, None draws on NumPy's global generator, which a search seeds.
         seed = as_seed(check_random_state(None) if self.random_state is None else self.random_state)
         categories = most_categories(X)
-        return Boosting(**own, seed=seed, weights=weights, shares=shares, categories=categories)
+        return BoostingParams(
+            **own, seed=seed, weights=weights, shares=shares, categories=categories
+        )
 
     def _split(self, rows: Rows, groups: Any, seed: int) -> list[Split]:
         data = Dataset(rows, [], is_classifier(self))

@@ -18,7 +18,7 @@ from hpo.boosting.clock import TIMED_ROUNDS, Clock, Timed
 from hpo.boosting.encoding import Encoding, from_unit, in_unit
 from hpo.boosting.libraries import adapter_for, final_step, own_fit_params
 from hpo.boosting.rounds import EarlyStopping, best_checkpoint
-from hpo.boosting.stages import Prediction, Run, Stage, Training
+from hpo.boosting.stages import FitControl, Prediction, Stage, Training
 from hpo.data.dataset import Rows
 from hpo.evaluation.metrics import Metric
 from hpo.evaluation.outcome import followed_scores
@@ -124,7 +124,7 @@ def _boost(
     cached = problem.prepared.borrow(key, prepare, fidelity)
     with config_context(**problem.config), cached as prepared, suppress(Timed):
         recorder = Recorder(problem, prepared.scorers, stages, clock, fidelity)
-        run = Run(
+        control = FitControl(
             stages.checkpoints,
             recorder.record,
             problem.threads_for(adapter),
@@ -134,7 +134,7 @@ def _boost(
             clock,
             traces=stages.metric is not None,
         )
-        adapter.boost(prepared.native, run)
+        adapter.boost(prepared.native, control)
     return recorder.curve
 
 

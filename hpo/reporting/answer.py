@@ -62,12 +62,12 @@ def _against(rival: str, gain: Facts, metric: Metric) -> str:
     scale, unit = (100, "%") if gain["is_share"] else (1, "")
     scale, word = (scale, "better") if gain["value"] > 0 else (-scale, "worse")
     size = format_value(scale * gain["value"], 2)
-    gap = f"{metric.label} is {size}{unit} {word} than with {rival}"
+    difference = f"{metric.label} is {size}{unit} {word} than with {rival}"
     if not interval(gain):
-        return gap
+        return difference
     low, high = sorted(scale * gain[end] for end in ("low", "high"))
     noise = "" if low > 0 else ", which is within noise"
-    return f"{gap} (95% interval {format_interval(low, high)}{unit}){noise}"
+    return f"{difference} (95% interval {format_interval(low, high)}{unit}){noise}"
 
 
 def score_rows(summary: Facts) -> Rows:

@@ -79,8 +79,10 @@ def plan_validation(
     train, test = splitter.hold_back(rows, test_size) if test_size else (rows, rows[:0])
     splits = splitter.folds(train, n_splits)
     if len(splits) < 2 or (test_size and not len(test)):
+        ties = {"different times": table.times, "groups": table.groups}
+        scarce = " and ".join(name for name, own in ties.items() if own is not None) or "rows"
         raise TableError(
-            f"The table has too few {splitter.units()} to hold some back and cross-validate the "
+            f"The table has too few {scarce} to hold some back and cross-validate the "
             f"rest.{_scarcest(table)} Add rows, or check {option('time_column')}, "
             f"{option('group_column')} and {option('types')}"
             f"{', or choose a metric such as log_loss' if ranks else ''}."
@@ -97,12 +99,6 @@ class _Splitter:
         self.times = None if table.times is None else np.nan_to_num(table.times, nan=-np.inf)
         self.classes = pd.factorize(table.y)[0] if table.schema.classes else None
         self.strata = _strata(table.y, len(table.X)) if self.classes is None else self.classes
-
-    def units(self) -> str:
-        tied = ["different times"] * (self.times is not None) + ["groups"] * (
-            self.groups is not None
-        )
-        return " and ".join(tied) or "rows"
 
     def hold_back(self, rows: np.ndarray, share: float) -> Split:
         if self.times is not None:
