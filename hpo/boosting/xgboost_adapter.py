@@ -126,8 +126,8 @@ class XGBoostAdapter(Adapter):
     def takes_units(self, target: float, weight: float) -> bool:
         objective = self.params["objective"]
         # With these, the target's own units are part of the task.
-        is_bound = callable(objective) or "logistic" in str(objective)
-        is_bound = is_bound or self.params["base_score"] or self.params.get("huber_slope")
+        is_given = self.params["base_score"] or self.params.get("huber_slope")
+        is_bound = callable(objective) or "logistic" in str(objective) or is_given
         return super().takes_units(1.0 if is_bound else target, weight)
 
     def lean_settings(self, rows: int, cells: int) -> dict[str, Any]:
