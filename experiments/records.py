@@ -1,6 +1,7 @@
 """Results on disk, one JSON line a run, so that a benchmark resumes where it stopped."""
 
 import json
+import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -47,8 +48,9 @@ def commit() -> str:
 def charge_cpu_time() -> None:
     """Make hpo's clock count this process's CPU seconds, so that other load cannot slow a search.
 
-    It must come before the first use of hpo, and suits only a search in this process on one core.
+    It must come before the first use of hpo, and keeps hpo to one core.
     """
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     time.monotonic = time.perf_counter = time.process_time
 
 

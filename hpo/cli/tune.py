@@ -157,7 +157,8 @@ def _search(search: Any, task: TableTask, plan: ValidationPlan, budget: Budget) 
     reserve = Reserve([1.0, len(task.y) / len(plan.train)], untuned_fits=1, seconds=closing)
     with live_progress(task.metric, budget) as on_trial:
         search.set_params(callbacks=[on_trial])
-        fit_within(search, (rows.X, rows.y, rows.fit_params), budget, reserve, may_drop_folds=True)
+        may_drop = folds.has_many_groups(task.table.groups, len(plan.splits))
+        fit_within(search, (rows.X, rows.y, rows.fit_params), budget, reserve, may_drop)
     if (count_run := len(search.splits_)) < len(plan.splits):
         plan = replace(plan, description=f"{plan.description} {FEWER_FOLDS.format(count_run)}")
         say(FEWER_FOLDS.format(count_run))

@@ -45,7 +45,8 @@ class Folds:
         cv: As the user gave it.
         params: The arguments of its `split`, such as the groups.
         shuffles: Whether a number of folds means shuffled ones.
-        may_drop: Whether to run only as many of them as are worth their time.
+        may_drop: Whether to run only as many of them as are worth their time. `cv` must then
+            be None or a list of splits.
     """
 
     cv: Any
@@ -89,8 +90,9 @@ class Folds:
         # Every fold must have each class on both sides, wherever the usual ones would.
         limits = rows // max(FOLD_ROWS, enough), MOST_PARTS, units // FOLD_GROUPS, rarest
         parts = int(max(min(limits), folds)) if self.cv is None else folds
-        wanted, least = (math.ceil(share * enough * parts / rows) for share in (1, LEAST_SHARE))
-        if groups is not None and units < FOLD_GROUPS * folds:
+        size = rows / parts if self.cv is None else len(next(usual.split())[1])
+        wanted, least = (math.ceil(share * enough / size) for share in (1, LEAST_SHARE))
+        if not has_many_groups(groups, folds):
             wanted = least = folds
         count = choose(min(wanted, folds), min(least, folds))
         if count >= folds:
@@ -105,6 +107,11 @@ class Folds:
         # If the rows are in time order, the last folds have the least of their future to learn.
         skipped = 0 if getattr(splitter, "shuffle", False) else parts - count
         return splitter, slice(skipped, skipped + count)
+
+
+def has_many_groups(groups: Any, folds: int) -> bool:
+    """Whether one fold can stand for the others. With no groups, each row is its own."""
+    return groups is None or len(pd.unique(np.ravel(groups))) >= FOLD_GROUPS * folds
 
 
 def _most_folds(data: Dataset, groups: Any) -> int:

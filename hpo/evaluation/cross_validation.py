@@ -47,6 +47,8 @@ class CrossValidation(Evaluator):
         self.adaptive = racing or planner.is_adaptive
         self.ended: list[Trial] = []
         self._racing, self._front = racing, Front(["maximize"])
+        self._begun: set[int] = set()
+        self._is_settled = False
         self._races: dict[float, Race] = {}
         prefix, booster = final_step(problem.estimator)
         adapter = adapter_for(booster)
@@ -57,7 +59,20 @@ class CrossValidation(Evaluator):
         self.shares_work = self._rounds_name in names and not self.adaptive
 
     def plan(self, history: History) -> Request:
-        return self.planner.next_request(history, self.allowance())
+        trials = self.trials_in(history) if self.planner.reads_trials else []
+        return self.planner.next_request(trials, history, self.allowance())
+
+    def trials_in(self, history: History) -> list[Trial]:
+        """An unfinished trial that this call has not begun counts as stopped.
+
+        It has been set aside, lies outside the space or is another process's: no use to wait for.
+        """
+        trials = [
+            t if t.state.finished or t.number in self._begun else replace(t, state=State.STOPPED)
+            for t in history.trials
+        ]
+        self._is_settled = self.planner.is_settled([t for t in trials if t.state.finished])
+        return trials
 
     def observe(self, trial: Trial) -> None:
         self.ended.append(trial)
@@ -67,7 +82,7 @@ class CrossValidation(Evaluator):
                 self._races[self._effort(trial)] = self._rivals(trial).joined_by(trial)
 
     def is_settled(self) -> bool:
-        return self.planner.is_settled(self.ended)
+        return self._is_settled or self.planner.is_settled(self.ended)
 
     def reserve(self) -> float:
         best, planner = self._front.best, self.planner
@@ -84,6 +99,7 @@ class CrossValidation(Evaluator):
         return params_key({k: v for k, v in trial.params.items() if k != self._rounds_name})
 
     def evaluate(self, trials: list[Trial]) -> Evaluation:
+        self._begun.update(trial.number for trial in trials)
         if len(trials) > 1:
             counts = [int(trial.params[self._rounds_name]) for trial in trials]
             longest = self._recipe(trials[int(np.argmax(counts))].params)

@@ -95,7 +95,7 @@ def chosen_rounds(
 ) -> Evaluation:
     """The first fold's early stop sets the horizon. The best round on the mean curve is taken."""
     results, estimate = yield from _boost_folds(problem, trial, recipe, search, race)
-    while estimate is None and search.thorough and (end := _cut_short(problem, results, search)):
+    while estimate is None and search.thorough and (end := _rising_end(problem, results, search)):
         search = replace(search, at_least=2 * end)
         results, estimate = yield from _boost_folds(problem, trial, recipe, search, Race())
     if any(result.error for result in results):
@@ -105,10 +105,13 @@ def chosen_rounds(
     count = list(results[0].value)[rounds.best_checkpoint(curves)]
     trial = with_settings(trial, {recipe.prefix + recipe.adapter.rounds_name: count})
     steps = list(zip(results[0].value, rounds.mean_curve(curves).tolist(), strict=False))
+    first: Curve = results[0].value
+    cut = {"cut": True} if first[max(first)].fit_time >= search.seconds else {}
     if not problem.scoring.uses_only_predictions:
         [ended] = yield from plain_fits(problem, trial, Race())
-        return [replace(ended, steps=steps)]
+        return [replace(ended, steps=steps, details=ended.details | cut)]
     ended = replace(conclude(trial, _at(results, count), problem.scoring, estimate), steps=steps)
+    ended.details |= cut
     if ended.state == State.COMPLETE:
         # A later trial is judged at its best round so far, so this one must be too.
         ended.details["running"] = [
@@ -145,7 +148,7 @@ def _worth_reaching(problem: Problem, results: list[Result], search: RoundSearch
     return [count for count in reached if count <= rounds.horizon(best, search.patience)]
 
 
-def _cut_short(problem: Problem, results: list[Result], search: RoundSearch) -> int | None:
+def _rising_end(problem: Problem, results: list[Result], search: RoundSearch) -> int | None:
     """The last round, if it was also the best and neither the cap nor the time ended the fit."""
     if any(result.error for result in results):
         return None

@@ -68,11 +68,14 @@ class ModelSpec:
         data, seeds = self.problem.data, dict.fromkeys(self.unseeded, self.problem.seed)
         fold_rows = sum(len(train) for train, _ in data.splits) / len(data.splits)
         refits = [rows * (data.row_count or 1) / fold_rows for rows in refits]
-        refits_folds = self.can_cut and not self.problem.scoring.uses_only_predictions
+        problem, adapter = self.problem, self.adapter
+        stops_early = problem.early_stopping_rounds or (adapter and adapter.patience)
+        chooses_rounds = self.can_cut and bool(self.effort or stops_early)
+        refits_folds = chooses_rounds and not self.problem.scoring.uses_only_predictions
         costs = CostModel(len(data.splits), refits, self.growth, 1 + refits_folds)
         given = seeds if scores_given else None
         settings = self.settings | seeds
-        return Planner(costs, self.starts, settings, given, self.effort, self.can_cut, **options)
+        return Planner(costs, self.starts, settings, given, self.effort, chooses_rounds, **options)
 
 
 def with_own_space(problem: Problem, space: Space) -> ModelSpec:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -107,8 +108,8 @@ def learning_seconds(trial: Trial) -> float:
 
 def recent_fit_seconds(ended: Sequence[Trial]) -> list[float]:
     """With the scoring, which is where some models spend their time."""
-    timed = [trial for trial in ended[-9:] if "folds" in trial.details and not trial.error]
-    return [mean_seconds(trial) + mean_seconds(trial, "score_time") for trial in timed]
+    timed = (trial for trial in reversed(ended) if "folds" in trial.details and not trial.error)
+    return [mean_seconds(trial) + mean_seconds(trial, "score_time") for trial in islice(timed, 9)]
 
 
 def best_round(trial: Trial) -> int:
@@ -116,8 +117,8 @@ def best_round(trial: Trial) -> int:
 
 
 def was_cut(trial: Trial) -> bool:
-    """Whether a boosting trial ended with its score still rising."""
-    return bool(trial.steps) and best_round(trial) == trial.steps[-1][0]
+    """Whether the clock ended a boosting trial while its score was still rising."""
+    return "cut" in trial.details and best_round(trial) == trial.steps[-1][0]
 
 
 def converged_seconds(trial: Trial) -> float:

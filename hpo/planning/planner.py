@@ -38,6 +38,8 @@ CONFIRMATIONS = 3
 CLEARLY_MORE = 1.5
 # A fit that may take this many times the slowest so far needs no probe.
 COST_SPREAD = 4
+# A fit may take this many times what its samples suggest.
+PROBE_ERROR = 1.25
 
 
 @dataclass(frozen=True)
@@ -80,8 +82,12 @@ class Planner:
     def is_adaptive(self) -> bool:
         return self.effort is not None
 
-    def next_request(self, history: History, time: Allowance) -> Request:
-        trials = history.trials if self.effort or self.given is not None else []
+    @property
+    def reads_trials(self) -> bool:
+        return self.effort is not None or self.given is not None
+
+    def next_request(self, trials: Sequence[Trial], history: History, time: Allowance) -> Request:
+        """`trials` are those that have ended or are running. `history` knows what was tried."""
         if self._is_given_due(trials, time):
             return Request({}, self.given or {}, Role.GIVEN)
         if self.effort and (confirmation := self._confirmation(self.effort, trials, time)):
@@ -134,10 +140,12 @@ class Planner:
             return False
         if not (self.can_cut and self.effort):
             return True
-        if not time.is_timed:
-            return bool(trials)
-        # After a start it can be raced, which saves all its folds but one.
-        return self.costs.folds == 1 or any(trial.state.finished for trial in trials)
+        if time.is_timed and self.costs.folds == 1:
+            return True
+        # After a start it can be raced, which saves all its folds but one. But by the time that
+        # the start ends, other workers may have used up a count of trials.
+        may_wait = time.is_timed and not self.is_counted
+        return any(trial.state.finished or not may_wait for trial in trials)
 
     def _exploring(self, effort: Effort, trials: Sequence[Trial], time: Allowance) -> float:
         """It only ever doubles, since the strategy compares the scores of all efforts."""
@@ -173,7 +181,7 @@ class Planner:
         fits = recent_fit_seconds(ended)
         # One slow corner of the space must not take the time of all other trials.
         limit = max(self._exploring_fit(time), 2 * float(np.median(fits or [0])))
-        limit = min(limit, self._longest_fit(ended, time))
+        limit = min(limit, self._longest_fit(ended, time) / PROBE_ERROR)
         return math.inf if fits and limit > COST_SPREAD * max(fits) else limit
 
     def _known_rounds(self, trial: Trial, ended: Sequence[Trial]) -> int:
@@ -184,7 +192,9 @@ class Planner:
             return 0
         return int(best_round(leader) * self.effort.of(trial) / self.effort.of(leader))
 
-    def _confirmation(self, effort: Effort, trials: list[Trial], time: Allowance) -> Request | None:
+    def _confirmation(
+        self, effort: Effort, trials: Sequence[Trial], time: Allowance
+    ) -> Request | None:
         leaders = _leaders(trials)
         is_counted = self.is_counted or not time.is_timed
         is_interim = is_counted and len(trials) % effort.period == effort.period - 1

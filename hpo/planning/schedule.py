@@ -68,10 +68,6 @@ class Candidate:
         return self.proposing_seconds + sum(trial.cost for trial in self.ended)
 
     @property
-    def score(self) -> float:
-        return max((trial.values[0] for trial in self.complete), default=-math.inf)
-
-    @property
     def staleness(self) -> float:
         """Trials since the last progress, over as many as a space of its width needs."""
         record, last = -math.inf, -1
@@ -111,7 +107,7 @@ def _timed_turns(able: list[Candidate], time: Allowance) -> Iterator[Turn]:
     if first.ended and not first.is_running and not first.planner.is_settled(first.ended):
         yield alone
     # Several boosters that are cut short are worse than one that runs its course.
-    is_short = first.planner.is_short_of_time(first.trials)
+    is_short = first.planner.is_short_of_time(first.trials) and first is max(able, key=_score)
     spare = time.left - is_short * CONFIRMING_SHARE * time.total
     for new in (each for each in able if not (each.complete or each.is_running)):
         seconds = min(_opening_seconds(new, able, time), spare / 2)
@@ -139,9 +135,13 @@ def _least_seconds(new: Candidate, first: Candidate, workers: int) -> float:
     return fit / new.planner.costs.longest_fit(1, workers)
 
 
+def _score(candidate: Candidate) -> float:
+    return max((trial.values[0] for trial in candidate.complete), default=-math.inf)
+
+
 def _shares(candidates: list[Candidate]) -> dict[Candidate, float]:
     worth = {}
-    for rank, each in enumerate(sorted(candidates, key=lambda each: -each.score), 1):
+    for rank, each in enumerate(sorted(candidates, key=_score, reverse=True), 1):
         worth[each] = each.gain * (each.weight + LEADER_WORTH / rank) / (1 + each.staleness**2)
     return {candidate: value / sum(worth.values()) for candidate, value in worth.items()}
 

@@ -2,6 +2,7 @@
 so the machine's own speed makes no difference.
 """
 
+import sys
 import threading
 import time
 
@@ -132,3 +133,28 @@ def test_the_estimator_as_given_may_end_at_its_best_round_only_if_time_is_short(
     assert (ample.role, ample.state, ample.params) == ("given", "complete", {})
     assert ample.value == pytest.approx(cross_val_score(model, *regression, cv=2).mean())
     assert (short.role, list(short.params)) == ("given", ["n_estimators"])
+
+
+@pytest.mark.filterwarnings("ignore:The time_budget")
+@pytest.mark.parametrize("role", ["given", "confirm"])
+def test_a_trial_that_was_set_aside_holds_up_no_later_call(role, clock, regression, tmp_path):
+    def objective(y, output):
+        clock.ahead += HOUR
+        return output - y, np.ones_like(y)
+
+    found = search(
+        XGBRegressor(objective=objective), time_budget=3000 * HOUR, store=tmp_path / "s.db"
+    )
+
+    def hang(frame, event, argument):
+        if frame.f_code is objective.__code__ and found.study_.trials[-1].role == role:
+            clock.ahead += 1e5 * HOUR
+            raise KeyboardInterrupt
+
+    sys.settrace(hang)
+    with pytest.raises(KeyboardInterrupt):
+        found.fit(*regression)
+    clock.ahead = 0.0
+    found.set_params(n_trials=300).fit(*regression)
+    assert clock.ahead < 3300 * HOUR
+    assert any(trial.role == "confirm" and trial.can_win for trial in found.study_.trials)

@@ -69,7 +69,9 @@ def test_ample_time_lowers_the_rate_and_a_resumed_search_keeps_it():
         0.05,
         0.2,
     ]
-    assert ample.planner.next_request(ample.history, Allowance(40, 40)).settings == {"rate": 0.05}
+    assert ample.planner.next_request(ample.trials, ample.history, Allowance(40, 40)).settings == {
+        "rate": 0.05
+    }
 
 
 def test_only_rounds_that_a_leader_reached_bind_its_confirmation():
@@ -119,9 +121,9 @@ def test_a_fit_that_cannot_be_cut_is_probed_unless_it_is_sure_to_fit():
 def test_a_forest_explores_with_few_trees_and_confirms_with_what_fits():
     planner = Planner(CostModel(5, [1.25]), STARTS, effort=forest_size("trees", 300))
     history = History(SPACE, ["maximize"])
-    assert planner.next_request(history, Allowance(100, 100)).settings == {"trees": 40}
+    assert planner.next_request([], history, Allowance(100, 100)).settings == {"trees": 40}
     history.record(timed(0, 2, Role.START, x=0.25, trees=40))
-    confirmation = planner.next_request(history, Allowance(100, 45))
+    confirmation = planner.next_request(history.trials, history, Allowance(100, 45))
     assert (confirmation.role, confirmation.params) == (Role.CONFIRM, {"x": 0.25})
     assert 36 < confirmation.settings["trees"] / 40 * 2 * 6.25 < 45
 
@@ -131,3 +133,12 @@ def test_two_samples_tell_a_fixed_overhead_from_the_work(growth):
     samples = [(share, 0.1 + 50 * share**growth) for share in (1 / 64, 1 / 16)]
     assert extrapolate(samples, 1, growth) == pytest.approx(50.1)
     assert extrapolate(samples[:1], 1, growth) > 50.1
+
+
+def test_the_estimator_as_given_does_not_wait_for_a_start_if_trials_are_counted():
+    running, history = [Trial(0, STARTS[0], role=Role.START)], History(SPACE, ["maximize"])
+    roles = [
+        booster_planner(is_counted=counted).next_request(running, history, Allowance(9, 9, 4)).role
+        for counted in (False, True)
+    ]
+    assert roles == [Role.START, Role.GIVEN]

@@ -55,3 +55,8 @@ def test_without_a_time_budget_timings_play_no_part_and_pending_families_go_on()
     for seconds in (1e-6, 1e6):
         assert names([plain("a", [2], seconds, cost=9), plain("b", [1])]) == ["b", "a"]
     assert names([Candidate("a", PLAIN, [Trial(0, {})])]) == ["a"]
+
+
+def test_a_booster_that_is_cut_short_and_behind_gets_only_its_share():
+    first, better = booster("first", 30, peak=500), plain("svm", [0], weight=1)
+    assert names([first, better], 30, 24) == ["svm", "first"]

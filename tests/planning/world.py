@@ -64,7 +64,7 @@ class World:
 
     def _step(self):
         time = Allowance(self.budget, self.budget - self.spent, needs_result=True)
-        request = self.planner.next_request(self.history, time)
+        request = self.planner.next_request(self.trials, self.history, time)
         params = {"x": self.rng.random()} if request.params is None else request.params
         vector = SPACE.encode(params) if request.role.is_comparable else None
         trial = Trial(len(self.trials), params | request.settings, vector=vector, role=request.role)
@@ -84,6 +84,7 @@ class World:
         rate = 0.3 if is_given else trial.settings.get("rate", 0.2)
         preparing = 0.0 if self.trials else self.preparing
         end = max(horizon(int(self.peak / rate), default_patience(rate)), limits.least_rounds)
+        is_cut = preparing + end * self.round_seconds > limits.cut
         end = min(end, max((limits.cut - preparing) / self.round_seconds, 1))
         rounds = [n for n in checkpoints(100 if is_given else most_rounds(rate), rate) if n <= end]
         trial.steps = [(n, self.score(trial.params.get("x", 0.0), rate, n)) for n in rounds]
@@ -94,5 +95,6 @@ class World:
         trial.settings["rounds"] = trial.params["rounds"] = best
         times = {"fit_time": preparing + best * self.round_seconds, "prepare_time": preparing}
         trial.details = {"folds": [times | {"score_time": 0.0}] * folds}
+        trial.details |= {"cut": True} if is_cut else {}
         trial.cost = folds * (preparing + rounds[-1] * self.round_seconds)
         return trial.cost

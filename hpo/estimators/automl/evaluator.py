@@ -102,7 +102,8 @@ class FamiliesEvaluator(Evaluator):
                 self._mixture = None
 
     def is_settled(self) -> bool:
-        return all(search.validation.is_settled() for search in self.searches.values())
+        able = (each for each in self.searches.values() if not each.is_exhausted)
+        return all(search.validation.is_settled() for search in able)
 
     def reserve(self) -> float:
         return self._refit_seconds() + self._session.reserve.seconds
@@ -133,7 +134,7 @@ class FamiliesEvaluator(Evaluator):
             schedule.Candidate(
                 name,
                 search.validation.planner,
-                search.history.trials,
+                search.validation.trials_in(search.history),
                 search.family.gain,
                 search.family.cost,
                 search.history.space.width,

@@ -332,3 +332,11 @@ def test_a_constraint_by_position_reaches_its_column_or_is_refused():
     for model in (own, named):
         with pytest.raises(ValueError, match="monotonic_cst refers to columns"):
             model.fit(X.assign(a=np.where(X["a"] > 0.5, "high", "low")), y)
+
+
+def test_a_family_whose_space_has_moved_is_tried_again(wiggly, tmp_path):
+    for low, n_trials in ((100, 4), (0.01, 8)):
+        families = ["tree", (Ridge(), {"alpha": hpo.Float(low, 10 * low)})]
+        found = regressor(families, n_trials=n_trials, time_budget=1e4, store=tmp_path / "s.db")
+        found.fit(*wiggly)
+    assert found.leaderboard_["score"].notna().all()
