@@ -12,7 +12,6 @@ PATCHES: dict[str, dict[str, Any]] = {
     "no_confirming": {f"{PLANNER}.Planner._confirmation": lambda *_: None},
     "no_starts": {"hpo_spaces.portfolios._starts": lambda *_: [{}]},
     "one_exploring_rate": {f"{PLANNER}.EXPLORING_TRIALS": math.inf},
-    "no_least_rounds": {f"{PLANNER}.Planner._known_rounds": lambda *_: 0},
 }
 
 

@@ -143,7 +143,7 @@ class CrossValidation(Evaluator):
         adapter, patience = recipe.adapter, self._patience(recipe)
         if self.planner.effort and trial.role != Role.GIVEN:
             cap, patience = most_rounds(adapter.rate), patience or default_patience(adapter.rate)
-            return RoundSearch(cap, patience, limits.least_rounds, limits.cut, thorough=False)
+            return RoundSearch(cap, patience, seconds=limits.cut, thorough=False)
         if patience:
             return RoundSearch(adapter.rounds, patience, seconds=limits.cut)
         if is_slow and self.planner.effort and not adapter.settings_for_chosen_rounds():

@@ -112,13 +112,9 @@ def recent_fit_seconds(ended: Sequence[Trial]) -> list[float]:
     return [mean_seconds(trial) + mean_seconds(trial, "score_time") for trial in islice(timed, 9)]
 
 
-def best_round(trial: Trial) -> int:
-    return int(max(trial.steps, key=lambda step: step[1])[0]) if trial.steps else 0
-
-
 def was_cut(trial: Trial) -> bool:
     """Whether the clock ended a boosting trial while its score was still rising."""
-    return "cut" in trial.details and best_round(trial) == trial.steps[-1][0]
+    return "cut" in trial.details and max(trial.steps, key=lambda step: step[1]) == trial.steps[-1]
 
 
 def converged_seconds(trial: Trial) -> float:

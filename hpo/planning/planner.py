@@ -15,7 +15,6 @@ import numpy as np
 from hpo.planning.costs import (
     Allowance,
     CostModel,
-    best_round,
     converged_seconds,
     learning_seconds,
     mean_seconds,
@@ -49,12 +48,10 @@ class Limits:
     Attributes:
         cut: After these seconds, a booster makes do with the rounds that it has.
         probe: The fit is timed on a part first, and is not run whole if it would take longer.
-        least_rounds: A booster does not stop early before these.
     """
 
     cut: float = math.inf
     probe: float = math.inf
-    least_rounds: int = 0
 
 
 @dataclass(frozen=True)
@@ -110,7 +107,7 @@ class Planner:
             return Limits(probe=cheap if self.can_cut else math.inf)
         longest = self._longest_fit(ended, time)
         if trial.role == Role.CONFIRM:
-            return Limits(cut=longest, least_rounds=self._known_rounds(trial, ended))
+            return Limits(cut=longest)
         if self.can_cut:
             return Limits(cut=self._exploring_fit(time) if self.effort else longest)
         return Limits(cut=longest, probe=self._probe_limit(ended, time))
@@ -183,14 +180,6 @@ class Planner:
         limit = max(self._exploring_fit(time), 2 * float(np.median(fits or [0])))
         limit = min(limit, self._longest_fit(ended, time) / PROBE_ERROR)
         return math.inf if fits and limit > COST_SPREAD * max(fits) else limit
-
-    def _known_rounds(self, trial: Trial, ended: Sequence[Trial]) -> int:
-        """One fold alone often stops too early, and the leader has seen them all."""
-        alike = (each for each in _leaders(ended) if each.configuration == trial.configuration)
-        leader = next(alike, None)
-        if leader is None or self.effort is None or was_cut(leader):
-            return 0
-        return int(best_round(leader) * self.effort.of(trial) / self.effort.of(leader))
 
     def _confirmation(
         self, effort: Effort, trials: Sequence[Trial], time: Allowance

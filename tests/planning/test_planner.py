@@ -74,16 +74,6 @@ def test_ample_time_lowers_the_rate_and_a_resumed_search_keeps_it():
     }
 
 
-def test_only_rounds_that_a_leader_reached_bind_its_confirmation():
-    def least_rounds(peak):
-        found = World(booster_planner(given=None), 30, peak).run(n_trials=1)
-        again = Trial(1, STARTS[0] | {"rate": 0.1}, settings={"rate": 0.1}, role=Role.CONFIRM)
-        return found.planner.limits(again, found.trials, Allowance(30, 20)).least_rounds
-
-    assert least_rounds(peak=4) == 40
-    assert least_rounds(peak=500) == 0
-
-
 def test_a_scorer_that_fits_each_fold_twice_halves_the_fits():
     once, start = booster_planner(), Trial(0, {}, role=Role.START)
     twice = replace(once, costs=replace(once.costs, fits_a_fold=2))

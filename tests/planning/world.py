@@ -83,7 +83,7 @@ class World:
         is_given = trial.role == Role.GIVEN
         rate = 0.3 if is_given else trial.settings.get("rate", 0.2)
         preparing = 0.0 if self.trials else self.preparing
-        end = max(horizon(int(self.peak / rate), default_patience(rate)), limits.least_rounds)
+        end = horizon(int(self.peak / rate), default_patience(rate))
         is_cut = preparing + end * self.round_seconds > limits.cut
         end = min(end, max((limits.cut - preparing) / self.round_seconds, 1))
         rounds = [n for n in checkpoints(100 if is_given else most_rounds(rate), rate) if n <= end]
