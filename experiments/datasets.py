@@ -39,11 +39,12 @@ class Table:
     def scoring(self) -> str:
         return "neg_log_loss" if self.classifies else "neg_root_mean_squared_error"
 
-    def split(self, seed: int) -> tuple["Table", "Table"]:
-        """70% to train and 30% to test."""
+    def split(self, seed: int, train_rows: int | None = None) -> tuple["Table", "Table"]:
+        """70% to train and 30% to test, or so many rows to train and the rest to test."""
         strata = self.y if self.classifies else None
         rows = np.arange(len(self.y))
-        train, test = train_test_split(rows, test_size=0.3, random_state=seed, stratify=strata)
+        sizes = {"test_size": 0.3} if train_rows is None else {"train_size": train_rows}
+        train, test = train_test_split(rows, **sizes, random_state=seed, stratify=strata)
         return self.take(train), self.take(test)
 
     def take(self, rows: np.ndarray) -> "Table":

@@ -75,19 +75,21 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--budgets", nargs="+", type=int, default=[2, 6, 20, 60], help="ours")
+    parser.add_argument("--train-rows", type=int, help="few make trials cheap and tests precise")
     parser.add_argument("--out", type=Path, default=records.RESULTS / "time_to_loss.jsonl")
     args = parser.parse_args()
     if args.cores == 1:
         records.charge_cpu_time()
     tables = args.tables or datasets.names(args.data)
     for method, seed, name in itertools.product(args.methods, args.seeds, tables):
-        train, test = datasets.load(args.data, name).split(seed)
+        train, test = datasets.load(args.data, name).split(seed, args.train_rows)
         packages = [args.library, *PEERS[method][1:]] if method in PEERS else [args.library]
         for budget in args.budgets if method.startswith("hpo") else [60]:
             job = Job(args.library, train, seed, args.cores, budget)
             key = {"library": job.library, "method": method, "table": name, "seed": seed}
             key |= {"cores": job.cores, "budget": budget, "versions": records.versions(*packages)}
             key |= {"commit": records.commit()} if method.startswith("hpo") else {}
+            key |= {"train_rows": args.train_rows} if args.train_rows else {}
             with threadpool_limits(args.cores):
                 records.once(args.out, key, partial(run, method, job, test))
 

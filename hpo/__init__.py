@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from hpo_strategies import Trial as Trial
     from hpo_strategies.testing import StrategySuite as StrategySuite
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "hpo.boosting.encoding": "EncodedBooster",
