@@ -75,7 +75,7 @@ def test_a_pipeline_that_resamples(binary):
     X, y = binary
     model = resampling_pipeline(StandardScaler(), RandomUnderSampler(random_state=0), SVC())
     found, plain = search(model, X * 1e3, y), make_pipeline(StandardScaler(), SVC())
-    assert found.study_.space.describe() == search(plain, X, y).study_.space.describe()
+    assert found.study_.space.describe() == search(plain, X * 1e3, y).study_.space.describe()
     again = cross_val_score(clone(found.best_estimator_), X * 1e3, y, cv=found.splits_)
     assert again.mean() == pytest.approx(found.best_score_)
 

@@ -1,5 +1,7 @@
 """The folds of a search that was given no cv."""
 
+import time
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -90,9 +92,13 @@ def test_weights_that_leave_the_score_to_few_rows_keep_all_folds():
 
 
 def test_a_booster_short_of_time_gets_fewer_folds_and_keeps_them_on_resuming(tmp_path):
+    def slow_squared_error(y, output):
+        time.sleep(0.15)
+        return output - y, np.ones_like(y)
+
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(8_000, 60)), rng.normal(size=8_000)
-    model = XGBRegressor(n_estimators=1, max_bin=4, max_depth=1)
+    X, y = rng.normal(size=(8_000, 2)), rng.normal(size=8_000)
+    model = XGBRegressor(n_estimators=1, max_depth=1, objective=slow_squared_error)
     search = hpo.SearchCV(model, n_jobs=1, n_trials=1, random_state=0, verbose=0)
     assert search.set_params(time_budget=1000).fit(X, y).n_splits_ == 5
     [(_, test)] = search.set_params(time_budget=1, store=tmp_path / "runs.db").fit(X, y).splits_

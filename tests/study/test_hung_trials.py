@@ -100,7 +100,7 @@ def test_a_trial_in_this_process_that_outlives_the_budget_is_reported_while_it_r
     assert "isolate=True" in str(heard[0].message)
 
 
-def test_a_trial_that_ends_a_moment_late_is_not(log):
+def test_a_trial_that_ends_a_moment_late_is_reported_only_at_the_end(log):
     with warnings.catch_warnings(record=True, action="always") as heard:
         hpo.minimize(sleeper(log), {"seconds": [1.5]}, time_budget=1.2)
-    assert not heard
+    assert [str(warning.message)[:15] for warning in heard] == ["The search took"]
