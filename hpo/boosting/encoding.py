@@ -16,9 +16,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import ColumnEncoder
 from hpo.boosting.copying import clonable, copy_model
 from hpo.boosting.libraries import require_adapter
+from hpo.data.encoder import ColumnEncoder
 from hpo.data.frames import as_csr, as_frame, as_pandas, check_width, overflow_as_missing
 
 OWN_NAMES = ("estimator", "target_unit", "weight_unit")

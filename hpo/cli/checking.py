@@ -13,6 +13,7 @@ from hpo import workers
 from hpo.boosting.stages import Prediction
 from hpo.cli.held_back import Jackknife, blocks_of, influence, predictions_of
 from hpo.cli.task import TableTask
+from hpo.data.cells import listing
 from hpo.data.dataset import Rows, seeded
 from hpo.estimators.automl.joint_space import FAMILY
 from hpo.models.families import weight_params
@@ -20,7 +21,6 @@ from hpo.reporting import answer
 from hpo.reporting.metric import Metric
 from hpo.study.budget import Budget
 from hpo.tables import ValidationPlan
-from hpo.tables.cells import listing
 
 ALSO_SHOWN = {
     "binary": ("neg_log_loss", "roc_auc", "accuracy"),

@@ -8,11 +8,10 @@ import pandas as pd
 from hpo.cli.folder import OWN_FILES, SUMMARY, Folder
 from hpo.cli.options import Predict
 from hpo.cli.terminal import complain, say
+from hpo.data.cells import count, name_columns
 from hpo.data.files import is_stream
 from hpo.estimators.saved import TableModel, load_model
 from hpo.tables import Schema, Table, write_predictions
-from hpo.tables.cells import count
-from hpo.tables.layout import name_columns
 
 
 def predict(options: Predict) -> None:

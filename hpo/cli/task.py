@@ -8,12 +8,12 @@ from sklearn.metrics import get_scorer_names
 
 from hpo.cli.options import Compare, Learning, Tune
 from hpo.cli.terminal import say
+from hpo.data.cells import count, find_name, words
 from hpo.data.dataset import Rows
 from hpo.estimators.automl import FAMILY_NAMES, AutoMLClassifier, AutoMLRegressor
 from hpo.estimators.saved import encode_labels
 from hpo.reporting.metric import SHORT_NAMES, Metric
 from hpo.tables import Table, ValidationPlan, plan_validation, read_table
-from hpo.tables.cells import count, find_name, words
 from hpo_spaces import did_you_mean
 
 _YES = {"1", "yes", "y", "true", "t", "positive", "pos"}

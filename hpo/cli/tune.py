@@ -17,6 +17,7 @@ from hpo.cli.resuming import settings_for
 from hpo.cli.task import TableTask, automl_for, read_task
 from hpo.cli.terminal import complain, say
 from hpo.data import folds
+from hpo.data.cells import aligned, count
 from hpo.estimators.automl.estimators import fit_within
 from hpo.estimators.saved import MODEL_FILE, TableModel, save_model
 from hpo.models.families import weight_params
@@ -25,7 +26,6 @@ from hpo.reporting import answer
 from hpo.reporting.metric import format_value
 from hpo.study.budget import Budget
 from hpo.tables import ValidationPlan
-from hpo.tables.cells import aligned, count
 
 DEFAULT_SECONDS = 60.0
 # Kept back from the search for feature influence and the report.

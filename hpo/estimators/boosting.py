@@ -16,13 +16,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.columns import most_categories
 from hpo.boosting.encoding import EncodedBooster, units_for
 from hpo.boosting.libraries import LIBRARIES, require_adapter
 from hpo.boosting.rounds import best_checkpoint, mean_curve
 from hpo.boosting.stages import probabilities
 from hpo.boosting.translation import BoostingParams
 from hpo.data.dataset import Dataset, Rows, Split
+from hpo.data.encoder import most_categories
 from hpo.data.folds import Folds
 from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order
 from hpo.evaluation import metrics

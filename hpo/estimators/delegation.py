@@ -11,9 +11,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from hpo.boosting.columns import align_categories
 from hpo.boosting.copying import clonable
 from hpo.boosting.libraries import adapter_for, final_step
+from hpo.data.encoder import align_categories
 from hpo.data.frames import as_pandas, collected, column_names, in_column_order, is_foreign
 from hpo.estimators.session import Session
 from hpo.evaluation.problem import Problem

@@ -19,11 +19,11 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from hpo.boosting.libraries import copy_model
+from hpo.data.cells import option, to_cell, to_text
+from hpo.data.columns import match_categories
 from hpo.data.files import replacing
 from hpo.data.frames import as_pandas
 from hpo.tables import Schema
-from hpo.tables.cells import option, to_cell, to_text
-from hpo.tables.columns import match_categories
 from hpo.tables.sources import Source
 
 MODEL_FILE = "model.zip"

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hpo.boosting.columns import ColumnEncoder
 from hpo.data.dataset import LARGE_CELLS
+from hpo.data.encoder import ColumnEncoder
 from hpo.data.frames import as_csr, check_width
 
 SCALINGS = ("standard", "ranks", "none")

@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
+from hpo.data.cells import count
 from hpo.reporting.metric import Metric, format_interval, format_score, format_value
-from hpo.tables.cells import count
 
 Facts = dict[str, Any]
 Rows = list[list[str]]

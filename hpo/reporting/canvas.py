@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
+from hpo.data.cells import clean
 from hpo.reporting.metric import format_value
-from hpo.tables.cells import clean
 
 # Okabe and Ito's palette, which readers with any colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")

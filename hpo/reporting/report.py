@@ -17,6 +17,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hpo.data.cells import count
 from hpo.data.files import write_text
 from hpo.estimators.automl.joint_space import FAMILY, unqualified
 from hpo.reporting import answer, model_plots, parameter_plots, study_plots
@@ -26,7 +27,6 @@ from hpo.reporting.front_plot import plot_pareto_front
 from hpo.reporting.metric import format_score, format_value
 from hpo.reporting.trials import WELL_TRIED, Trials
 from hpo.study.front import spread
-from hpo.tables.cells import count
 from hpo_strategies import Trial
 
 BEST_TRIALS, FRONT_TRIALS, EFFECTS = 5, 20, 4

@@ -1,7 +1,10 @@
 """Tables in, predictions out: a schema is inferred once and then applied without guessing."""
 
-from hpo.tables.cells import TableError
-from hpo.tables.columns import KINDS, Column
+import sys
+
+from hpo.data import columns
+from hpo.data.cells import TableError
+from hpo.data.columns import KINDS, Column
 from hpo.tables.inference import read_table
 from hpo.tables.predictions import write_predictions
 from hpo.tables.schema import Schema, Table
@@ -18,3 +21,6 @@ __all__ = [
     "read_table",
     "write_predictions",
 ]
+
+# Models saved in format 1 name their classes by this module.
+sys.modules[f"{__name__}.columns"] = columns

@@ -14,8 +14,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from hpo.tables import layout, limits, numbers
-from hpo.tables.cells import Cells, TableError, clean, listing, option, spread, tidy
+from hpo.data import numbers
+from hpo.data.cells import Cells, TableError, clean, listing, option, spread, tidy
+from hpo.tables import layout, limits
 from hpo.tables.layout import Hints
 
 # In order of preference: commas turn up inside cells far more often than the others.

@@ -3,32 +3,29 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from hpo.tables import dates, numbers, structure, suspects
-from hpo.tables.cells import (
-    Cells,
+from hpo.data import numbers
+from hpo.data.cells import (
     TableError,
     clean,
     count,
     distinct,
-    find_name,
     fold,
-    is_text,
     listing,
     locate,
     option,
     quote,
 )
-from hpo.tables.columns import KINDS, Column, Context, Kind
-from hpo.tables.kinds import Conventions, Profile, infer_format, infer_kind
+from hpo.data.columns import Column, Context
+from hpo.data.kinds import Conventions, Profile, infer_format
+from hpo.data.reading import Inference, Stated, check_kinds, resolve
+from hpo.tables import suspects
 from hpo.tables.layout import Formats, Hints
 from hpo.tables.schema import Label, Schema, Table, TaskName, expand, identifying
 from hpo.tables.sources import Source, read_cells
-from hpo_spaces import did_you_mean
 
 Codes = str | float | Sequence[str | float]
 _TASKS = ("binary", "multiclass", "classification", "regression")
@@ -100,58 +97,36 @@ def read_table(
     cells = read_cells(source, Hints(formats, names, lambda name: fold(name) in exact))
     if cells.frame.empty:
         raise TableError("The table has no rows of data.")
-    roles = _roles(cells, target, time_column, group_column, weight_column, missing)
-    stated = {_resolve(name, cells, "types"): cast(Kind, kind) for name, kind in types.items()}
-    reading = _Inference(cells, roles, decimal, date_order)
-    if roles.target is not None:
-        task = task or {"number": "regression", "category": "classification"}.get(
-            stated.get(roles.target, "")
-        )
-        reading.read_target(roles.target, task, cells.booleans)
-    reading.read_columns(stated)
-    return reading.table(find_times=time_column is None)
+    names = list(cells.frame.columns)
+    target = None if target is None else resolve(target, names, "target")
+    stated = Stated.of(names, types, time_column, group_column, weight_column)
+    others = (stated.group_column, stated.weight_column, *(stated.time_columns or ()))
+    if target is not None and target in others:
+        raise TableError(f"The target {target!r} cannot also give the time, groups or weights.")
+    inference = Inference(cells, _with_missing(names, missing), stated, decimal, date_order)
+    schema, y = Schema((), target, header=cells.header), None
+    if target is not None:
+        by_kind = {"number": "regression", "category": "classification"}
+        task = task or by_kind.get(stated.kinds.get(target, ""))
+        y = _read_target(inference, target, task, cells.booleans)
+        found, classes = _task_and_classes(y, inference.columns[target], cells.notes)
+        schema = replace(schema, task=found, classes=classes)
+    inference.read_features([name for name in names if name != target], y, bool(schema.classes))
+    return _table(inference, schema, y)
 
 
 def _check_choices(task: str | None, types: Mapping[str, str]) -> None:
     if task not in (None, *_TASKS):
         raise TableError(f"{option('task')} takes {listing(_TASKS)}, not {task!r}.")
-    for name, kind in types.items():
-        if kind not in KINDS:
-            given = option("types", {name: str(kind)})
-            raise TableError(f"{given}: the kinds are {listing(KINDS, len(KINDS))}.")
+    check_kinds(types)
 
 
-def _resolve(name: str, cells: Cells, argument: str) -> str:
-    names = list(cells.frame.columns)
-    if found := find_name(str(name), names):
-        return found
-    hint = did_you_mean(name, names).strip() or f"It has {listing(map(repr, names), 20)}."
-    raise TableError(f"The table has no column {name!r} ({option(argument)}). {hint}")
-
-
-def _roles(
-    cells: Cells,
-    target: str | None,
-    time: str | Sequence[str] | None,
-    group: str | None,
-    weight: str | None,
-    missing: Codes | Mapping[str, Codes],
-) -> Schema:
-    """Return a schema that holds only what the user said, under the table's own names."""
-    stated = {"target": target, "group_column": group, "weight_column": weight}
-    target, group, weight = (
-        None if name is None else _resolve(name, cells, role) for role, name in stated.items()
-    )
-    times = [time] if isinstance(time, str) else time or ()
-    times = tuple(_resolve(name, cells, "time_column") for name in times)
-    if target is not None and target in (group, weight, *times):
-        raise TableError(f"The target {target!r} cannot also give the time, groups or weights.")
+def _with_missing(names: list[str], missing: Codes | Mapping[str, Codes]) -> list[Column]:
     if isinstance(missing, Mapping):
-        codes = {_resolve(name, cells, "missing"): own for name, own in missing.items()}
+        codes = {resolve(name, names, "missing"): own for name, own in missing.items()}
     else:
-        codes = dict.fromkeys(cells.frame, missing)
-    columns = tuple(Column(name, "ignored", _texts(codes.get(name, ()))) for name in cells.frame)
-    return Schema(columns, target, None, (), times, group, weight, cells.header)
+        codes = dict.fromkeys(names, missing)
+    return [Column(name, "ignored", _texts(codes.get(name, ()))) for name in names]
 
 
 def _texts(codes: Codes) -> tuple[str, ...]:
@@ -159,139 +134,76 @@ def _texts(codes: Codes) -> tuple[str, ...]:
     return tuple(clean(str(code)) for code in listed)
 
 
-class _Inference:
-    """The state of one `read_table` call, as the schema is filled in."""
-
-    def __init__(
-        self, cells: Cells, roles: Schema, decimal: str | None, date_order: str | None
-    ) -> None:
-        self.frame, self.notes, self.schema = cells.frame, cells.notes, roles
-        self.columns = {column.name: column for column in roles.columns}
-        self.values: dict[str, Any] = {}
-        self.y: pd.Series | None = None
-        self.profiles = self._profiles()
-        texts = [profile for profile in self.profiles.values() if is_text(profile.cells)]
-        marked = (cell for p in texts if p.is_numbers for cell in p.valued[0])
-        dated = [cell for p in texts if p.is_dates and not p.is_times for cell in p.valued[0]]
-        seen = cells.decimal or numbers.proven_mark(marked)
-        self.conventions = Conventions(
-            decimal, date_order, decimal or seen, dates.evidence(dated).order, cells.point_is_usual
+def _read_target(
+    inference: Inference, name: str, task: str | None, booleans: frozenset[str] | None
+) -> pd.Series:
+    """Rows without a value are taken out of the table."""
+    given, profile = inference.columns[name], inference.profiles[name]
+    column = _target_column(given, profile, task, inference.conventions, inference.notes)
+    inference.columns[name], values = column, inference.read(column)
+    known = ~pd.isna(values)
+    if not known.all():
+        lines = inference.frame.index[~known]
+        inference.notes.append(
+            f"Left out {count(len(lines), 'row')} without a value for {name!r} "
+            f"({lines.name} {listing(lines, 3)})."
         )
+        inference.keep_rows(known)
+    if column.kind == "number":
+        return pd.Series(values[known], name=name)
+    return _labels(column, values[known], booleans)
 
-    def _profiles(self) -> dict[str, Profile]:
-        return {
-            name: Profile(column.without_missing(self.frame[name]))
-            for name, column in self.columns.items()
-        }
 
-    def _read(self, column: Column) -> Any:
-        context = Context(self.notes, column.decimal, column.date_order)
-        return column.read(self.frame[column.name], context)
-
-    def read_target(self, name: str, task: str | None, booleans: frozenset[str] | None) -> None:
-        column = _target_column(
-            self.columns[name], self.profiles[name], task, self.conventions, self.notes
+def _table(inference: Inference, schema: Schema, y: pd.Series | None) -> Table:
+    frame, notes, ties = inference.frame, inference.notes, inference.ties
+    schema = replace(
+        schema,
+        columns=tuple(inference.columns.values()),
+        time_columns=ties.time_columns,
+        group_column=ties.group_column,
+        weight_column=inference.stated.weight_column,
+    )
+    if not schema.inputs:
+        kinds = listing(f"{name!r} ({kind})" for name, kind in schema.kinds.items())
+        raise TableError(
+            f"No column is left to learn from among {kinds}. Check {option('separator')}, or "
+            f"keep a column with {option('types', {'COLUMN': 'KIND'})}."
         )
-        self.columns[name], values = column, self._read(column)
-        known = ~pd.isna(values)
-        if not known.all():
-            lines = self.frame.index[~known]
-            self.notes.append(
-                f"Left out {count(len(lines), 'row')} without a value for {name!r} "
-                f"({lines.name} {listing(lines, 3)})."
-            )
-            self.frame, values = self.frame[known], values[known]
-            self.profiles = self._profiles()
-        if column.kind == "number":
-            self.values[name], self.y = values, pd.Series(values, name=name)
-        else:
-            self.y = _labels(column, values, booleans)
-        found, classes = _task_and_classes(self.y, column, self.notes)
-        self.schema = replace(self.schema, task=found, classes=classes)
+    features, kinds_by_name = expand(schema, inference.values, len(frame)), schema.kinds
+    numeric = {n: v for n, v in inference.values.items() if kinds_by_name[n] == "number"}
+    if y is not None and not schema.classes:
+        numeric = {str(y.name): y.to_numpy()} | numeric
+    notes += suspects.sentinel_notes(numeric)
+    if y is not None:
+        plain = features[[c.name for c in schema.inputs if c.name in features]]
+        notes += suspects.leak_notes(plain, y, schema.task == "regression")
+    return Table(
+        schema,
+        features,
+        identifying(schema, frame),
+        frame.index.to_numpy(),
+        notes,
+        y=y,
+        weights=_weights(inference),
+        times=ties.times,
+        groups=ties.groups,
+    )
 
-    def read_columns(self, stated: Mapping[str, Kind]) -> None:
-        names = [name for name in self.columns if name != self.schema.target]
-        for name in names:
-            profile = self.profiles[name]
-            kind = stated.get(name) or self._kind(profile)
-            blanks = kind == "category" and self.frame[name].hasnans
-            column = replace(self.columns[name], kind=kind, has_blanks=blanks)
-            self.columns[name] = infer_format(column, profile, self.conventions, self.notes)
-        structure.mark_split_dates(self.columns, self.frame, [n for n in names if n not in stated])
-        for column in map(self.columns.__getitem__, names):
-            if column.kind in ("number", "category", "date"):
-                self.values[column.name] = values = self._read(column)
-                if column.name in stated and pd.isna(values).all():
-                    raise TableError(
-                        f"No cell of {column.name!r} is a {column.kind} ({option('types')})."
-                    )
-        for kind, reason in (("identifier", "identifiers"), ("constant", "constant or empty")):
-            if found := [n for n in names if self.columns[n].kind == kind and n not in stated]:
-                self.notes.append(
-                    f"Not used as features, being {reason}: {listing(map(repr, found), 10)}. "
-                    f"{option('types', {'COLUMN': 'KIND'})} overrides this."
-                )
 
-    def _kind(self, profile: Profile) -> Kind:
-        if profile.name == self.schema.weight_column:
-            return "number"
-        if profile.name == self.schema.group_column:
-            return "identifier"
-        kind = infer_kind(profile)
-        counter = kind == "identifier" and profile.is_numbers
-        return "number" if counter and profile.name in self.schema.time_columns else kind
-
-    def table(self, find_times: bool) -> Table:
-        schema = replace(self.schema, columns=tuple(self.columns.values()))
-        if not schema.inputs:
-            kinds = listing(f"{name!r} ({kind})" for name, kind in schema.kinds.items())
-            raise TableError(
-                f"No column is left to learn from among {kinds}. Check {option('separator')}, or "
-                f"keep a column with {option('types', {'COLUMN': 'KIND'})}."
-            )
-        names, times = self._times(find_times)
-        group = schema.group_column or structure.find_group(list(schema.columns), self.frame)
-        schema = replace(schema, time_columns=names, group_column=group)
-        features = expand(schema, self.values, len(self.frame))
-        numeric = {n: v for n, v in self.values.items() if self.columns[n].kind == "number"}
-        self.notes += suspects.sentinel_notes(numeric)
-        if self.y is not None:
-            plain = features[[c.name for c in schema.inputs if c.name in features]]
-            self.notes += suspects.leak_notes(plain, self.y, schema.task == "regression")
-        return Table(
-            schema,
-            features,
-            identifying(schema, self.frame),
-            self.frame.index.to_numpy(),
-            self.notes,
-            y=self.y,
-            weights=self._weights(),
-            times=times,
-            groups=None if group is None else structure.group_codes(self.profiles[group].cells),
+def _weights(inference: Inference) -> np.ndarray | None:
+    name = inference.stated.weight_column
+    if name is None:
+        return None
+    if not inference.columns[name].is_numeric:
+        raise TableError(f"The weight column {name!r} must have the kind number.")
+    weights = inference.values[name]
+    wrong = ~(weights >= 0)
+    if wrong.any() or not weights.any():
+        raise TableError(
+            f"{option('weight_column', name)} needs a number, zero or more, in every row and "
+            f"not only zeros; see {locate(inference.frame[name], int(wrong.argmax()))}."
         )
-
-    def _times(self, find: bool) -> tuple[tuple[str, ...], np.ndarray | None]:
-        if names := self.schema.time_columns:
-            stated = [self.columns[name] for name in names]
-            return names, structure.stated_times(stated, self.values, self.frame)
-        columns = [c for c in self.columns.values() if c.name != self.schema.target]
-        columns = [column for column in columns if column.kind != "ignored"]
-        return structure.find_times(columns, self.values, self.frame) if find else ((), None)
-
-    def _weights(self) -> np.ndarray | None:
-        name = self.schema.weight_column
-        if name is None:
-            return None
-        if not self.columns[name].is_numeric:
-            raise TableError(f"The weight column {name!r} must have the kind number.")
-        weights = self.values[name]
-        wrong = ~(weights >= 0)
-        if wrong.any() or not weights.any():
-            raise TableError(
-                f"{option('weight_column', name)} needs a number, zero or more, in every row and "
-                f"not only zeros; see {locate(self.frame[name], int(wrong.argmax()))}."
-            )
-        return weights
+    return weights
 
 
 def _target_column(

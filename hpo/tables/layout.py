@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from hpo.tables import dates, numbers
-from hpo.tables.cells import (
+from hpo.data import dates, numbers
+from hpo.data.cells import (
     Cell,
     Cells,
     TableError,
@@ -20,6 +20,7 @@ from hpo.tables.cells import (
     is_text,
     listing,
     locate,
+    name_columns,
     option,
     quote,
     spread,
@@ -184,21 +185,6 @@ def _is_units(rows: Sequence[Row]) -> bool:
     if any(map(_is_value, units)) or _recurs(rows[0], rows[1:]):
         return False
     return len(set(units)) > 1 or any(re.fullmatch(r"[(\[].*[)\]]|[%$€£]", u) for u in units)
-
-
-def name_columns(header: Sequence[object]) -> list[str]:
-    """Return distinct, tidy names. A repeated name gets the suffix that pandas gives it."""
-    given = [" ".join(to_text(to_cell(name)).split()) for name in header]
-    names: dict[str, None] = {}
-    taken = set(given)
-    for position, name in enumerate(given, 1):
-        base = name if name and not re.fullmatch(r"Unnamed: \d+", name) else f"column_{position}"
-        unique, copies = base, 0
-        while unique in names or (unique != name and unique in taken):
-            copies += 1
-            unique = f"{base}.{copies}"
-        names[unique] = None
-    return list(names)
 
 
 def assemble(frame: pd.DataFrame, layout: Layout, not_empty: Recheck = lambda lines: []) -> Cells:

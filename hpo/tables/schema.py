@@ -9,8 +9,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from hpo.tables import dates
-from hpo.tables.cells import (
+from hpo.data import dates
+from hpo.data.cells import (
     Cells,
     TableError,
     aligned,
@@ -18,12 +18,13 @@ from hpo.tables.cells import (
     find_name,
     fold,
     listing,
+    name_columns,
     option,
     spread,
     to_text,
 )
-from hpo.tables.columns import KINDS, Column, Context
-from hpo.tables.layout import Formats, Hints, name_columns
+from hpo.data.columns import KINDS, Column, Context
+from hpo.tables.layout import Formats, Hints
 from hpo.tables.sources import Source, read_cells
 
 TaskName = Literal["binary", "multiclass", "regression"]

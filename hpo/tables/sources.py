@@ -13,11 +13,20 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 import pandas as pd
-from pandas.api.types import infer_dtype
 
+from hpo.data.cells import (
+    Cells,
+    TableError,
+    cells_of,
+    clean,
+    listing,
+    option,
+    tidy,
+    to_cell,
+    to_text,
+)
 from hpo.data.frames import as_pandas
 from hpo.tables import layout, limits
-from hpo.tables.cells import Cells, TableError, clean, listing, option, tidy, to_cell, to_text
 from hpo.tables.delimited import read_delimited
 from hpo.tables.layout import Hints
 
@@ -39,7 +48,7 @@ def optional(library: str, purpose: str) -> ModuleType:
 def read_cells(source: Source, hints: Hints) -> Cells:
     source = as_pandas(source)
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, 0)
+        return cells_of(source, 0)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
             f"Pass a DataFrame of pandas or polars, or the path of a file; got {type(source)}."
@@ -82,16 +91,6 @@ def _inflated(path: Path, stored: int) -> bytes:
     return content.getvalue()
 
 
-def _from_frame(frame: pd.DataFrame, first_row: int) -> Cells:
-    """Keep every row: the caller lines predictions up with the frame."""
-    names = layout.name_columns(list(frame.columns))
-    frame = frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame), name="row"))
-    given = {name: column for name, (_, column) in zip(names, frame.items(), strict=True)}
-    columns = {name: tidy(column) for name, column in given.items()}
-    booleans = frozenset(n for n, column in given.items() if infer_dtype(column) == "boolean")
-    return Cells(pd.DataFrame(columns, index=frame.index, copy=False), booleans=booleans)
-
-
 @contextmanager
 def _reading(path: Path, what: str) -> Iterator[None]:
     try:
@@ -113,7 +112,7 @@ def _from_parquet(path: Path) -> Cells:
         frame = pd.read_parquet(path, engine="pyarrow", coerce_int96_timestamp_unit="us")
     # A named index, often the date or the identifier, is a column of the table.
     named = [name for name in frame.index.names if name is not None and name not in frame]
-    return _from_frame(frame.reset_index(named) if named else frame, 1)
+    return cells_of(frame.reset_index(named) if named else frame, 1)
 
 
 def _from_workbook(path: Path, stored: int, hints: Hints) -> Cells:

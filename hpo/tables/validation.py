@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from hpo.tables.cells import TableError, count, option
+from hpo.data.cells import TableError, count, option
 from hpo.tables.schema import Table
 
 Split = tuple[np.ndarray, np.ndarray]

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from hpo.tables.cells import Cell
+from hpo.data.cells import Cell
 
 OTHER_MARK = {".": ",", ",": "."}
 MARKERS = frozenset(

@@ -83,6 +83,31 @@ def to_text(cell: Cell | None) -> str:
     return "" if cell is None else str(cell)
 
 
+def name_columns(header: Sequence[object]) -> list[str]:
+    """Return distinct, tidy names. A repeated name gets the suffix that pandas gives it."""
+    given = [" ".join(to_text(to_cell(name)).split()) for name in header]
+    names: dict[str, None] = {}
+    taken = set(given)
+    for position, name in enumerate(given, 1):
+        base = name if name and not re.fullmatch(r"Unnamed: \d+", name) else f"column_{position}"
+        unique, copies = base, 0
+        while unique in names or (unique != name and unique in taken):
+            copies += 1
+            unique = f"{base}.{copies}"
+        names[unique] = None
+    return list(names)
+
+
+def cells_of(frame: pd.DataFrame, first_row: int = 0) -> Cells:
+    """Keep every row: the caller lines predictions up with the frame."""
+    names = name_columns(list(frame.columns))
+    frame = frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame), name="row"))
+    given = {name: column for name, (_, column) in zip(names, frame.items(), strict=True)}
+    columns = {name: tidy(column) for name, column in given.items()}
+    booleans = frozenset(n for n, column in given.items() if infer_dtype(column) == "boolean")
+    return Cells(pd.DataFrame(columns, index=frame.index, copy=False), booleans=booleans)
+
+
 def tidy(column: pd.Series) -> pd.Series:
     """Return a column in one of the three forms that `Cells` holds."""
     kind = column.dtype.kind

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hpo.tables import numbers
-from hpo.tables.cells import Cell
+from hpo.data import numbers
+from hpo.data.cells import Cell
 
 ORDERS = ("dmy", "mdy", "ymd")
 EPOCH = np.datetime64("1970-01-01", "us")

@@ -1,21 +1,64 @@
 """What ties rows together: their order in time, and identifiers that repeat."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from hpo.tables import dates
-from hpo.tables.cells import TableError, distinct, listing, option, spread, to_text, words
-from hpo.tables.columns import Column
-from hpo.tables.kinds import names_individual
+from hpo.data import dates
+from hpo.data.cells import TableError, distinct, listing, option, spread, to_text, words
+from hpo.data.columns import Column
+from hpo.data.kinds import names_individual
 
 _PIECES = {"year": "year", "yr": "year", "month": "month", "mnth": "month", "day": "day"}
 _FEWEST_TIMES = 5
 # Enough rows to tell by whether the times drift along the table.
 _DRIFT_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Ties:
+    """What a split must respect.
+
+    Attributes:
+        time_columns: The columns that order the rows in time.
+        times: Each row's time; for dates, in days since 1970.
+        group_column: The column whose values keep rows together.
+        groups: The number of each row's group.
+    """
+
+    time_columns: tuple[str, ...] = ()
+    times: np.ndarray | None = None
+    group_column: str | None = None
+    groups: np.ndarray | None = None
+
+
+def find_ties(
+    columns: list[Column],
+    values: dict[str, Any],
+    frame: pd.DataFrame,
+    y: Any,
+    classifies: bool,
+    time_columns: tuple[str, ...] | None,
+    group_column: str | None,
+) -> Ties:
+    """The user's `time_columns` and `group_column` hold. Where they are None, they are sought.
+
+    `frame` has the tidy cells of `columns`, and `values` what was read from the features' cells.
+    """
+    names, times = time_columns or (), None
+    if names:
+        by_name = {column.name: column for column in columns}
+        times = stated_times([by_name[name] for name in names], values, frame)
+    elif time_columns is None:
+        names, times = find_times([c for c in columns if c.kind != "ignored"], values, frame)
+    group = group_column or find_group(columns, frame)
+    if group is None:
+        return Ties(names, times)
+    [column] = [column for column in columns if column.name == group]
+    return Ties(names, times, group, group_codes(column.without_missing(frame[group])))
 
 
 def _pieces(names: Sequence[str]) -> Iterator[dict[str, str]]:

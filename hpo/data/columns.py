@@ -10,8 +10,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 import pandas as pd
 
-from hpo.tables import dates, numbers
-from hpo.tables.cells import (
+from hpo.data import dates, numbers
+from hpo.data.cells import (
     Cell,
     TableError,
     count,

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from hpo.tables import dates, numbers
-from hpo.tables.cells import Cell, distinct, is_text, listing, quote, tally, to_text, words
-from hpo.tables.columns import Column, Kind, decimal_error, order_error, spellings
+from hpo.data import dates, numbers
+from hpo.data.cells import Cell, distinct, is_text, listing, quote, tally, to_text, words
+from hpo.data.columns import Column, Kind, decimal_error, order_error, spellings
 
 _DATE_WORDS = {"date", "datum", "fecha", "datetime", "timestamp", "dob"}
 # Enough distinct cells to rule a kind out without parsing all of them.
