@@ -27,7 +27,7 @@ from hpo.data.cells import (
     to_text,
 )
 
-Kind = Literal["number", "category", "date", "identifier", "constant", "ignored"]
+Kind = Literal["number", "category", "text", "date", "identifier", "constant", "ignored"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 # The categories that pandas.read_csv turns into NaN unless told otherwise.
 _LOST_BY_PANDAS = frozenset(
@@ -69,6 +69,10 @@ class Column:
     piece: str | None = None
 
     @property
+    def is_feature(self) -> bool:
+        return self.kind in ("number", "category", "text", "date")
+
+    @property
     def is_numeric(self) -> bool:
         return self.kind == "number" or self.piece is not None
 
@@ -80,6 +84,8 @@ class Column:
         """Return floats, timestamps or a Categorical, noting the cells that do not fit."""
         if self.is_numeric:
             return self._numbers(cells, context)
+        if self.kind == "text":
+            return self._texts(cells)
         return (
             self._dates(cells, context) if self.kind == "date" else self._categories(cells, context)
         )
@@ -149,6 +155,12 @@ class Column:
         if seen.doubtful and (contradicted or not (self.date_order or seen.order)):
             raise order_error(cells, seen.doubtful[0])
         return self.date_order or seen.order
+
+    def _texts(self, cells: pd.Series) -> pd.Categorical:
+        """Later rows bring new texts, so these are not held to the categories of training."""
+        codes, found = distinct(self.without_missing(cells))
+        merged, texts = pd.factorize(np.array(list(map(to_text, found)), object), sort=True)
+        return pd.Categorical.from_codes(spread(merged, codes, -1), pd.Index(texts, object))
 
     def _categories(self, cells: pd.Series, context: Context) -> pd.Categorical:
         blank = self._blank_category(cells, context)

@@ -116,7 +116,7 @@ class Inference:
 
     def _read_values(self, name: str) -> None:
         column = self.columns[name]
-        if column.kind in ("number", "category", "date"):
+        if column.is_feature:
             self.values[name] = values = self.read(column)
             if name in self.stated.kinds and pd.isna(values).all():
                 raise TableError(f"No cell of {name!r} is a {column.kind} ({option('types')}).")

@@ -10,7 +10,7 @@ import pandas as pd
 from hpo.data import dates
 from hpo.data.cells import TableError, distinct, listing, option, spread, to_text, words
 from hpo.data.columns import Column
-from hpo.data.kinds import names_individual
+from hpo.data.identifiers import names_individual
 
 _PIECES = {"year": "year", "yr": "year", "month": "month", "mnth": "month", "day": "day"}
 _FEWEST_TIMES = 5

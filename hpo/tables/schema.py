@@ -112,8 +112,7 @@ class Schema:
     def inputs(self) -> list[Column]:
         """The columns that a table to predict must have."""
         reserved = (self.target, self.weight_column)
-        used = ("number", "category", "date")
-        return [c for c in self.columns if c.kind in used and c.name not in reserved]
+        return [c for c in self.columns if c.is_feature and c.name not in reserved]
 
     def read(
         self,
