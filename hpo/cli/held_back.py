@@ -18,6 +18,7 @@ from hpo.evaluation.scoring import OF_PROBABILITIES, score_probabilities, stand_
 from hpo.reporting.influence import shuffled_scores
 from hpo.reporting.metric import Metric
 from hpo.tables import Table
+from hpo.tables.validation import splitter_for
 
 # Errors that are close in time are alike, so time gets fewer and longer blocks.
 BLOCKS, BLOCKS_IN_TIME = 30, 10
@@ -57,7 +58,8 @@ def _score(metric: Metric, made: Prediction, rows: Rows, own: np.ndarray, offset
 
 def blocks_of(table: Table, test: np.ndarray) -> np.ndarray:
     """Number the held-back rows by block, so that rows which may be alike share one."""
-    ties = table.times if table.groups is None else table.groups
+    tied = splitter_for(table, seed=0).units
+    ties = table.times if tied is None else tied
     order = np.random.default_rng(0).permutation(len(test))
     if table.times is not None:
         order = np.argsort(table.times[test], kind="stable")

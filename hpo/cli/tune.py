@@ -44,7 +44,7 @@ def tune(options: Tune) -> None:
     with folder.locked():
         earlier = folder.earlier_run()
         settings = settings_for(options, task, folder, earlier)
-        plan = _plan(task, folder, settings["seed"], resumes=earlier is not None)
+        plan = _plan(task, folder, settings["seed"], earlier)
         task.show()
         say(plan.description)
         say(f"{'Resuming' if earlier else 'Starting'} the run in {folder.path}.")
@@ -76,13 +76,13 @@ def tune(options: Tune) -> None:
         )
 
 
-def _plan(task: TableTask, folder: Folder, seed: int, resumes: bool) -> ValidationPlan:
-    plan = task.plan(seed)
-    if not (resumes and (folder / SPLITS).exists()):
-        return plan
+def _plan(task: TableTask, folder: Folder, seed: int, earlier: Summary | None) -> ValidationPlan:
+    if earlier is None or not (folder / SPLITS).exists():
+        return task.plan(seed)
     # The seed alone might give other rows after an upgrade, and the search has seen the old ones.
     (train, test), *splits = folds.unpack((folder / SPLITS).read_bytes())
-    return replace(plan, train=train, test=test, splits=splits)
+    description = earlier["data"]["validation"].partition(FEWER_FOLDS.partition("{")[0])[0]
+    return ValidationPlan(train, test, splits, description.strip())
 
 
 def _packed(plan: ValidationPlan) -> bytes:

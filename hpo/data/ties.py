@@ -1,8 +1,9 @@
 """What ties rows together: their order in time, and identifiers that repeat."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,15 @@ _PIECES = {"year": "year", "yr": "year", "month": "month", "mnth": "month", "day
 _FEWEST_TIMES = 5
 # Enough rows to tell by whether the times drift along the table.
 _DRIFT_ROWS = 5000
+# Such a date says how old something is, and not when the row arose.
+_OF_ORIGIN = re.compile(r"birth|geburt|naiss|nacim|\b(born|dob|bday|built|founded)\b")
+# An entity that is typically seen at this many times has a history to forecast from.
+_FEWEST_VISITS = 6
+# With fewer times than these, a table of entities is a short panel.
+_FEWEST_PERIODS = 10
+# The target is compared between this many spans of time, on about this many rows at most. A drift
+# counts if it explains this share of the target.
+_SPANS, _TESTED_ROWS, _LEAST_DRIFT = 10, 20_000, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +37,25 @@ class Ties:
         times: Each row's time; for dates, in days since 1970.
         group_column: The column whose values keep rows together.
         groups: The number of each row's group.
+        is_time_stated: Whether the user named the time columns.
     """
 
     time_columns: tuple[str, ...] = ()
     times: np.ndarray | None = None
     group_column: str | None = None
     groups: np.ndarray | None = None
+    is_time_stated: bool = False
+
+    def with_groups(self, column: str | None, groups: np.ndarray) -> Self:
+        """To keep apart both the times and groups that span them would leave most rows out."""
+        times, grouped = self.times, replace(self, group_column=column, groups=groups)
+        if times is None or self.is_time_stated:
+            return grouped
+        is_short = len(pd.unique(times)) < _FEWEST_PERIODS
+        return grouped.without_time() if is_short or _span(groups, times) else grouped
+
+    def without_time(self) -> Self:
+        return replace(self, time_columns=(), times=None)
 
 
 def find_ties(
@@ -48,17 +71,50 @@ def find_ties(
 
     `frame` has the tidy cells of `columns`, and `values` what was read from the features' cells.
     """
-    names, times = time_columns or (), None
-    if names:
-        by_name = {column.name: column for column in columns}
-        times = stated_times([by_name[name] for name in names], values, frame)
+    by_name = {column.name: column for column in columns}
+    entities = {
+        name: group_codes(by_name[name].without_missing(frame[name]))
+        for name in ([group_column] if group_column else _repeating_identifiers(columns, frame))
+    }
+    target = _as_target(y, classifies)
+    ties = Ties()
+    if time_columns:
+        times = stated_times([by_name[name] for name in time_columns], values, frame)
+        ties = Ties(time_columns, times, is_time_stated=True)
     elif time_columns is None:
-        names, times = find_times([c for c in columns if c.kind != "ignored"], values, frame)
-    group = group_column or find_group(columns, frame)
-    if group is None:
-        return Ties(names, times)
-    [column] = [column for column in columns if column.name == group]
-    return Ties(names, times, group, group_codes(column.without_missing(frame[group])))
+        usable = [c for c in columns if c.kind != "ignored" and not _is_of_origin(c.name)]
+        ties = Ties(*_find_times(usable, values, frame, target, list(entities.values())))
+    for name, groups in entities.items():
+        if group_column or ties.times is None or not _are_known(groups, ties.times, target):
+            return ties.with_groups(name, groups)
+    return ties
+
+
+def _is_of_origin(name: str) -> bool:
+    return bool(_OF_ORIGIN.search(" ".join(words(name))))
+
+
+def _as_target(y: Any, classifies: bool) -> pd.Series | None:
+    """Numbers as they are, and classes as categories. None unless there is just one target."""
+    if y is None or np.ndim(y) == 0 or np.size(y) != len(y):
+        return None
+    target = pd.Series(np.ravel(y))
+    is_quantity = not classifies and target.dtype.kind in "iuf"
+    return target if is_quantity else pd.Series(pd.factorize(target)[0], dtype="category")
+
+
+def _span(groups: np.ndarray, times: np.ndarray) -> bool:
+    """Whether the groups have long histories, and most of the latest rows continue one."""
+    is_late = times >= np.nanquantile(times, 0.8)
+    if np.isin(groups[is_late], groups[~is_late]).mean() < 0.5:
+        return False
+    return bool(pd.Series(times).groupby(groups).transform("nunique").median() >= _FEWEST_VISITS)
+
+
+def _are_known(groups: np.ndarray, times: np.ndarray, target: pd.Series | None) -> bool:
+    """Whether new rows will be of the same entities, as tomorrow's sales are of today's shops."""
+    # A target that never changes, such as a diagnosis, is only worth predicting for new ones.
+    return _span(groups, times) and (target is None or target.groupby(groups).nunique().max() > 1)
 
 
 def _pieces(names: Sequence[str]) -> Iterator[dict[str, str]]:
@@ -136,16 +192,58 @@ def _has_enough(times: np.ndarray) -> bool:
     return len(pd.unique(times)) >= _FEWEST_TIMES
 
 
-def find_times(
-    columns: list[Column], values: dict[str, Any], frame: pd.DataFrame
+def _find_times(
+    columns: list[Column],
+    values: dict[str, Any],
+    frame: pd.DataFrame,
+    target: pd.Series | None,
+    entities: list[np.ndarray],
 ) -> tuple[tuple[str, ...], np.ndarray | None]:
-    """Return the columns by which the rows are in date order, and each row's time."""
+    """Return the columns by which the rows run in time, and each row's time."""
+    unordered = []
     for names, times in _timelines(columns, values, frame):
         # The hours of a shuffled run of days are in order too, so the days themselves must be.
         by_day = np.floor(times)
         if _is_ordered(times) and (not _has_enough(by_day) or _is_ordered(by_day)):
             return names, times
+        if np.isnan(times).mean() <= 0.1 and _has_enough(times):
+            unordered.append((names, times))
+    for names, times in unordered:
+        if any(_are_known(groups, times, target) for groups in entities):
+            return names, times
+        # A year alone is as often a property, such as a car's, as the time of the row.
+        is_year = len(names) == 1 and words(names[0]) in (["year"], ["yr"])
+        if target is not None and not is_year:
+            rows = _separate_rows(times, values, entities)
+            if _drifts(target.iloc[rows], times[rows]):
+                return names, times
     return (), None
+
+
+def _separate_rows(
+    times: np.ndarray, values: dict[str, Any], entities: list[np.ndarray]
+) -> np.ndarray:
+    """A sample of the dated rows. Copies, or an entity's rows, would pass chance off as drift."""
+    rows = np.flatnonzero(~np.isnan(times))
+    rows = np.random.default_rng(0).permutation(rows)[:_TESTED_ROWS]
+    keys = {"entity": entities[0]} if entities else values
+    return rows[~pd.DataFrame({name: key.take(rows) for name, key in keys.items()}).duplicated()]
+
+
+def _drifts(target: pd.Series, times: np.ndarray) -> bool:
+    """Pearson's test of the target's quartiles, or its commonest classes, against spans of time."""
+    if target.dtype == "category":
+        codes = target.cat.codes
+        levels = codes.where(codes.isin(codes.value_counts(sort=False).nlargest(4).index), -1)
+    else:
+        levels = np.ceil(target.rank(pct=True) * 4)
+    spans = np.ceil(pd.Series(times).rank(pct=True) * _SPANS)
+    seen = pd.crosstab(spans.to_numpy(), levels.to_numpy()).to_numpy()
+    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / len(times)
+    freedom = (seen.shape[0] - 1) * (seen.shape[1] - 1)
+    excess = ((seen - expected) ** 2 / expected).sum() - freedom
+    # Five standard deviations, which chance gives to about one table in several thousand.
+    return bool(excess > max(5 * np.sqrt(2 * freedom), _LEAST_DRIFT * len(times)))
 
 
 def stated_times(columns: list[Column], values: dict[str, Any], frame: pd.DataFrame) -> np.ndarray:
@@ -169,11 +267,10 @@ def group_codes(cells: pd.Series) -> np.ndarray:
     return np.where(codes < 0, len(found) + np.cumsum(codes < 0) - 1, codes.astype(int))
 
 
-def find_group(columns: list[Column], frame: pd.DataFrame) -> str | None:
-    """Return an identifier that repeats: one that names individuals, or else the first."""
+def _repeating_identifiers(columns: list[Column], frame: pd.DataFrame) -> Iterator[str]:
+    """Those that name individuals come first."""
     names = [column.name for column in columns if column.kind == "identifier"]
     for name in sorted(names, key=lambda name: not names_individual(name)):
         sizes = np.bincount(group_codes(frame[name]))
         if 1 < sizes.max() <= len(frame) / 2 and len(sizes) >= 5:
-            return name
-    return None
+            yield name

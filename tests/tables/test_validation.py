@@ -140,3 +140,84 @@ def test_groups_of_very_different_sizes_give_about_the_share_asked_for():
     table = read_table(frame(200, site=sites), "y", group_column="site")
     for seed in range(5):
         assert 30 <= len(plan_validation(table, random_state=seed).test) <= 50
+
+
+def walk(n_rows=600, seed=0, name="day"):
+    """A target that drifts with the date, in no order."""
+    rng = np.random.default_rng(seed)
+    days = pd.date_range("2020-01-01", periods=n_rows)
+    rows = {name: days, "x": rng.normal(size=n_rows), "y": rng.normal(size=n_rows).cumsum()}
+    return pd.DataFrame(rows).sample(frac=1, random_state=seed, ignore_index=True)
+
+
+def panel(entities, periods, seed=0):
+    rng = np.random.default_rng(seed)
+    days = pd.date_range("2024-01-01", periods=periods).repeat(entities)
+    shops = np.tile(np.arange(entities) + 100, periods)
+    return frame(len(days), seed, day=days, shop_id=shops, y=shops + rng.normal(size=len(days)))
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_shuffled_rows_run_forwards_if_the_target_drifts(classifies):
+    data = walk()
+    if classifies:
+        chance = data.day.rank(pct=True) * 0.6 + 0.2
+        data["y"] = np.random.default_rng(0).random(600) < chance
+    for fit, check in all_splits(plan_validation(read_table(data, "y"))):
+        assert data.day[fit].max() < data.day[check].min()
+
+
+@pytest.mark.parametrize("name", ["date_of_birth", "DOB", "Birthdate"])
+def test_a_date_of_birth_orders_nothing(name):
+    data = walk(name=name)
+    assert read_table(data, "y").times is None
+    assert read_table(data.sort_values(name), "y").times is None
+
+
+@pytest.mark.parametrize("repeats", ["none", "copies", "patients"])
+def test_chance_is_not_taken_for_drift(repeats):
+    for seed in range(10):
+        data = walk(150, seed).assign(y=lambda rows: rows.x)
+        if repeats != "none":
+            data = data.loc[np.random.default_rng(seed).permutation(data.index.repeat(5))]
+        if repeats == "patients":
+            data = data.assign(patient=data.index, x=np.arange(750) / 7)
+        assert read_table(data, "y").times is None
+
+
+@pytest.mark.parametrize("order", ["day", "shop_id", "x"])
+def test_entities_that_span_the_dates_are_known(order):
+    table = read_table(panel(30, 20).sort_values(order, kind="stable"), "y")
+    assert (table.schema.time_columns, table.schema.group_column) == (("day",), None)
+
+
+@pytest.mark.parametrize("case", ["few dates", "one label each", "stated"])
+def test_other_entities_that_span_the_dates_get_grouped_folds_of_all_rows(case):
+    data = panel(30, 5 if case == "few dates" else 20)
+    data["y"] = data.shop_id % 2 if case == "one label each" else data.y
+    table = read_table(data, "y", group_column="shop_id" if case == "stated" else None)
+    plan = plan_validation(table)
+    assert len(plan.train) + len(plan.test) == len(data)
+    assert not any(set(data.shop_id[a]) & set(data.shop_id[b]) for a, b in all_splits(plan))
+
+
+def test_entities_that_come_and_go_stay_together_and_run_forwards():
+    data = frame(sold=DAYS, patient=np.arange(120) // 5)
+    for fit, check in all_splits(plan_validation(read_table(data, "y"))):
+        assert data.sold[fit].max() < data.sold[check].min()
+        assert not set(data.patient[fit]) & set(data.patient[check])
+
+
+def test_copies_under_new_ids_are_not_held_back_or_split():
+    original = np.random.default_rng(0).integers(100, size=300)
+    data = frame(100).assign(z=lambda rows: rows.x**2).iloc[original].assign(id=np.arange(300))
+    plan = plan_validation(read_table(data, "y"))
+    assert "copies" in plan.description
+    assert not any(set(original[a]) & set(original[b]) for a, b in all_splits(plan))
+
+
+def test_a_rare_class_widens_the_spans_of_time_until_each_has_it():
+    data = frame(sold=DAYS, y=np.isin(np.arange(120), [5, 30, 62, 95, 118]))
+    plan = plan_validation(read_table(data, "y"), test_size=0)
+    assert [data.y[check].sum() for _, check in plan.splits] == [1, 1, 1]
+    assert sum(len(check) for _, check in plan.splits) == 60
