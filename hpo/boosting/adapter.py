@@ -15,6 +15,14 @@ from hpo.boosting.translation import BoostingParams
 from hpo.data.frames import CONVERTED, as_frame
 
 COUNT_LOSSES = ("poisson", "tweedie")
+# The settings of any library that refer to columns, by position or by name.
+COLUMN_SETTINGS = (
+    *("monotonic_cst", "monotone_constraints", "interaction_cst", "interaction_constraints"),
+    *("categorical_feature", "feature_name", "feature_types", "feature_weights", "feature_contri"),
+    *("ignored_features", "max_bin_by_feature", "forcedbins_filename", "forcedsplits_filename"),
+    *("cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled", "first_feature_use_penalties"),
+    *("per_float_feature_quantization", "per_object_feature_penalties"),
+)
 
 
 class Switch(NamedTuple):
@@ -44,7 +52,7 @@ class Adapter:
     takes_empty_columns = True
     #: Whether the plain estimator reads the category columns of a polars frame.
     takes_polars_categories = False
-    #: The settings, and arguments of `fit`, that may refer to columns by name.
+    #: The settings for columns that an encoding rewrites, and that `prepare` carries.
     naming_columns: ClassVar[Collection[str]] = ()
     #: The other settings that an encoding depends on or rewrites.
     encoding_settings: ClassVar[Collection[str]] = ()
@@ -212,6 +220,11 @@ class Adapter:
         """The positions of the columns that its settings call categories, whatever they hold."""
         return set()
 
+    def column_settings(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Those of these settings, or arguments of `fit`, that refer to columns."""
+        given = {n: v for n, v in params.items() if self.aliases.get(n, n) in COLUMN_SETTINGS}
+        return {n: v for n, v in given.items() if v is not None and str(v) != "auto"}
+
     def _accepts_each(self, X: Any, accepts: Callable[[pd.Series, bool], bool]) -> bool:
         """`accepts` gets each column, and whether it is a declared category."""
         frame = as_frame(X)
@@ -234,7 +247,9 @@ class Adapter:
 
     def encoding_key(self) -> Hashable:
         """The settings that the answers above depend on."""
-        return repr([self.params.get(n) for n in (*self.encoding_settings, *self.naming_columns)])
+        own = [self.params.get(name) for name in self.encoding_settings]
+        columns = self.column_settings(self.params).items()
+        return repr([own, [(name, np.asarray(v, object).tolist()) for name, v in columns]])
 
     # The fast path.
 

@@ -1,7 +1,7 @@
 """A booster together with the encoding that it needs to take the user's data as it is."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, Self
 
@@ -18,55 +18,63 @@ from sklearn.utils.validation import check_is_fitted
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.copying import clonable, copy_model
 from hpo.boosting.libraries import require_adapter
+from hpo.boosting.references import for_features, referred_to
+from hpo.data.columns import Column
+from hpo.data.dataset import Rows
 from hpo.data.encoder import ColumnEncoder
+from hpo.data.frame_reading import instructions_for
 from hpo.data.frames import as_csr, as_frame, as_pandas, check_width, overflow_as_missing
+from hpo.data.text import Lesson
 
-OWN_NAMES = ("estimator", "target_unit", "weight_unit")
+OWN_NAMES = ("estimator", "target_unit", "weight_unit", "columns")
 
 
 class Encoding:
     """Learnt from training rows. What the library already accepts is passed on unchanged."""
 
-    def __init__(self, adapter: Adapter, X: Any, y: Any) -> None:
-        X, y, self._adapter = as_pandas(X), as_pandas(y), adapter
-        self.classes = _classes(y) if is_classifier(adapter.booster) else None
+    def __init__(self, adapter: Adapter, y: Any) -> None:
+        self._adapter = adapter
+        self.classes = _classes(as_pandas(y)) if is_classifier(adapter.booster) else None
         self.codes_labels = self.classes is not None and not adapter.accepts_labels(self.classes)
         self._columns: ColumnEncoder | None = None
         #: What the booster needs to take the encoded columns and labels.
         self.settings: dict[str, Any] = {}
+        if self.classes is not None and self.codes_labels:
+            self.settings |= adapter.settings_for_codes(self.classes)
         self._blanks: dict[str, float] = {}
-        self._new_names: dict[str, str] = {}
+
+    def learn(self, rows: Rows, columns: Sequence[Column] | None, params: dict[str, Any]) -> Any:
+        """Return the features of the training rows. `params` are the other arguments of `fit`."""
+        X, adapter = as_pandas(rows.X), self._adapter
         self._sparse_width = X.shape[1] if sparse.issparse(X) else None
         # Later rows may hold a missing value that these lack, so an array is left alone only
         # where the labels are reason enough for an encoding.
         is_left_alone = sparse.issparse(X) or (self.codes_labels and adapter.accepts_columns(X))
-        if isinstance(X, pd.DataFrame) or not is_left_alone:
-            self._learn_columns(X)
-        if self.classes is not None and self.codes_labels:
-            self.settings |= adapter.settings_for_codes(self.classes)
-
-    def _learn_columns(self, X: Any) -> None:
-        adapter, names = self._adapter, as_frame(X[:1]).columns
-        declared, is_plain = adapter.declared_categories(names), adapter.accepts_names(names)
-        self._columns = ColumnEncoder(adapter.max_categories, declared, is_plain).fit(X)
-        first = self._columns.transform(X[:1])
-        self._new_names = dict(zip(map(str, names), first.columns, strict=True))
-        self.settings = adapter.settings_for(first) | self.renamed(adapter.params)
+        if is_left_alone and not isinstance(X, pd.DataFrame):
+            return self.features(X)
+        names = as_frame(X[:1]).columns
+        self._columns = ColumnEncoder(
+            instructions_for(X) if columns is None else columns,
+            adapter.max_categories,
+            adapter.declared_categories(names),
+            referred_to(adapter, params, names),
+            adapter.accepts_names(names),
+        )
+        weights = rows.fit_params.get("sample_weight")
+        lesson = Lesson(as_pandas(rows.y), self.classes is not None, weights)
+        frame = self._columns.fit_transform(X, lesson)
+        self.settings |= adapter.settings_for(frame) | self.renamed(adapter.params)
         if not adapter.takes_empty_columns:
-            is_empty = self._columns.transform(X).select_dtypes("floating").isna().all()
+            is_empty = frame.select_dtypes("floating").isna().all()
             self._blanks = dict.fromkeys(is_empty.index[is_empty], 0.0)
+        return self._converted(frame)
 
     def renamed(self, params: dict[str, Any]) -> dict[str, Any]:
-        """Those of `params` that may name columns, with the names that `features` gives them."""
-        naming = params.keys() & set(self._adapter.naming_columns)
-        return {n: self._rename(params[n]) for n in naming if params[n] is not None}
+        """Those of `params` that refer to columns, as they must for what `features` gives."""
+        return {} if self._columns is None else for_features(self._adapter, params, self._columns)
 
-    def _rename(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self._new_names.get(str(name), name): item for name, item in value.items()}
-        if isinstance(value, list | tuple | set):
-            return type(value)(map(self._rename, value))
-        return self._new_names.get(value, value) if isinstance(value, str) else value
+    def by_column(self, amounts: np.ndarray) -> np.ndarray:
+        return amounts if self._columns is None else self._columns.by_column(amounts)
 
     def features(self, X: Any) -> Any:
         X = as_pandas(X)
@@ -77,7 +85,9 @@ class Encoding:
         X = X.toarray() if sparse.issparse(X) else X
         if self._columns is None:
             return overflow_as_missing(X)
-        frame = self._columns.transform(X)
+        return self._converted(self._columns.transform(X))
+
+    def _converted(self, frame: pd.DataFrame) -> Any:
         return self._adapter.convert(frame.fillna(self._blanks) if self._blanks else frame)
 
     def labels(self, y: Any) -> Any:
@@ -110,7 +120,7 @@ def _classes(y: Any) -> np.ndarray:
 
 
 class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
-    """A booster that takes any labels, text columns, unseen categories and any column names.
+    """A booster that takes any labels and any table: dates, text, unseen categories, any names.
 
     A search returns one where the plain booster would refuse the data, or would not give its
     probabilities in the sorted order of the classes. The encoding is learnt in `fit`. Frames may
@@ -122,15 +132,17 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         target_unit: The booster learns a regression target in this unit. Predictions are in the
             target's own. XGBoost, for one, finds no split in a target of the order of 1e-6.
         weight_unit: The same for `sample_weight`.
+        columns: Those of a schema's columns that are not what their dtype says, such as dates and
+            free text. A search fixes them for all folds. None infers them in `fit`.
 
     Attributes:
-        estimator_: The fitted booster. Its columns are in the order of `feature_names_in_`, and
-            are named f0, f1, ... if the library would refuse their own names.
+        estimator_: The fitted booster. Its features are in the order of their columns, and are
+            named f0, f1, ... if the library would refuse their own names.
         encoding_: Its `features(X)` gives the table that `estimator_` takes.
         classes_: A classifier's sorted labels, one for each column of `predict_proba`.
         n_features_in_: The number of columns in `fit`.
         feature_names_in_: Their names, if `X` was a frame.
-        feature_importances_: Those of `estimator_`.
+        feature_importances_: Those of `estimator_`, added up for each column.
 
     Example:
         >>> import hpo, pandas as pd
@@ -143,11 +155,19 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
 
     # For models saved in format 1.
     target_unit = weight_unit = 1.0
+    columns: Sequence[Column] | None = None
 
-    def __init__(self, estimator: Any, target_unit: float = 1.0, weight_unit: float = 1.0) -> None:
+    def __init__(
+        self,
+        estimator: Any,
+        target_unit: float = 1.0,
+        weight_unit: float = 1.0,
+        columns: Sequence[Column] | None = None,
+    ) -> None:
         self.estimator = estimator
         self.target_unit = target_unit
         self.weight_unit = weight_unit
+        self.columns = columns
 
     def set_params(self, **params: Any) -> Self:
         """The booster's own names work too, so `best_params_` apply as they are."""
@@ -160,13 +180,14 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         self._check_units()
         X, y, sample_weight = map(as_pandas, (X, y, sample_weight))
         adapter, params = require_adapter(copy_model(self.estimator)).absorb(params)
-        encoding = self.encoding_ = Encoding(adapter, X, y)
+        encoding = self.encoding_ = Encoding(adapter, y)
+        rows = Rows(X, y, {"sample_weight": sample_weight})
+        features, labels = encoding.learn(rows, self.columns, params), self._labels(y)
         params |= encoding.renamed(params) | self._validation_rows(params)
         booster = adapter.with_settings(encoding.settings).booster
-        features, labels = encoding.features(X), self._labels(y)
         sample_weight = in_unit(sample_weight, self.weight_unit)
         self.estimator_ = booster.fit(features, labels, sample_weight=sample_weight, **params)
-        self.n_features_in_ = np.shape(features)[1]
+        self.n_features_in_ = X.shape[1] if hasattr(X, "shape") else len(X[0])
         if isinstance(X, pd.DataFrame):
             self.feature_names_in_ = np.asarray(X.columns, dtype=object)
         if encoding.classes is not None:
@@ -230,7 +251,7 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return self.estimator_.feature_importances_
+        return self.encoding_.by_column(self.estimator_.feature_importances_)
 
     def get_metadata_routing(self) -> Any:
         return get_routing_for_object(self.estimator)

@@ -57,12 +57,13 @@ class Bins:
     train: lightgbm.Dataset
     watched: list[Any]
     classes: int
+    constraints: dict[str, Any]
 
 
 class LightGBMAdapter(Adapter):
     library = "lightgbm"
     aliases = _aliases()
-    naming_columns = tuple(NAMES["categorical_feature"])
+    naming_columns = ("categorical_feature", "monotone_constraints")
 
     @staticmethod
     def translate(plain: BoostingParams) -> dict[str, Any]:
@@ -201,7 +202,8 @@ class LightGBMAdapter(Adapter):
         X = training.X if isinstance(training.X, pd.DataFrame) else _as_matrix(training.X)
         train = lightgbm.Dataset(X, y, weight=weight, params=self._native(count, threads))
         categories = train.construct().pandas_categorical
-        return Bins(train, [_as_matrix(X, categories) for X, _ in training.watched], count)
+        watched = [_as_matrix(X, categories) for X, _ in training.watched]
+        return Bins(train, watched, count, self.column_settings(self.params))
 
     def _native(self, classes: int, threads: int) -> dict[str, Any]:
         objective = self.setting("objective")
@@ -219,7 +221,7 @@ class LightGBMAdapter(Adapter):
 
     def boost(self, prepared: Bins, control: FitControl) -> None:
         params, objective = (
-            self._native(prepared.classes, control.threads),
+            self._native(prepared.classes, control.threads) | prepared.constraints,
             self.params["objective"],
         )
         gradients = _ObjectiveFunctionWrapper(objective) if callable(objective) else None

@@ -86,6 +86,7 @@ def automl_for(task: TableTask, options: Tune | Compare) -> Any:
         None if options.model == "auto" else [options.model],
         space=options.space and options.space.expanduser(),
         scoring=task.metric.scorer,
+        time_column=(),
         trial_timeout=options.trial_timeout,
         # A family that is asked for by name gives one model, with settings that can be copied.
         ensemble=options.model == "auto",

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 
@@ -55,3 +56,26 @@ class Cache:
     def _shrink_to(self, room: float) -> None:
         while self._items and sum(size for _, size, _ in self._items) > room:
             del self._items[0]
+
+
+_shared: ContextVar[Cache | None] = ContextVar("shared", default=None)
+# Results that can be shared are kept up to this many numbers in all.
+SHARED_CELLS = 50_000_000
+
+
+@contextmanager
+def sharing(cache: Cache | None = None) -> Iterator[None]:
+    """Inside, models that each encode the same text do so only once. By default, in a new cache."""
+    token = _shared.set(cache or _shared.get() or Cache(SHARED_CELLS))
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def shared(key: Callable[[], Hashable], make: Callable[[], Any], cells: float) -> Any:
+    """What `make` gives, which must not be changed. Outside `sharing`, nothing is kept."""
+    if (cache := _shared.get()) is None:
+        return make()
+    with cache.borrow(key(), make, cells) as item:
+        return item

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from hpo.data.cache import LocalLock
+from hpo.data.cache import SHARED_CELLS, Cache, LocalLock
 from hpo.data.memory import release_freed_memory, take_in_single_precision
 
 CSR = sparse.csr_array, sparse.csr_matrix
@@ -52,6 +52,8 @@ class Dataset:
     pairwise: bool = False
     #: For NumPy's global generator. One lock for all searches would hang a search in a search.
     random_lock: LocalLock = field(default_factory=LocalLock)
+    #: For `sharing` among all models on these rows.
+    shared: Cache = field(default_factory=lambda: Cache(SHARED_CELLS))
 
     @cached_property
     def classes(self) -> np.ndarray:

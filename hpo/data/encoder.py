@@ -1,12 +1,16 @@
-"""Turn any table into columns of numbers and categories, with names that the library takes."""
+"""Turn any table into columns of numbers and categories, learning only from training rows."""
 
-from collections.abc import Collection
-from typing import Any, Self
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from hpo.data.cells import name_columns, spread, tidy, to_cell, to_text
+from hpo.data.columns import Column, Context, match_categories, spellings
+from hpo.data.features import feature_name, features_of
 from hpo.data.frames import (
     NUMBER_KINDS,
     as_frame,
@@ -15,9 +19,12 @@ from hpo.data.frames import (
     is_number,
     overflow_as_missing,
 )
+from hpo.data.text import Lesson, TextEncoder, learn_text
 
 # Categories are many if they outnumber half the rows, taken within these bounds.
 MANY_CATEGORIES = (20, 1000)
+# A feature's column by its position, and the part that it is of that column.
+Source = tuple[int, str]
 
 
 def most_categories(X: Any) -> int:
@@ -26,42 +33,124 @@ def most_categories(X: Any) -> int:
 
 
 class ColumnEncoder:
-    """Learns the categories of text columns from training rows. An unseen one becomes missing.
+    """Dates give their parts, and text its n-gram features. An unseen category becomes missing.
 
-    So does infinity. The columns at the positions `categories` count as text even if they hold
-    numbers. Unless `keeps_names`, the result's columns are f0, f1, ...
-    Saved models hold its attributes, so `levels` (each column's categories) keeps that name.
+    So does infinity. Saved models hold its attributes, so `levels` (each feature's categories)
+    keeps that name.
+
+    Args:
+        columns: Those that are not what their dtype says.
+        categories: The positions of the columns that are categories whatever they hold.
+        single: The positions of those that must give exactly one feature, under their own name.
+        keeps_names: Whether the features are named after their columns, and not f0, f1, ...
     """
+
+    # For models saved in format 1, which give each column one feature and match spellings exactly.
+    _sources: list[Source] | None = None
+    _read: dict[int, Column] | None = None
 
     def __init__(
         self,
+        columns: Sequence[Column] = (),
         max_levels: int | None = None,
         categories: Collection[int] = (),
+        single: Collection[int] = (),
         keeps_names: bool = False,
     ) -> None:
-        self.max_levels, self.categories, self.keeps_names = max_levels, categories, keeps_names
+        self.columns, self.max_levels, self.keeps_names = columns, max_levels, keeps_names
+        self.categories, self.single = categories, single
 
-    def fit(self, X: Any) -> Self:
+    def fit_transform(self, X: Any, lesson: Lesson) -> pd.DataFrame:
+        """The text features of these rows are those that they would have as unseen rows."""
+        frame = as_frame(X)
         self.names = list(X.columns) if isinstance(X, pd.DataFrame) else None
+        self.width, self._read = frame.shape[1], self._instructions(frame.columns)
+        self._texts: dict[int, TextEncoder] = {}
+        features = self._features(frame, lesson)
+        self._sources = list(features)
         self.levels = [
-            self._categories(column)
-            if position in self.categories or _has_categories(column)
+            self._categories(feature)
+            if position in self.categories or _has_categories(feature)
             else None
-            for position, (_, column) in enumerate(as_frame(X).items())
+            for (position, _), feature in features.items()
         ]
-        return self
+        return self._encoded(features, len(frame))
 
     def transform(self, X: Any) -> pd.DataFrame:
-        pairs = zip(self._in_order(X).items(), self.levels, strict=True)
-        columns = [_encode(column, known) for (_, column), known in pairs]
-        names = [f"f{index}" for index in range(len(columns))]
+        frame = self._in_order(X)
+        return self._encoded(self._features(frame), len(frame))
+
+    @property
+    def sources(self) -> list[Source]:
+        if self._sources is None:
+            return [(position, "") for position in range(len(self.levels))]
+        return self._sources
+
+    @property
+    def moves_columns(self) -> bool:
+        return bool(self._read) and self.sources != [(i, "") for i in range(self.width)]
+
+    def feature_names(self) -> list[str]:
         if self.keeps_names and self.names is not None:
-            names = [str(name) for name in self.names]
-        return pd.DataFrame(dict(zip(names, columns, strict=True)), copy=False)
+            names = [feature_name(self.names[position], part) for position, part in self.sources]
+            if len(set(names)) == len(names):
+                return names
+        return [f"f{index}" for index in range(len(self.levels))]
+
+    def by_column(self, amounts: np.ndarray) -> np.ndarray:
+        """Add up an amount for each feature, such as its importance, to one for each column."""
+        if not self.moves_columns:
+            return amounts
+        positions = [position for position, _ in self.sources]
+        return np.bincount(positions, amounts[: len(positions)], self.width)
+
+    def _instructions(self, names: pd.Index) -> dict[int, Column]:
+        by_name = {column.name: column for column in self.columns}
+        found = enumerate(name_columns(list(names)) if by_name else ())
+        read = {i: by_name[name] for i, name in found if name in by_name}
+        for position in read.keys() & {*self.single, *self.categories}:
+            if position in self.categories or read[position].kind in ("text", "identifier"):
+                del read[position]
+        return read
+
+    def _features(self, frame: pd.DataFrame, lesson: Lesson | None = None) -> dict[Source, Any]:
+        features: dict[Source, Any] = {}
+        for position, (_, given) in enumerate(frame.items()):
+            if self._read and position in self._read:
+                parts = self._parts(position, self._read[position], given, lesson)
+                features |= {(position, part): pd.Series(parts[part]) for part in parts}
+            else:
+                features[position, ""] = given
+        return features
+
+    def _parts(
+        self, position: int, column: Column, given: pd.Series, lesson: Lesson | None
+    ) -> dict[str, Any]:
+        if not column.is_feature:
+            return {"": np.zeros(len(given))} if position in self.single else {}
+        cells = tidy(given.set_axis(pd.RangeIndex(len(given), name="row")).rename(column.name))
+        if column.kind not in ("category", "text"):
+            parts = features_of(column, column.read(cells, Context([], from_frame=True)))
+            return {"": next(iter(parts.values()))} if position in self.single else parts
+        texts = replace(column, kind="text").read(cells, Context([]))
+        if column.kind == "category":
+            return {"": texts}
+        if lesson is None:
+            return self._texts[position].transform(texts)
+        self._texts[position], parts = learn_text(texts, lesson)
+        return parts
+
+    def _encoded(self, features: dict[Source, pd.Series], rows: int) -> pd.DataFrame:
+        is_loose = self._read is not None
+        pairs = zip(features.values(), self.levels, strict=True)
+        columns = [_encode(feature, known, is_loose) for feature, known in pairs]
+        named = dict(zip(self.feature_names(), columns, strict=True))
+        # No estimator takes a table without columns, which is what identifiers alone leave.
+        return pd.DataFrame(named or {"f0": np.zeros(rows)}, copy=False)
 
     def _categories(self, column: pd.Series) -> pd.Index:
         counts = column.value_counts(sort=False)
-        counts = counts[counts > 0]
+        counts = _with_one_spelling(counts[counts > 0])
         if len(counts) > np.clip(len(column) / 2, *MANY_CATEGORIES):
             # Much like an id. A category of one row is slow to prepare, and is only memorised.
             counts = counts[counts > 1]
@@ -74,11 +163,29 @@ class ColumnEncoder:
     def _in_order(self, X: Any) -> pd.DataFrame:
         frame = as_frame(X)
         if isinstance(X, pd.DataFrame) and self.names not in (None, list(frame.columns)):
-            if missing := [name for name in self.names or () if name not in frame]:
+            used = {position for position, _ in self.sources}
+            absent = {i: name for i, name in enumerate(self.names or ()) if name not in frame}
+            if missing := [absent[position] for position in sorted(used & absent.keys())]:
                 raise ValueError(f"X lacks the columns {missing}, which it had in fit. Add them.")
-            frame = frame[self.names]
-        check_width(frame, len(self.levels))
+            frame = frame.reindex(columns=self.names) if absent else frame[self.names]
+        check_width(frame, self.width if self._read else len(self.levels))
         return frame
+
+
+def _texts_of(values: Any) -> list[str]:
+    return [to_text(to_cell(value)) for value in values]
+
+
+def _with_one_spelling(counts: pd.Series) -> pd.Series:
+    """The commonest spelling of a category gets the rows of the others. A blank is no category."""
+    texts, sizes = _texts_of(counts.index), counts.to_numpy()
+    groups = spellings(texts, sizes)
+    if len(groups) == len(texts) and all(texts):
+        return counts
+    usual = {text: group[0] for group in groups for text in group}
+    merged = pd.Series(sizes).groupby([usual[text] for text in texts], sort=False)
+    totals, commonest = merged.sum().drop("", errors="ignore"), merged.idxmax()
+    return pd.Series(totals.to_numpy(), counts.index[commonest[totals.index].to_numpy(int)])
 
 
 def _has_categories(column: pd.Series) -> bool:
@@ -89,9 +196,9 @@ def _has_categories(column: pd.Series) -> bool:
     return not (is_number(column.dtype) or column.dtype.kind in "mM")
 
 
-def _encode(column: pd.Series, categories: pd.Index | None) -> Any:
+def _encode(column: pd.Series, categories: pd.Index | None, is_loose: bool) -> Any:
     if categories is not None:
-        codes = _positions_in(categories, column)
+        codes = _positions_in(categories, column, is_loose)
         return pd.Categorical.from_codes(codes, categories=range(max(len(categories), 1)))
     if column.dtype.kind == "M":
         # In nanoseconds, a date past 2262 would overflow.
@@ -111,13 +218,17 @@ def _as_floats(column: pd.Series) -> np.ndarray:
     return pd.to_numeric(column).to_numpy(float, na_value=np.nan)
 
 
-def _positions_in(categories: pd.Index, column: pd.Series) -> np.ndarray:
-    """-1 for a missing value or an unknown category."""
+def _positions_in(categories: pd.Index, column: pd.Series, is_loose: bool = False) -> np.ndarray:
+    """-1 for a missing value or an unknown category. `is_loose` finds "Yes" from " YES"."""
     if is_category(column.dtype):
         codes, found = column.array.codes, column.array.categories
     else:
         codes, found = pd.factorize(column)
-    return np.append(categories.get_indexer(found.to_numpy(object)), -1)[codes]
+    found = found.to_numpy(object)
+    positions = categories.get_indexer(found)
+    if is_loose and len(others := np.intersect1d(np.flatnonzero(positions < 0), pd.unique(codes))):
+        positions[others] = match_categories(_texts_of(found[others]), _texts_of(categories))
+    return spread(positions, codes, -1)
 
 
 def align_categories(X: Any, dtypes: dict[Any, pd.CategoricalDtype]) -> Any:

@@ -19,6 +19,12 @@ _PLACES = {"zip", "zipcode", "postcode", "postal", "plz"}
 # Fewer values than this are categories, such as five shops.
 _FEWEST_INDIVIDUALS = 10
 _FEWEST_OTHERS = 20
+# A column of 0, 1, 2, ... under such a name is a quantity, and not the number of its row.
+_QUANTITIES = {"t", "time", "step", "period", "hour", "day", "week", "month", "age"}
+# Two words, or a script that is written without spaces.
+_WORDS = re.compile(r"[^\W\d_]{2}\S* (.* )?\S*[^\W\d_]{2}|[\u0e00-\u0e7f\u3040-\u9fff]{3}")
+# A category with fewer rows than this says little, and its words may say more.
+_RARE_ROWS = 10
 
 
 def names_individual(name: str) -> bool:
@@ -34,6 +40,10 @@ def _names_id(name: str) -> bool:
     return bool(_ID_WORDS & {parts[0], parts[-1]})
 
 
+def names_identifier(name: str) -> bool:
+    return _names_id(name) or names_individual(name)
+
+
 def _named_identifier(name: str, n_distinct: int, n_rows: int) -> bool:
     if names_individual(name):
         return n_distinct >= min(_FEWEST_INDIVIDUALS, n_rows)
@@ -45,7 +55,7 @@ def kind_of_numbers(name: str, whole: np.ndarray | None) -> Kind:
     if whole is None or len(whole) < 3:
         return "number"
     serial = words(name)[-1] in _NUMBER_WORDS or re.fullmatch("column_1|row|rownames", name.lower())
-    if _names_id(name) or names_individual(name) or serial:
+    if names_identifier(name) or serial:
         n_distinct = len(pd.unique(whole))
         if _named_identifier(name, n_distinct, len(whole)):
             return "identifier"
@@ -57,14 +67,16 @@ def kind_of_numbers(name: str, whole: np.ndarray | None) -> Kind:
         if _names_id(name) and n_distinct > 2:
             return "category"
     counts_rows = len(whole) >= 30 and whole[0] in (0, 1) and (np.diff(whole) == 1).all()
-    return "identifier" if counts_rows else "number"
+    return "identifier" if counts_rows and name.lower() not in _QUANTITIES else "number"
 
 
 def kind_of_text(name: str, cells: Sequence[Cell], counts: np.ndarray) -> Kind:
-    """Tell identifiers, which a model could only memorise, from categories."""
+    """Tell categories from identifiers, which a model could only memorise, and from text."""
     n_rows = int(counts.sum())
     if _named_identifier(name, len(cells), n_rows) and n_rows > 2:
         return "identifier"
+    if _is_text(cells, counts):
+        return "text"
     if n_rows >= _FEWEST_OTHERS and len(cells) >= 0.9 * n_rows:
         return "identifier"
     if len(cells) < max(_FEWEST_OTHERS, n_rows / 10) or _PLACES & set(words(name)):
@@ -73,3 +85,17 @@ def kind_of_text(name: str, cells: Sequence[Cell], counts: np.ndarray) -> Kind:
     patterns = {re.sub(r"\d", "0", to_text(cell)) for cell in cells[:1000]}
     coded = len(patterns) == 1 and re.fullmatch(r"[A-Za-z]+[-_]?0{3,}", patterns.pop())
     return "identifier" if coded else "category"
+
+
+def kind_of_repeating(cells: Sequence[Cell], counts: np.ndarray) -> Kind:
+    """For an identifier that is used as a feature."""
+    return "text" if _is_text(cells, counts) else "category"
+
+
+def _is_text(cells: Sequence[Cell], counts: np.ndarray) -> bool:
+    """Whether many rows have a rare wording."""
+    rare = np.flatnonzero(counts < _RARE_ROWS)
+    if len(rare) < 2 * _FEWEST_OTHERS or counts[rare].sum() < counts.sum() / 10:
+        return False
+    some = [str(cells[index])[:200] for index in rare[:: len(rare) // 200 + 1]]
+    return sum(bool(_WORDS.search(text)) for text in some) >= len(some) / 3

@@ -1,6 +1,6 @@
 """The first reading of a table's columns, the same for a file and for a frame in Python."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
 
@@ -9,6 +9,7 @@ import pandas as pd
 from hpo.data import dates, numbers
 from hpo.data.cells import Cells, TableError, find_name, is_text, listing, option
 from hpo.data.columns import KINDS, Column, Context, Kind
+from hpo.data.identifiers import kind_of_repeating
 from hpo.data.kinds import Conventions, Profile, infer_format, infer_kind
 from hpo.data.ties import Ties, find_ties, mark_split_dates
 from hpo_spaces import did_you_mean
@@ -73,6 +74,8 @@ class Inference:
         self.columns = {column.name: column for column in columns}
         self.values: dict[str, Any] = {}
         self.ties = Ties()
+        #: The identifiers that are on several rows.
+        self.repeating: list[str] = []
         self.profiles = self._profiles()
         texts = [profile for profile in self.profiles.values() if is_text(profile.cells)]
         marked = (cell for p in texts if p.is_numbers for cell in p.valued[0])
@@ -102,8 +105,22 @@ class Inference:
         columns = [self.columns[name] for name in names]
         roles = stated.time_columns, stated.group_column
         self.ties = find_ties(columns, self.values, self.frame, y, classifies, *roles)
+        found = [name for name in free if name != stated.group_column]
+        found = [name for name in found if self.columns[name].kind == "identifier"]
+        self.repeating = [name for name in found if self.frame[name].dropna().duplicated().any()]
+
+    def settle_identifiers(self, is_grouped_by: Callable[[str], bool]) -> None:
+        """One that repeats is a category, unless the folds never test a value that they trained on.
+
+        This ends the reading, with a note on the columns that are left out.
+        """
+        for name in self.repeating:
+            if not is_grouped_by(name):
+                self._complete(name, kind_of_repeating(*self.profiles[name].counted))
+                self._read_values(name)
+        free = [column for name, column in self.columns.items() if name not in self.stated.kinds]
         for kind, reason in (("identifier", "identifiers"), ("constant", "constant or empty")):
-            if found := [name for name in free if self.columns[name].kind == kind]:
+            if found := [column.name for column in free if column.kind == kind]:
                 self.notes.append(
                     f"Not used as features, being {reason}: {listing(map(repr, found), 10)}. "
                     f"{option('types', {'COLUMN': 'KIND'})} overrides this."
@@ -118,7 +135,8 @@ class Inference:
         column = self.columns[name]
         if column.is_feature:
             self.values[name] = values = self.read(column)
-            if name in self.stated.kinds and pd.isna(values).all():
+            has_cells = name in self.stated.kinds and self.frame[name].notna().any()
+            if has_cells and pd.isna(values).all():
                 raise TableError(f"No cell of {name!r} is a {column.kind} ({option('types')}).")
 
     def _profiles(self) -> dict[str, Profile]:

@@ -24,6 +24,7 @@ from hpo.boosting.translation import BoostingParams
 from hpo.data.dataset import Dataset, Rows, Split
 from hpo.data.encoder import most_categories
 from hpo.data.folds import Folds
+from hpo.data.frame_reading import read_frame
 from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order
 from hpo.evaluation import metrics
 from hpo.evaluation.fast_path import Curve, Recipe, Stages, boost_fold
@@ -32,10 +33,9 @@ from hpo.evaluation.problem import CELLS_FOR_THREADS, Problem
 from hpo.evaluation.scoring import SINGLE, Scoring
 from hpo.models import checks
 from hpo.study.study import as_seed
+from hpo.tables.schema import schema_and_notes
 from hpo.workers import Resources, Task, count_workers, open_pool, run_tasks
 
-# What the target and the weights are divided by.
-Units = tuple[float, float]
 METRICS = {
     "log_loss": metrics.neg_log_loss,
     "squared_error": metrics.neg_squared_error,
@@ -74,11 +74,13 @@ class _Boosting(BaseEstimator):
         """
         self._check_params()
         self.__dict__.pop("estimator_", None)
+        is_table = isinstance(X := as_pandas(X), pd.DataFrame) or has_text(X)
         X = self._features(X, reset=True)
         y, sample_weight, groups = map(as_pandas, (y, sample_weight, groups))
         checks.check_data(self, X, y, {"sample_weight": sample_weight, "groups": groups})
         y = self._target(column_or_1d(y, warn=True))
         weights = _check_sample_weight(sample_weight, X, dtype=float, ensure_non_negative=True)
+        reading = read_frame(X, y, is_classifier(self)) if is_table else None
         plain = self._describe(X, y, weights)
         translate, spread = LIBRARIES[self.library].translate, 1 if is_classifier(self) else y.std()
         units = units_for(translate(plain), float(spread) or 1, float(weights.mean()))
@@ -89,14 +91,26 @@ class _Boosting(BaseEstimator):
             self._exponential.offset = 0.0
         weighted = {} if sample_weight is None else {"sample_weight": weights}
         rows = Rows(X, y, weighted, weighted)
+        folds = [] if self.cv is None else self._split(rows, groups, plain.seed)
+        if reading is not None:
+            reading.settle(folds)
+        self.schema_, self.notes_ = schema_and_notes(reading)
+        problem = Problem(
+            adapter.booster,
+            Dataset(rows, folds, is_classifier(adapter.booster)),
+            Scoring(adapter.booster, None),
+            seed=0,
+            units=units,
+            columns=reading.instructions() if reading else (),
+        )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", COMPILER_WARNINGS)
             self.cv_curve_: pd.Series | None = None
             self.best_iteration_ = self.n_estimators
-            if self.cv is not None:
-                self._choose_rounds(adapter, rows, self._split(rows, groups, plain.seed), units)
+            if folds:
+                self._choose_rounds(adapter, problem)
             chosen = adapter.with_settings({adapter.rounds_name: self.best_iteration_})
-            self._refit(chosen, rows, units)
+            self._refit(chosen, problem)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -182,20 +196,20 @@ class _Boosting(BaseEstimator):
                 )
         return folds
 
-    def _choose_rounds(
-        self, adapter: Adapter, rows: Rows, folds: list[Split], units: Units
-    ) -> None:
+    def _choose_rounds(self, adapter: Adapter, problem: Problem) -> None:
         metric = self._exponential.score if self._exponential else METRICS[self.loss]
-        curve = _loss_by_round(adapter, rows, folds, metric, count_workers(self.n_jobs), units)
+        curve = _loss_by_round(adapter, problem, metric, count_workers(self.n_jobs))
         self.cv_curve_ = curve.rename(self.loss)
         self.best_iteration_ = int(curve.index[best_checkpoint([-curve.to_numpy()])])
 
-    def _refit(self, adapter: Adapter, rows: Rows, units: Units) -> None:
+    def _refit(self, adapter: Adapter, problem: Problem) -> None:
+        rows = problem.data.rows
         threads = count_workers(self.n_jobs) if rows.X.size > CELLS_FOR_THREADS else 1
         with adapter.contained(threads):
-            model = EncodedBooster(adapter.booster, *units)
+            model = EncodedBooster(adapter.booster, *problem.units, problem.columns)
             self.estimator_ = model.fit(rows.X, rows.y, **rows.fit_params)
         gains = np.asarray(require_adapter(self.estimator_.estimator_).gains(), dtype=float)
+        gains = self.estimator_.encoding_.by_column(gains)
         influence = pd.Series(100 * gains / (gains.sum() or 1), self._names, name="influence")
         self.relative_influence_ = influence.sort_values(ascending=False, kind="stable")
 
@@ -242,6 +256,8 @@ class BoostingClassifier(ClassifierMixin, _Boosting):
             number of rounds, from 1 to `n_estimators`. None if `cv` is.
         best_iteration_: The number of rounds in the fitted model.
         relative_influence_: A Series of each column's per cent of the gain, largest first.
+        schema_: The kind and use of each column, to print. None for a matrix of numbers.
+        notes_: A line for each column that was left out or had unreadable cells.
         estimator_: The library's fitted model, in an `EncodedBooster`.
         n_features_in_: The number of columns in `fit`.
         feature_names_in_: Their names, if `X` was a frame whose names are all text.
@@ -332,6 +348,8 @@ class BoostingRegressor(RegressorMixin, _Boosting):
             number of rounds, from 1 to `n_estimators`. None if `cv` is.
         best_iteration_: The number of rounds in the fitted model.
         relative_influence_: A Series of each column's per cent of the gain, largest first.
+        schema_: The kind and use of each column, to print. None for a matrix of numbers.
+        notes_: A line for each column that was left out or had unreadable cells.
         estimator_: The library's fitted model, in an `EncodedBooster`.
         n_features_in_: The number of columns in `fit`.
         feature_names_in_: Their names, if `X` was a frame whose names are all text.
@@ -357,15 +375,11 @@ class BoostingRegressor(RegressorMixin, _Boosting):
         return self._staged_margins(X)
 
 
-def _loss_by_round(
-    adapter: Adapter, rows: Rows, folds: list[Split], metric: Metric, cores: int, units: Units
-) -> pd.Series:
+def _loss_by_round(adapter: Adapter, problem: Problem, metric: Metric, cores: int) -> pd.Series:
     """The mean over the folds of `-metric`. The booster must have a seed of its own."""
-    booster, workers = adapter.booster, min(cores, len(folds))
-    data = Dataset(rows, folds, is_classifier(booster))
-    problem = Problem(
-        booster, data, Scoring(booster, None), seed=0, threads=cores // workers, units=units
-    )
+    folds = problem.data.splits
+    workers = min(cores, len(folds))
+    problem.threads = cores // workers
     recipe = Recipe(adapter, prefix="", steps=None, steps_key="", encodes=True)
     stages = Stages(range(1, adapter.rounds + 1), metric=metric)
     tasks = [Task(boost_fold, (recipe, fold, 1.0, stages)) for fold in range(len(folds))]

@@ -17,6 +17,7 @@ from hpo.data.encoder import align_categories
 from hpo.data.frames import as_pandas, collected, column_names, in_column_order, is_foreign
 from hpo.estimators.session import Session
 from hpo.evaluation.problem import Problem
+from hpo.tables.schema import schema_and_notes
 
 
 def _best_has(name: str) -> Callable[["Delegating"], bool]:
@@ -64,6 +65,7 @@ class HoldsBest(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self.study_, self.splits_ = session.study, session.data.splits
+        self.schema_, self.notes_ = schema_and_notes(session.reading)
 
     def _best(self) -> Any:
         check_is_fitted(self)

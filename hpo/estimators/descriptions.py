@@ -5,6 +5,7 @@ from typing import Any
 
 from hpo.data.dataset import Dataset, count_rows
 from hpo.data.folds import is_unseeded, make_splits
+from hpo.data.frame_reading import Reading
 from hpo.data.frames import as_pandas
 from hpo.study.fingerprint import IDLE_PARAMETERS, digest_data, is_users_function, source_of
 from hpo_spaces.plain import digest, label_of
@@ -46,6 +47,14 @@ def describe_estimator(estimator: Any, ignored: Collection[str] = ()) -> str:
         else:
             settings[name] = label_of(value)
     return f"{type(estimator).__name__} (settings {digest(label_of(settings))})"
+
+
+def describe_reading(reading: Reading | None) -> str:
+    """To follow the estimator. Nothing for a table whose columns are what their dtypes say."""
+    columns = reading.instructions() if reading else ()
+    # Whether an identifier is a feature follows from the folds, which the study keeps.
+    kinds = [(c.name, c.name in reading.repeating or c.kind) for c in columns if reading]
+    return f", reading {len(kinds)} columns anew (kinds {digest(repr(kinds))})" if kinds else ""
 
 
 def describe_metric(scoring: Any, followed: Any) -> str:

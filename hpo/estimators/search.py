@@ -90,6 +90,10 @@ class SearchCV(HoldsHandles, Delegating):
         study_: The `Study`, with every trial.
         splits_: The (training, validation) row positions that all trials shared.
         n_splits_: Their number.
+        validation_: A sentence that says how they were chosen.
+        schema_: How an `EncodedBooster` reads each column, to print. None if the estimator takes
+            the table as it is.
+        notes_: A line for each column that it leaves out, or that had unreadable cells.
         pareto_front_: With `minimize_predict_time`, a frame of the trials that no other beats.
         scorer_: The scorer, or a dict of them.
         multimetric_: Whether there are several metrics.

@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 from hpo.data.dataset import Dataset, Rows, count_rows
 from hpo.data.folds import Folds, pack, unpack
+from hpo.data.frame_reading import Reading
 from hpo.estimators.descriptions import describe_data, describe_folds
 from hpo.evaluation.probe import expected_seconds
 from hpo.evaluation.scoring import Scoring
@@ -72,6 +73,8 @@ class Inputs:
     folds: Folds
     #: As they were given.
     params: dict[str, Any]
+    #: None for a table that has no columns to read, or whose reading nothing depends on.
+    reading: Reading | None = None
 
 
 def router_for(estimator: Any, scoring: Scoring, cv: Any) -> MetadataRouter:
@@ -95,9 +98,13 @@ def read_inputs(
     arguments: tuple[Any, Any, dict[str, Any]],
     cv: Any,
     random_state: Any,
+    read: Callable[[Any, Any, bool], Reading | None] | None,
     **folding: bool,
 ) -> Inputs:
-    """`arguments` are X, y and the fit parameters. `folding` is passed on to `Folds`."""
+    """`arguments` are X, y and the fit parameters. `folding` is passed on to `Folds`.
+
+    `read` is `read_frame` with the user's options.
+    """
     X, y, given = checks.admit_data(estimator, scoring, *arguments)
     X, y = indexable(X, y)
     params = {name: indexable(v)[0] if count_rows(v) else v for name, v in given.items()}
@@ -110,8 +117,12 @@ def read_inputs(
         is_weighted = weights is not None and scoring.takes_weights()
         rows = Rows(X, y, params, {"sample_weight": weights} if is_weighted else {})
     data = Dataset(rows, [], is_classifier(estimator), get_tags(estimator).input_tags.pairwise)
+    reading = read(X, y, data.classifies) if read else None
     folds = Folds(cv, split_params, as_seed(random_state), **folding)
-    return Inputs(replace(data, splits=folds.splits(data)), folds, given)
+    data = replace(data, splits=folds.splits(data))
+    if reading is not None:
+        reading.settle(data.splits)
+    return Inputs(data, folds, given, reading)
 
 
 class Session:
@@ -134,6 +145,8 @@ class Session:
         self.first, self.releases_gil = first, releases_gil
         self.options, self.budget, self.reserve = options, budget, reserve
         self._inputs, self.data = inputs, inputs.data
+        #: How the models read the columns, unless they take them as they are.
+        self.reading: Reading | None = None
         if budget.time_budget and inputs.folds.may_drop and first.ranges is not None:
             self.data = replace(self.data, splits=inputs.folds.splits(self.data, self._count_folds))
         if budget.time_budget and reserve.untuned_fits:

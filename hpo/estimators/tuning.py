@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hpo.boosting.libraries import copy_model, final_step
-from hpo.estimators.descriptions import describe_estimator, describe_metric
+from hpo.boosting.libraries import adapter_for, copy_model, final_step
+from hpo.data.frame_reading import Reading, read_frame
+from hpo.data.frames import as_pandas, collected
+from hpo.estimators.descriptions import describe_estimator, describe_metric, describe_reading
 from hpo.estimators.session import Options, Session, read_inputs
 from hpo.evaluation.cross_validation import CrossValidation
 from hpo.evaluation.predict_time import PredictTime
@@ -44,9 +46,13 @@ class Tuning:
         estimator = self._with_fixed_values()
         scoring = Scoring(estimator, self.scoring, self.refit)
         may_drop = self._may_drop_folds(options, budget)
-        inputs = read_inputs(
-            estimator, scoring, (X, y, params), self.cv, options.random_state, may_drop=may_drop
-        )
+        X, adapter = collected(X), adapter_for(estimator)
+        # A table that the booster takes as it is stays so, even if its labels need an encoder.
+        encodes = bool(adapter and not adapter.absorb(params)[0].accepts_columns(as_pandas(X)))
+        read = read_frame if encodes or may_drop else None
+        arguments = (X, y, params), self.cv, options.random_state, read
+        inputs = read_inputs(estimator, scoring, *arguments, may_drop=may_drop)
+        reading = inputs.reading if encodes else None
         problem = Problem(
             estimator,
             inputs.data,
@@ -55,13 +61,15 @@ class Tuning:
             scores_training=self.return_train_score,
             times_predictions=self.predict_time.counts,
             early_stopping_rounds=self.early_stopping_rounds,
+            columns=reading.instructions() if reading else () if adapter else None,
         )
         spec = self._spec(problem, options.is_grid)
         self._check(spec)
         reserve = Reserve(refits=[1.0] if self.refit else [])
         session = Session(inputs, spec, spec.releases_gil, options, budget, reserve)
+        session.reading = reading
         title = type(final_step(estimator)[1]).__name__
-        session.open(spec.space, title, lambda: self._describe(problem), directions)
+        session.open(spec.space, title, lambda: self._describe(problem, reading), directions)
         spec, is_built_in = session.on_folds(spec), self.space is None
         planner = spec.planner(
             reserve.refits, is_built_in, may_skip=is_built_in, is_counted=session.is_counted
@@ -122,12 +130,13 @@ class Tuning:
         if spec.can_cut:
             checks.check_metric_fits_classes(spec.problem)
 
-    def _describe(self, problem: Problem) -> dict[str, Any]:
+    def _describe(self, problem: Problem, reading: Reading | None) -> dict[str, Any]:
         scoring, fixed = problem.scoring, sorted(self.fixed)
         followed = scoring.followed(scoring.specs) if scoring.several else self.refit
         built_in = f"built-in without {fixed}" if fixed else "built-in"
         return {
             "estimator": describe_estimator(problem.estimator)
+            + describe_reading(reading)
             + (f", early stopping {n}" if (n := self.early_stopping_rounds) else ""),
             "estimator code": Code(problem.estimator),
             "metric code": Code(self.scoring),

@@ -19,6 +19,7 @@ from hpo.boosting.encoding import Encoding, from_unit, in_unit
 from hpo.boosting.libraries import adapter_for, final_step, own_fit_params
 from hpo.boosting.rounds import EarlyStopping, best_checkpoint
 from hpo.boosting.stages import FitControl, Prediction, Stage, Training
+from hpo.data.cache import sharing
 from hpo.data.dataset import Rows
 from hpo.evaluation.metrics import Metric
 from hpo.evaluation.outcome import followed_scores
@@ -239,13 +240,15 @@ def _encode(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows) -> Fo
     classes = np.unique(train.y) if problem.data.classifies else None
     scorers = [StageScorer(problem.scoring, rows, classes) for rows in watched]
     pairs = [(rows.X, np.ravel(rows.y)) for rows in (train, *watched)]
-    if recipe.encodes:
-        encoding = Encoding(recipe.adapter, train.X, train.y)
-        pairs = [
-            (encoding.features(X), in_unit(encoding.labels(y), problem.units[0])) for X, y in pairs
-        ]
-        settings = encoding.settings
     weight = train.fit_params.get(f"{recipe.prefix}sample_weight")
+    if recipe.encodes:
+        encoding = Encoding(recipe.adapter, train.y)
+        own = replace(train, fit_params={"sample_weight": weight})
+        with sharing(problem.data.shared):
+            features = [encoding.learn(own, problem.columns, {})]
+            features += [encoding.features(rows.X) for rows in watched]
+        labels = [in_unit(encoding.labels(y), problem.units[0]) for _, y in pairs]
+        pairs, settings = list(zip(features, labels, strict=True)), encoding.settings
     training = Training(
         *pairs[0],
         weight=None if weight is None else in_unit(np.asarray(weight), problem.units[1]),

@@ -1,7 +1,7 @@
 """All that a worker needs to evaluate configurations of one estimator on one data set."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -23,7 +23,8 @@ from hpo.boosting.libraries import (
     own_fit_params,
     with_final_step,
 )
-from hpo.data.cache import Cache
+from hpo.data.cache import Cache, sharing
+from hpo.data.columns import Column
 from hpo.data.dataset import Dataset, Rows, count_rows, seeded
 from hpo.data.frames import as_pandas
 from hpo.evaluation.scoring import Scores, Scoring
@@ -71,6 +72,8 @@ class Problem:
     wrapper_names: Collection[str] | None = None
     #: The target and the weights are divided by these, if the estimator cannot take their own.
     units: tuple[float, float] = (1.0, 1.0)
+    #: An encoder's `columns`. None where only each fit can tell, as after a Pipeline's steps.
+    columns: Sequence[Column] | None = None
     # scikit-learn's settings belong to a thread, so each task must enter them again.
     config: dict[str, Any] = field(default_factory=get_config)
 
@@ -105,13 +108,15 @@ class Problem:
                     adapter.contained(self.threads_for(adapter, threads or usable_cores()))
                 )
                 if self.needs_encoding(adapter):
-                    model = with_final_step(model, EncodedBooster(booster, *self.units))
+                    encoded = EncodedBooster(booster, *self.units, self.columns)
+                    model = with_final_step(model, encoded)
             elif (unit := self.units[0]) != 1:
                 scale = partial(in_unit, unit=unit), partial(from_unit, unit=unit)
                 scaled = TransformedTargetRegressor(booster, func=scale[0], inverse_func=scale[1])
                 model = with_final_step(model, scaled)
             stack.enter_context(self.data.copying())
             stack.enter_context(self.seeded())
+            stack.enter_context(sharing(self.data.shared))
             model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
         return model
 

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import get_tags
 
+from hpo.boosting.adapter import COLUMN_SETTINGS
 from hpo.boosting.libraries import adapter_for
 from hpo.boosting.stages import Prediction
 from hpo.data.dataset import Rows, count_rows
@@ -19,11 +20,6 @@ from hpo.evaluation.scoring import Scoring, stand_in
 from hpo.models.prepared import Prepared
 from hpo.models.switches import warn_of_switched_off
 from hpo_spaces import Space, did_you_mean
-
-COLUMN_SETTINGS = (
-    *("monotonic_cst", "monotone_constraints", "interaction_cst", "interaction_constraints"),
-    *("cat_features", "categorical_feature", "feature_weights", "ignored_features"),
-)
 
 
 def check_estimator(estimator: Any) -> None:
@@ -148,7 +144,8 @@ def check_own_space(estimator: Any, space: Space, where: str = "The search space
 def check_column_settings(model: Prepared, space: Space, rows: Rows) -> None:
     """Settings that go by a column's position would reach another column once it has moved."""
     given = [name for name, value in model.estimator.get_params().items() if value is not None]
-    names = [name for name in (*given, *space.names) if name.endswith(COLUMN_SETTINGS)]
+    endings = (*COLUMN_SETTINGS, "cat_features")
+    names = [name for name in (*given, *space.names) if name.endswith(endings)]
     if names and not model.encode(rows.X, rows.y)[0].keeps_columns:
         raise ValueError(
             f"{names[0]} refers to columns, but AutoML moves and adds columns when it encodes "

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hpo.boosting.libraries import LIBRARIES, adapter_for, copy_model, final_step
+from hpo.data.columns import Column
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import SINGLE
 from hpo.models import spec
@@ -66,11 +67,11 @@ class Family:
         kind = getattr(import_module(module), classifier if classifies else regressor)
         return kind(**(self.settings if classifies else {}))
 
-    def model(self, classifies: bool) -> Any:
+    def model(self, classifies: bool, columns: Sequence[Column] | None = None) -> Any:
         plain = self.plain(classifies)
         if adapter := adapter_for(plain):
             plain.set_params(**adapter.quiet_settings())
-        return plain if self.scaling is None else Prepared(plain, self.scaling)
+        return plain if self.scaling is None else Prepared(plain, self.scaling, columns=columns)
 
     def describe(self, base: Problem, is_grid: bool, measured: dict[str, Any]) -> spec.ModelSpec:
         """`measured` is shared by the families, so that each scaling is measured once."""
@@ -96,7 +97,7 @@ class Family:
 
     def _problem(self, base: Problem) -> Problem:
         try:
-            model = self.model(base.data.classifies)
+            model = self.model(base.data.classifies, base.columns)
         except ImportError as error:
             raise Unsuited(f"It needs `pip install {self.classes[0]}` ({error}).") from error
         rows = base.data.rows
@@ -108,6 +109,7 @@ class Family:
             data=replace(base.data, rows=rows),
             keeps_predictions=base.scoring.uses_only_predictions,
             always_encodes=True,
+            columns=None if isinstance(model, Pipeline) else base.columns,
             wrapper_names=None if self.scaling is None else wrapper_names,
         )
 

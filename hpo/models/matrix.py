@@ -1,14 +1,17 @@
 """Turn any table into a matrix of finite numbers, learning only from training rows."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from hpo.data.columns import Column
 from hpo.data.dataset import LARGE_CELLS
 from hpo.data.encoder import ColumnEncoder
-from hpo.data.frames import as_csr, check_width
+from hpo.data.frames import as_csr, check_width, is_category
+from hpo.data.text import Lesson
 
 SCALINGS = ("standard", "ranks", "none")
 # Rarer categories, and those past the most frequent, are treated as one.
@@ -35,12 +38,13 @@ class MatrixEncoder:
             raise ValueError(f"scaling must be one of {SCALINGS}; got {scaling!r}.")
         self.scaling = scaling
 
-    def fit_transform(self, X: Any, target: np.ndarray) -> Any:
+    def fit_transform(self, X: Any, lesson: Lesson, columns: Sequence[Column]) -> Any:
         self._sparse = _Sparse(self.scaling).fit(X) if sparse.issparse(X) else None
         if self._sparse is not None:
             return self._sparse.transform(X)
-        self._columns = ColumnEncoder().fit(X)
-        numbers, categories = self._split(X)
+        self._columns = ColumnEncoder(columns)
+        numbers, categories = self._split(self._columns.fit_transform(X, lesson))
+        target = lesson.codes if lesson.classifies else np.ravel(lesson.y).astype(float)
         self._dtype = np.float32 if np.prod(np.shape(X)) >= LARGE_CELLS else np.float64
         step = max(BLOCK_CELLS // len(numbers), 1)
         blocks = (slice(start, start + step) for start in range(0, numbers.shape[1], step))
@@ -52,19 +56,21 @@ class MatrixEncoder:
         return self._join(numbers, categories)
 
     def transform(self, X: Any) -> Any:
-        return self._join(*self._split(X)) if self._sparse is None else self._sparse.transform(X)
+        if self._sparse is not None:
+            return self._sparse.transform(X)
+        return self._join(*self._split(self._columns.transform(X)))
 
     @property
     def keeps_columns(self) -> bool:
         """Whether the matrix has just the table's columns, in their order."""
         if self._sparse is not None:
             return True
-        return not (self._levels or any(part._marked.any() for _, part in self._numbers))
+        is_marked = any(part._marked.any() for _, part in self._numbers)
+        return not (self._levels or is_marked or self._columns.moves_columns)
 
-    def _split(self, X: Any) -> tuple[pd.DataFrame, list[np.ndarray]]:
+    def _split(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[np.ndarray]]:
         """The columns of numbers, and the others' codes, with 0 where missing or unseen."""
-        frame = self._columns.transform(X)
-        has_categories = np.array([known is not None for known in self._columns.levels])
+        has_categories = np.array([is_category(dtype) for dtype in frame.dtypes])
         codes = [
             column.array.codes.astype(int) + 1 for _, column in frame.loc[:, has_categories].items()
         ]
@@ -79,7 +85,7 @@ class MatrixEncoder:
             part.transform(codes) for part, codes in zip(self._levels, categories, strict=True)
         ]
         if not any(part.shape[1] for part in parts):
-            # No estimator takes a matrix without columns, which is what identifiers alone leave.
+            # No estimator takes a matrix without columns, which is what rare categories leave.
             return np.zeros((len(numbers), 1))
         return np.concatenate(parts, axis=1, dtype=self._dtype)
 

@@ -11,7 +11,9 @@ from sklearn.preprocessing import StandardScaler
 
 from hpo.boosting.libraries import final_step
 from hpo.data.dataset import seeded
+from hpo.data.encoder import ColumnEncoder
 from hpo.data.frames import is_number
+from hpo.data.text import Lesson
 from hpo.evaluation.problem import Problem
 from hpo_spaces.boosters import Shape
 from hpo_spaces.families import Units
@@ -30,7 +32,11 @@ def booster_shape(problem: Problem) -> Shape:
         # Sparse, or made by earlier steps.
         columns = getattr(X, "shape", (0, USUAL_COLUMNS))[1]
         return Shape(data.classifies, rows, columns, categories=0, distinct=256, classes=classes)
-    sample = pd.DataFrame(X[:: len(X) // SAMPLED_ROWS + 1]).infer_objects()
+    every = slice(None, None, len(X) // SAMPLED_ROWS + 1)
+    sample = pd.DataFrame(X[every]).infer_objects()
+    if problem.columns:
+        lesson = Lesson(np.asarray(data.rows.y)[every], data.classifies)
+        sample = ColumnEncoder(problem.columns).fit_transform(sample, lesson)
     counts = sample.nunique().to_numpy()
     numeric = np.array([is_number(dtype) for dtype in sample.dtypes], dtype=bool)
     categories, distinct = (int(counts[kind].max(initial=0)) for kind in (~numeric, numeric))

@@ -1,6 +1,7 @@
 """An estimator of numbers, together with the preprocessing that it needs."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,10 @@ from sklearn.utils import Tags, gen_batches, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from hpo.data.columns import Column
+from hpo.data.frame_reading import instructions_for
 from hpo.data.frames import as_pandas
+from hpo.data.text import Lesson
 from hpo.evaluation.scoring import sorted_probabilities
 from hpo.models.calibration import Calibration, calibrate, probabilities_from_margins
 from hpo.models.matrix import MatrixEncoder
@@ -42,25 +46,34 @@ class Prepared(TakesTables):
     Args:
         scaling: "standard", "ranks", or "none" for trees.
         calibration: A classifier's (sharpness, floor), or None to leave its probabilities alone.
+        columns: As in `EncodedBooster`.
     """
 
+    # For models saved in format 1.
+    columns: Sequence[Column] | None = None
+
     def __init__(
-        self, estimator: Any, scaling: str = "standard", calibration: Calibration | None = None
+        self,
+        estimator: Any,
+        scaling: str = "standard",
+        calibration: Calibration | None = None,
+        columns: Sequence[Column] | None = None,
     ) -> None:
         self.estimator = estimator
         self.scaling = scaling
         self.calibration = calibration
+        self.columns = columns
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, sample_weight = map(as_pandas, (X, y, sample_weight))
         self._note_input(X)
-        self.encoder_, matrix = self.encode(X, y)
+        self.encoder_, matrix = self.encode(X, y, sample_weight)
         return self.fit_matrix(matrix, y, sample_weight)
 
-    def encode(self, X: Any, y: Any) -> tuple[MatrixEncoder, np.ndarray]:
-        target = np.unique(y, return_inverse=True)[1] if is_classifier(self) else y
-        encoder = MatrixEncoder(self.scaling)
-        return encoder, encoder.fit_transform(X, np.ravel(target).astype(float))
+    def encode(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[MatrixEncoder, np.ndarray]:
+        encoder, lesson = MatrixEncoder(self.scaling), Lesson(y, is_classifier(self), sample_weight)
+        columns = instructions_for(X) if self.columns is None else self.columns
+        return encoder, encoder.fit_transform(X, lesson, columns)
 
     def fit_matrix(self, matrix: np.ndarray, y: Any, sample_weight: Any = None) -> Self:
         model = clone(self.estimator)

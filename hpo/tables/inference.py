@@ -20,11 +20,12 @@ from hpo.data.cells import (
     quote,
 )
 from hpo.data.columns import Column, Context
+from hpo.data.features import expand
 from hpo.data.kinds import Conventions, Profile, infer_format
 from hpo.data.reading import Inference, Stated, check_kinds, resolve
 from hpo.tables import suspects
 from hpo.tables.layout import Formats, Hints
-from hpo.tables.schema import Label, Schema, Table, TaskName, expand, identifying
+from hpo.tables.schema import Label, Schema, Table, TaskName, identifying
 from hpo.tables.sources import Source, read_cells
 
 Codes = str | float | Sequence[str | float]
@@ -61,7 +62,8 @@ def read_table(
             workbook, or a DataFrame of pandas or polars.
         target: The column to predict. Rows without a value for it are left out.
         task: "binary", "multiclass", "classification" (either of those) or "regression".
-        types: Kinds by column name: "number", "category", "date", "identifier" or "ignored".
+        types: Kinds by column name: "number", "category", "text", "date", "identifier" or
+            "ignored".
         missing: Codes that stand for a missing value, for all columns or by column name.
         time_column: The column of dates or numbers that orders the rows in time, or several: a
             date and a time, or year, month and day. `[]` disregards the order of the rows.
@@ -92,7 +94,7 @@ def read_table(
     formats = Formats(decimal, date_order, header, separator, encoding, sheet)
     types = types or {}
     _check_choices(task, types)
-    exact = {fold(name) for name, kind in types.items() if kind in ("category", "identifier")}
+    exact = {fold(name) for name in types if types[name] in ("category", "text", "identifier")}
     names = [name for name in (target, group_column, weight_column, *types) if name]
     cells = read_cells(source, Hints(formats, names, lambda name: fold(name) in exact))
     if cells.frame.empty:
@@ -106,12 +108,13 @@ def read_table(
     inference = Inference(cells, _with_missing(names, missing), stated, decimal, date_order)
     schema, y = Schema((), target, header=cells.header), None
     if target is not None:
-        by_kind = {"number": "regression", "category": "classification"}
+        by_kind = {"number": "regression", "category": "classification", "text": "classification"}
         task = task or by_kind.get(stated.kinds.get(target, ""))
         y = _read_target(inference, target, task, cells.booleans)
         found, classes = _task_and_classes(y, inference.columns[target], cells.notes)
         schema = replace(schema, task=found, classes=classes)
     inference.read_features([name for name in names if name != target], y, bool(schema.classes))
+    inference.settle_identifiers(lambda name: name == inference.ties.group_column)
     return _table(inference, schema, y)
 
 
@@ -169,13 +172,13 @@ def _table(inference: Inference, schema: Schema, y: pd.Series | None) -> Table:
             f"No column is left to learn from among {kinds}. Check {option('separator')}, or "
             f"keep a column with {option('types', {'COLUMN': 'KIND'})}."
         )
-    features, kinds_by_name = expand(schema, inference.values, len(frame)), schema.kinds
+    features, kinds_by_name = expand(schema.inputs, inference.values, len(frame)), schema.kinds
     numeric = {n: v for n, v in inference.values.items() if kinds_by_name[n] == "number"}
     if y is not None and not schema.classes:
         numeric = {str(y.name): y.to_numpy()} | numeric
     notes += suspects.sentinel_notes(numeric)
     if y is not None:
-        plain = features[[c.name for c in schema.inputs if c.name in features]]
+        plain = features[[c.name for c in schema.inputs if c.name in features and c.kind != "text"]]
         notes += suspects.leak_notes(plain, y, schema.task == "regression")
     return Table(
         schema,

@@ -9,7 +9,6 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from hpo.data import dates
 from hpo.data.cells import (
     Cells,
     TableError,
@@ -18,12 +17,14 @@ from hpo.data.cells import (
     find_name,
     fold,
     listing,
-    name_columns,
     option,
     spread,
     to_text,
 )
 from hpo.data.columns import KINDS, Column, Context
+from hpo.data.features import expand
+from hpo.data.identifiers import names_identifier
+from hpo.data.reading import Inference
 from hpo.tables.layout import Formats, Hints
 from hpo.tables.sources import Source, read_cells
 
@@ -38,7 +39,8 @@ class Table:
 
     Attributes:
         schema: How the rows were read.
-        X: The features: floats, and categoricals with the categories of training.
+        X: The features: floats, and categoricals. Those of the kind "category" have the categories
+            of training, and those of the kind "text" their own.
         lines: Each row's line in the file, or its position in the DataFrame.
         notes: One line for each thing that was skipped, unreadable or suspicious.
         y: The target. This and the rest come only from `read_table`, if the table has them.
@@ -181,7 +183,7 @@ class Schema:
 
     def _table(self, frame: pd.DataFrame, context: Context) -> Table:
         values = {column.name: column.read(frame[column.name], context) for column in self.inputs}
-        features = expand(self, values, len(frame))
+        features = expand(self.inputs, values, len(frame))
         return Table(
             self, features, identifying(self, frame), frame.index.to_numpy(), context.notes
         )
@@ -229,20 +231,20 @@ class Schema:
             raise TableError(f"The schema cannot be read: {error}.") from None
 
 
+def schema_and_notes(reading: Inference | None) -> tuple[Schema | None, list[str]]:
+    """What an estimator shows of how it read its table."""
+    if reading is None:
+        return None, []
+    ties, columns = reading.ties, tuple(reading.columns.values())
+    schema = Schema(columns, time_columns=ties.time_columns, group_column=ties.group_column)
+    return schema, reading.notes
+
+
 def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
 
 
-def expand(schema: Schema, values: dict[str, Any], n_rows: int) -> pd.DataFrame:
-    """Return the features from the values of the input columns, with dates taken apart."""
-    names, features = [], []
-    for column in schema.inputs:
-        own = values[column.name]
-        names += [f"{column.name} ({part})" for part in column.parts] or [column.name]
-        features += [dates.part(own, part) for part in column.parts] or [own]
-    columns = dict(zip(name_columns(names), features, strict=True))
-    return pd.DataFrame(columns, index=pd.RangeIndex(n_rows), copy=False)
-
-
 def identifying(schema: Schema, frame: pd.DataFrame) -> dict[str, pd.Series]:
-    return {n: frame[n] for n, kind in schema.kinds.items() if kind == "identifier" and n in frame}
+    """Also those that are features, such as the shop whose sales are predicted."""
+    names = [c.name for c in schema.columns if c.kind == "identifier" or names_identifier(c.name)]
+    return {name: frame[name] for name in names if name in frame and name != schema.target}

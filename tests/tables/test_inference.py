@@ -199,7 +199,7 @@ def test_boolean_labels_stay_boolean(tmp_path):
         (["a", "b"], {"task": "regression"}, "not hold numbers"),
         (["a", "b", "c"], {"task": "binary"}, "two classes"),
         (["a", "b"], {"task": "ranking"}, "`task` takes"),
-        (["a", "b"], {"types": {"y": "text"}}, "the kinds are"),
+        (["a", "b"], {"types": {"y": "prose"}}, "the kinds are"),
         (["a", "b"], {"types": {"y": "number"}}, "No cell of 'y'"),
         (["a", "b"], {"types": {"y": "ignored", "other": "ignored"}}, "No column is left"),
         (["a", "b"], {"group_column": "x"}, "cannot also"),

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.libraries import copy_model
+from hpo.data.cache import sharing
 from hpo.data.frames import as_pandas
 from hpo.evaluation.scoring import sorted_probabilities
 from hpo.models.families import weight_params
@@ -29,7 +30,7 @@ class Ensemble(TakesTables):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, sample_weight = map(as_pandas, (X, y, sample_weight))
-        with config_context(enable_metadata_routing=False):
+        with config_context(enable_metadata_routing=False), sharing():
             fitted = [
                 copy_model(member).fit(X, y, **weight_params(member, sample_weight))
                 for member in self.estimators
@@ -58,7 +59,8 @@ class Ensemble(TakesTables):
     def _mean(self, output: Callable[[Any, Any], np.ndarray], X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = as_pandas(X)
-        outputs = [output(member, X) for member in self.estimators_]
+        with sharing():
+            outputs = [output(member, X) for member in self.estimators_]
         return np.average(outputs, axis=0, weights=self.weights)
 
     def __sklearn_tags__(self) -> Tags:

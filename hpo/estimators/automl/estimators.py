@@ -1,7 +1,8 @@
 """The estimators."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,9 @@ from sklearn.utils import Tags
 
 from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import adapter_for, copy_model
+from hpo.data.columns import Column
 from hpo.data.dataset import Rows
+from hpo.data.frame_reading import read_frame
 from hpo.data.frames import as_pandas
 from hpo.estimators.automl.ensemble import Ensemble
 from hpo.estimators.automl.inputs import checked_weights
@@ -50,8 +53,13 @@ class _AutoML(HoldsHandles, HoldsBest):
             budget too small to match the first family's defaults is overrun with a warning.
         trial_timeout: Seconds after which a trial is killed and counts as failed.
         scoring: One scikit-learn scorer. By default, log loss or RMSE.
-        cv: A splitter, index pairs or a number of shuffled folds. By default five, and fewer for
-            a large table or a short time, or where rows, groups or a second class are scarce.
+        cv: A splitter, index pairs or a number of folds. By default five, and fewer for a large
+            table or a short time, or where rows, groups or a second class are scarce. Folds that
+            are not given keep copies and groups together, and run forwards where time matters.
+        types: Kinds by column name, where the inferred ones are wrong: "number", "category",
+            "text", "date", "identifier" or "ignored".
+        time_column: The column that orders the rows in time, or several. `[]` disregards time.
+        group_column: Rows that share its value stay on one side of every split.
         ensemble: False gives the best single model.
         n_jobs: Workers. By default, every core.
         executor: A Dask client or a scheduler's address, in place of `n_jobs`.
@@ -73,6 +81,9 @@ class _AutoML(HoldsHandles, HoldsBest):
         leaderboard_: A row for each family, with its best score or the reason that it has none.
         study_: The `Study`, with every trial.
         splits_: The (training, validation) row positions that all trials shared.
+        validation_: A sentence that says how they were chosen.
+        schema_: The kind and use of each column, to print. None for a matrix of numbers.
+        notes_: A line for each column that was left out or had unreadable cells.
         refit_time_: The seconds that the refits took.
         classes_, n_features_in_, feature_names_in_: Those of `best_estimator_`.
 
@@ -85,6 +96,8 @@ class _AutoML(HoldsHandles, HoldsBest):
         ['linear', 'tree']
     """
 
+    _columns: Sequence[Column] | None = None
+
     def __init__(
         self,
         families: Sequence[str | tuple[Any, Any]] | None = None,
@@ -96,6 +109,9 @@ class _AutoML(HoldsHandles, HoldsBest):
         trial_timeout: float | None = None,
         scoring: Any = None,
         cv: Any = None,
+        types: Mapping[str, str] | None = None,
+        time_column: str | Sequence[str] | None = None,
+        group_column: str | None = None,
         ensemble: bool = True,
         n_jobs: int | None = -1,
         executor: Any = None,
@@ -116,6 +132,9 @@ class _AutoML(HoldsHandles, HoldsBest):
         self.trial_timeout = trial_timeout
         self.scoring = scoring
         self.cv = cv
+        self.types = types
+        self.time_column = time_column
+        self.group_column = group_column
         self.ensemble = ensemble
         self.n_jobs = n_jobs
         self.executor = executor
@@ -158,15 +177,15 @@ class _AutoML(HoldsHandles, HoldsBest):
 
     def untuned(self, family: str) -> Any:
         """An unfitted model of the family with its library's defaults, which takes raw tables."""
-        model = self._family(family).model(is_classifier(self))
-        return EncodedBooster(model) if adapter_for(model) else model
+        columns = self._columns
+        model = self._family(family).model(is_classifier(self), columns)
+        return EncodedBooster(model, columns=columns) if adapter_for(model) else model
 
     def search_for(self, family: str, X: Any, y: Any) -> tuple[Any, Any]:
         """A built-in family's estimator and space on this table, for `SearchCV` or `compare`."""
-        classifies, options = is_classifier(self), Options.of(self)
-        families = read_families([family], None, classifies)
+        families = read_families([family], None, is_classifier(self))
         with config_context(enable_metadata_routing=False):
-            lineup = Lineup(families, classifies, self.scoring, (X, y, {}), None, options, True)
+            lineup = self._lineup(families, (X, y, {}), None, may_drop=True)
         spec = lineup.specs[family]
         # SearchCV has the boosters' spaces built in, and knows the others' names in full.
         space = None if spec.adapter else spec.problem.in_full(spec.ranges or {})
@@ -177,6 +196,14 @@ class _AutoML(HoldsHandles, HoldsBest):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         tags.input_tags.sparse = True
         return tags
+
+    def _lineup(
+        self, families: Sequence[Family], arguments: tuple[Any, Any, Any], cv: Any, may_drop: bool
+    ) -> Lineup:
+        names = ("types", "time_column", "group_column")
+        read = partial(read_frame, **{name: getattr(self, name) for name in names})
+        classifies, options = is_classifier(self), Options.of(self)
+        return Lineup(families, classifies, self.scoring, arguments, cv, options, may_drop, read)
 
     def _family(self, name: str) -> Family:
         own = read_families(self.families, None, is_classifier(self))
@@ -218,13 +245,12 @@ def fit_within(
     families = read_families(automl.families, automl.space, classifies)
     # We know where each fit parameter goes, so no family has to request it.
     with config_context(enable_metadata_routing=False):
-        lineup = Lineup(
-            families, classifies, automl.scoring, arguments, automl.cv, options, may_drop_folds
-        )
+        lineup = automl._lineup(families, arguments, automl.cv, may_drop_folds)
         search = AutoSearch(
             lineup, type(automl).__name__, automl.ensemble, options, budget, reserve
         )
         automl._begin(search.session)
+        automl._columns = lineup.columns
         try:
             search.run()
             automl._refit(search)

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn import config_context
 
 from hpo.boosting.sklearn_adapters import limit_threads
+from hpo.data.cache import sharing
 from hpo.data.dataset import Rows
 from hpo.estimators.automl.judging import Fold
 from hpo.evaluation.cross_validation import CrossValidation
@@ -37,10 +38,11 @@ def fit_matrix(problem: Problem, params: dict[str, Any], fold: int) -> RawFold:
     """The times include the encoding even where it was reused, since a refit must do it again."""
     model = problem.build(params)
 
+    @sharing(problem.data.shared)
     def encode() -> tuple[Rows, np.ndarray, float]:
         start = time.perf_counter()
         train, test = problem.data.fold(fold)
-        encoder, matrix = model.encode(train.X, train.y)
+        encoder, matrix = model.encode(train.X, train.y, **train.fit_params)
         seconds = time.perf_counter() - start
         return Rows(matrix, train.y, train.fit_params), encoder.transform(test.X), seconds
 

@@ -2,20 +2,21 @@
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from hpo.data.frame_reading import Reading
 from hpo.estimators.automl.evaluator import FamiliesEvaluator, FamilySearch
 from hpo.estimators.automl.inputs import checked_table, checked_target
 from hpo.estimators.automl.joint_space import FAMILY, JointSpace, unqualified
 from hpo.estimators.automl.judging import AutoScoring, Fold
 from hpo.estimators.automl.leaders import Leaders, Mixture, log_loss
 from hpo.estimators.automl.matrix_fits import MatrixValidation
-from hpo.estimators.descriptions import describe_estimator, describe_metric
+from hpo.estimators.descriptions import describe_estimator, describe_metric, describe_reading
 from hpo.estimators.session import Inputs, Options, Session, read_inputs
 from hpo.evaluation.cross_validation import CrossValidation
 from hpo.evaluation.problem import Problem
@@ -41,6 +42,7 @@ class Lineup:
         cv: Any,
         options: Options,
         may_drop: bool,
+        read: Callable[[Any, Any, bool], Reading | None],
     ) -> None:
         X, y, params = arguments
         stand_in = BY_NAME["linear"].model(classifies)
@@ -49,9 +51,11 @@ class Lineup:
         # Tables often come sorted by their target.
         folding = {"shuffles": True, "may_drop": may_drop}
         self.inputs: Inputs = read_inputs(
-            stand_in, self.scoring, arguments, cv, options.random_state, **folding
+            stand_in, self.scoring, arguments, cv, options.random_state, read, **folding
         )
-        base = Problem(stand_in, self.inputs.data, self.scoring, self.inputs.folds.seed)
+        data, seed, reading = self.inputs.data, self.inputs.folds.seed, self.inputs.reading
+        self.columns = reading.instructions() if reading else ()
+        base = Problem(stand_in, data, self.scoring, seed, columns=self.columns)
         self.families = {family.name: family for family in families}
         self.specs: dict[str, ModelSpec] = {}
         self.unsuited: dict[str, str] = {}
@@ -69,12 +73,12 @@ class Lineup:
         """A part for each family, so that one can be added or left out on resuming."""
         metric = self.scoring.spec
         parts = {
-            "estimator": "AutoML",
+            "estimator": "AutoML" + describe_reading(self.inputs.reading),
             "metric": describe_metric(metric, None),
             "metric code": Code(metric),
         }
         for name, spec in self.specs.items():
-            parts[f"family {name}"] = describe_estimator(spec.problem.estimator)
+            parts[f"family {name}"] = describe_estimator(spec.problem.estimator, ["columns"])
             parts[f"family {name} code"] = Code(spec.problem.estimator)
         return parts
 
@@ -95,6 +99,7 @@ class AutoSearch:
         is_native = is_native and lineup.scoring.uses_only_predictions
         first = next(iter(specs.values()))
         self.session = session = Session(lineup.inputs, first, is_native, options, budget, reserve)
+        session.reading = lineup.inputs.reading
         space = JointSpace({name: spec.space for name, spec in specs.items()})
         session.open(space, title, lineup.describe)
         data = session.data
