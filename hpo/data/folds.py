@@ -4,25 +4,26 @@ import copy
 import io
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import (
-    GroupKFold,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    check_cv,
-)
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.multiclass import type_of_target
 
+from hpo.data.cells import count
+from hpo.data.copies import find_copies
 from hpo.data.dataset import Dataset, Split, count_rows, seeded
+from hpo.data.reading import Inference
+from hpo.data.splitter import USUAL_FOLDS, Splitter, joined
+from hpo.data.ties import Ties
 from hpo.store.log import StoreError
 
-USUAL_FOLDS = 5
 # More validation rows than these, in all and of the second most frequent class, hardly change
 # which trial wins.
 ENOUGH_ROWS, ENOUGH_OF_A_CLASS = 12_000, 500
@@ -32,9 +33,6 @@ FOLD_ROWS, MOST_PARTS = 20_000, 20
 LEAST_SHARE = 1 / 6
 # Rows of one group say much the same, so a fold needs this many groups to stand for the others.
 FOLD_GROUPS = 100
-# Balancing the classes takes a pass in Python for each group. So many groups balance themselves,
-# if a fold can expect the second number of them for each class.
-MANY_GROUPS, GROUPS_OF_A_CLASS = 5_000, 50
 
 
 @dataclass
@@ -44,120 +42,156 @@ class Folds:
     Attributes:
         cv: As the user gave it.
         params: The arguments of its `split`, such as the groups.
-        shuffles: Whether a number of folds means shuffled ones.
-        may_drop: Whether to run only as many of them as are worth their time. `cv` must then
-            be None or a list of splits.
+        reading: Of the columns, if the table has any.
+        is_ours: Whether None or a number as `cv` means our folds, and not scikit-learn's.
+        may_drop: Whether to run only as many of them as are worth their time. They must then
+            be ours, or a list of splits.
+        complete_sides: As in `Splitter`.
     """
 
+    data: Dataset
     cv: Any
     params: dict[str, Any]
     seed: int
-    shuffles: bool = False
+    reading: Inference | None = None
+    is_ours: bool = False
     may_drop: bool = False
+    complete_sides: int = 0
 
     def __post_init__(self) -> None:
-        if not (self.cv is None or isinstance(self.cv, Integral)):
+        is_number = self.cv is None or isinstance(self.cv, Integral)
+        self.is_ours = self.is_ours and is_number and bool(self.data.row_count)
+        if not is_number:
             # A generator can be read only once.
             self.cv = check_cv(self.cv)
 
-    def splitter(self, data: Dataset) -> Any:
-        cv, groups = self.cv, self.params.get("groups")
-        if cv is None and self.shuffles:
-            cv = _most_folds(data, groups)
-        splitter = check_cv(cv, data.rows.y, classifier=data.classifies)
-        if not (cv is None or isinstance(cv, Integral)):
+    @cached_property
+    def given(self) -> Any:
+        """What `cv` stands for in scikit-learn. A stored study knows its folds by this."""
+        splitter = check_cv(self.cv, self.data.rows.y, classifier=self.data.classifies)
+        if splitter is self.cv:
             return splitter
-        if groups is None:
-            return type(splitter)(splitter.n_splits, shuffle=self.shuffles)
+        if self.params.get("groups") is None:
+            return type(splitter)(splitter.n_splits, shuffle=self.is_ours)
         # scikit-learn would ignore the groups, and the score would leak across them.
         by_group = StratifiedGroupKFold if isinstance(splitter, StratifiedKFold) else GroupKFold
         return by_group(splitter.n_splits)
 
-    def splits(self, data: Dataset, choose: Callable[[int, int], int] = max) -> list[Split]:
+    @cached_property
+    def given_splits(self) -> list[Split]:
+        return make_splits(self.given, self.data.rows.X, self.data.rows.y, self.params, self.seed)
+
+    def splits(self, choose: Callable[[int, int], int] = max) -> list[Split]:
         """`choose` picks a count, given how many folds are worth having and how many are few."""
-        splitter, kept = self.splitter(data), slice(None)
-        if self.may_drop and data.row_count:
-            splitter, kept = self._fewer(data, splitter, choose)
-        return make_splits(splitter, data.rows.X, data.rows.y, self.params, self.seed, kept)
-
-    def _fewer(
-        self, data: Dataset, usual: Any, choose: Callable[[int, int], int]
-    ) -> tuple[Any, slice]:
-        groups, labels = self.params.get("groups"), _labels(data)
-        rows, folds = data.row_count, usual.get_n_splits()
-        units = rows if groups is None else len(pd.unique(np.ravel(groups)))
-        enough, rarest = _enough_rows(data, labels), _size_of_rarest_class(labels, groups)
-        # Every fold must have each class on both sides, wherever the usual ones would.
-        limits = rows // max(FOLD_ROWS, enough), MOST_PARTS, units // FOLD_GROUPS, rarest
-        parts = int(max(min(limits), folds)) if self.cv is None else folds
-        size = rows / parts if self.cv is None else len(next(usual.split())[1])
+        splitter, usual = self._ours[:2] if self.is_ours else (None, self.given_splits)
+        if not (self.may_drop and has_many_groups(splitter and splitter.ties.groups, len(usual))):
+            return usual
+        rows, enough = self.data.row_count, self._enough_rows()
+        parts, size = len(usual), len(usual[-1][1]) * 1.0
+        if splitter is not None and splitter.ties.times is None:
+            parts = max(parts, int(min(rows // max(FOLD_ROWS, enough), _most_parts(splitter))))
+            size = rows / parts
         wanted, least = (math.ceil(share * enough / size) for share in (1, LEAST_SHARE))
-        if not has_many_groups(groups, folds):
-            wanted = least = folds
-        count = choose(min(wanted, folds), min(least, folds))
-        if count >= folds:
-            return usual, slice(None)
-        splitter = usual
-        if self.cv is None and groups is None:
-            # To shuffle what was in order would let a model score by a row's neighbours.
-            splitter = type(usual)(parts, shuffle=usual.shuffle or _is_sorted_by_target(data))
-        elif self.cv is None:
-            is_balanced = units >= MANY_GROUPS and rarest >= GROUPS_OF_A_CLASS * parts
-            splitter = (GroupKFold if is_balanced else type(usual))(parts)
-        # If the rows are in time order, the last folds have the least of their future to learn.
-        skipped = 0 if getattr(splitter, "shuffle", False) else parts - count
-        return splitter, slice(skipped, skipped + count)
+        kept = choose(min(wanted, len(usual)), min(least, len(usual)))
+        if splitter is not None and parts > len(usual):
+            smaller = list(islice(splitter.split(np.arange(rows, dtype=np.int32), parts), kept))
+            if all(map(splitter.serves, smaller)):
+                return smaller
+        # Of folds in time order, the last are the most like the final model's task.
+        return usual[-kept:]
 
+    def describe(self, splits: list[Split]) -> str:
+        if self.is_ours:
+            splitter, _, excuse = self._ours
+            return f"{splitter.describe(len(splits)).removesuffix('.')}{excuse}."
+        name = type(self.given).__name__
+        source = "the given splits" if name == "_CVIterableWrapper" else name
+        return f"Validation with {source}: {count(len(splits), 'fold')}."
 
-def has_many_groups(groups: Any, folds: int) -> bool:
-    """Whether one fold can stand for the others. With no groups, each row is its own."""
-    return groups is None or len(pd.unique(np.ravel(groups))) >= FOLD_GROUPS * folds
+    @cached_property
+    def _ours(self) -> tuple[Splitter, list[Split], str]:
+        """The splitter, its folds, and what it had to disregard to get any that can be scored."""
+        most = check_scalar(USUAL_FOLDS if self.cv is None else self.cv, "cv", Integral, min_val=2)
+        rows, ties, excuse = np.arange(self.data.row_count, dtype=np.int32), self._ties(), ""
+        splitter = Splitter(
+            ties, None, self._classes, self._weights, self.seed, self.complete_sides
+        )
+        if ties.times is not None:
+            if splits := splitter.folds(rows, most):
+                return splitter, splits, excuse
+            excuse = "; the rows or a class are too scarce to run forwards in time"
+        copies = find_copies(self._features(), self.data.rows.y)
+        splitter = replace(splitter, ties=ties.without_time(), copies=copies)
+        if len(splits := splitter.folds(rows, most)) > 1:
+            return splitter, splits, excuse
+        is_stated = self.params.get("groups") is not None or (
+            self.reading is not None and self.reading.stated.group_column is not None
+        )
+        if splitter.units is not None and not is_stated:
+            excuse += "; the rows or a class are too scarce to keep related rows together"
+            splitter = replace(splitter, ties=Ties(), copies=None)
+            splits = splitter.folds(rows, most)
+        # Whether such folds will do is left to the estimator and the metric.
+        if len(splits) < 2 and len(splits := list(splitter.split(rows, 2))) < 2:
+            found = count(len(rows), "sample") if len(rows) < 2 else "1 group"
+            raise ValueError(f"Cross-validation needs two rows and two groups, but X has {found}.")
+        return splitter, splits, excuse
 
+    def _ties(self) -> Ties:
+        ties = Ties() if self.reading is None else self.reading.ties
+        if (groups := self.params.get("groups")) is None:
+            return ties
+        check_consistent_length(self.data.rows.X, groups := np.ravel(groups))
+        codes = pd.factorize(groups, use_na_sentinel=False)[0]
+        return ties.with_groups(None, joined(codes, ties.groups))
 
-def _most_folds(data: Dataset, groups: Any) -> int:
-    """Fewer than usual where a fold would otherwise lack a row, a group or a second class."""
-    limits = [USUAL_FOLDS, data.row_count]
-    if data.classifies:
-        limits += pd.Series(data.rows.y).value_counts().head(2).tolist()
-    if groups is not None:
-        limits.append(len(pd.unique(np.ravel(groups))))
-    return max(min(limits), 2)
+    def _features(self) -> Any:
+        """Copies may differ in an identifier that no model sees."""
+        if (reading := self.reading) is None:
+            return self.data.rows.X
+        kept = [name for name in reading.repeating if name != reading.ties.group_column]
+        values = reading.values | {name: reading.frame[name].array for name in kept}
+        return pd.DataFrame({n: values[n] for n in reading.columns if n in values}, copy=False)
 
-
-def _labels(data: Dataset) -> np.ndarray | None:
-    """Each row's class as a number. None where there is nothing to stratify by."""
-    y = data.rows.y
-    if not data.classifies or y is None or type_of_target(y) not in ("binary", "multiclass"):
+    @cached_property
+    def _classes(self) -> np.ndarray | None:
+        """None where there is nothing to stratify by."""
+        y = self.data.rows.y
+        if self.data.classifies and y is not None and type_of_target(y) in ("binary", "multiclass"):
+            return pd.factorize(np.ravel(y))[0]
         return None
-    return pd.factorize(np.ravel(y))[0]
+
+    @property
+    def _weights(self) -> np.ndarray | None:
+        weights = self.data.rows.score_params.get("sample_weight")
+        return np.asarray(weights, float) if count_rows(weights) == self.data.row_count else None
+
+    def _enough_rows(self) -> float:
+        enough: float = ENOUGH_ROWS
+        if (classes := self._classes) is not None and classes.any():
+            second = np.sort(np.bincount(classes))[-2]
+            enough = max(enough, ENOUGH_OF_A_CLASS * len(classes) / second)
+        if (weights := self._weights) is not None and weights.sum() > 0:
+            # Uneven weights leave the score to fewer rows (Kish's effective sample size).
+            enough *= np.mean(weights**2) / np.mean(weights) ** 2
+        return enough
 
 
-def _enough_rows(data: Dataset, labels: np.ndarray | None) -> float:
-    enough: float = ENOUGH_ROWS
-    if labels is not None and labels.any():
-        enough = max(enough, ENOUGH_OF_A_CLASS * len(labels) / np.sort(np.bincount(labels))[-2])
-    weights = np.asarray(data.rows.score_params.get("sample_weight", 0), dtype=float)
-    if weights.sum() > 0:
-        # Uneven weights leave the score to fewer rows (Kish's effective sample size).
-        enough *= np.mean(weights**2) / np.mean(weights) ** 2
-    return enough
+def has_many_groups(groups: np.ndarray | None, folds: int) -> bool:
+    """Whether one fold can stand for the others. With no groups, each row is its own."""
+    return groups is None or len(pd.unique(groups)) >= FOLD_GROUPS * folds
 
 
-def _size_of_rarest_class(labels: np.ndarray | None, groups: Any) -> float:
-    """In groups, if there are any, and else in rows."""
-    if labels is None:
-        return math.inf
-    if groups is None:
-        return int(np.bincount(labels).min())
-    return int(pd.Series(np.ravel(groups)).groupby(labels).nunique().min())
-
-
-def _is_sorted_by_target(data: Dataset) -> bool:
-    """Its last rows would all lie beyond the range of the training rows."""
-    y = data.rows.y
-    target = pd.Series(np.ravel(y) if hasattr(y, "shape") else y)
-    is_sorted = target.is_monotonic_increasing or target.is_monotonic_decreasing
-    return is_sorted and not data.classifies and len(target) == data.row_count
+def _most_parts(splitter: Splitter) -> int:
+    """So that each part has enough groups, and every class."""
+    limits, units, classes = [MOST_PARTS], splitter.units, splitter.classes
+    if units is not None:
+        limits.append(len(pd.unique(units)) // FOLD_GROUPS)
+    if classes is not None and units is not None:
+        limits.append(pd.Series(units).groupby(classes).nunique().min())
+    elif classes is not None:
+        limits.append(np.bincount(classes).min())
+    return min(limits)
 
 
 def is_unseeded(splitter: Any) -> bool:
@@ -166,14 +200,12 @@ def is_unseeded(splitter: Any) -> bool:
     return shuffles and not isinstance(splitter.random_state, Integral)
 
 
-def make_splits(
-    splitter: Any, X: Any, y: Any, params: dict[str, Any], seed: int, kept: slice = slice(None)
-) -> list[Split]:
+def make_splits(splitter: Any, X: Any, y: Any, params: dict[str, Any], seed: int) -> list[Split]:
     if is_unseeded(splitter):
         # A generator inside it would otherwise move on with each fit.
         splitter = copy.deepcopy(splitter)
     with seeded(seed):
-        pairs = islice(splitter.split(X, y, **params), kept.start, kept.stop)
+        pairs = splitter.split(X, y, **params)
         splits = [(_indices(train), _indices(test)) for train, test in pairs]
     if not splits:
         raise ValueError("cv gave no folds. A generator can be read only once: pass a list of it.")

@@ -24,7 +24,7 @@ from hpo.boosting.translation import BoostingParams
 from hpo.data.dataset import Dataset, Rows, Split
 from hpo.data.encoder import most_categories
 from hpo.data.folds import Folds
-from hpo.data.frame_reading import read_frame
+from hpo.data.frame_reading import Reading, read_frame
 from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order
 from hpo.evaluation import metrics
 from hpo.evaluation.fast_path import Curve, Recipe, Stages, boost_fold
@@ -57,7 +57,7 @@ class _Boosting(BaseEstimator):
     l2_regularization: float = 0.0
     min_samples_leaf: int = 1
     min_split_gain: float = 0.0
-    cv: Any = 5
+    cv: Any = "auto"
     library: str = "xgboost"
     n_jobs: int | None = -1
     random_state: Any = None
@@ -91,7 +91,7 @@ class _Boosting(BaseEstimator):
             self._exponential.offset = 0.0
         weighted = {} if sample_weight is None else {"sample_weight": weights}
         rows = Rows(X, y, weighted, weighted)
-        folds = [] if self.cv is None else self._split(rows, groups, plain.seed)
+        folds = self._split(rows, groups, reading, plain.seed)
         if reading is not None:
             reading.settle(folds)
         self.schema_, self.notes_ = schema_and_notes(reading)
@@ -182,9 +182,17 @@ class _Boosting(BaseEstimator):
             **own, seed=seed, weights=weights, shares=shares, categories=categories
         )
 
-    def _split(self, rows: Rows, groups: Any, seed: int) -> list[Split]:
-        data = Dataset(rows, [], is_classifier(self))
-        folds = Folds(self.cv, {"groups": groups}, seed).splits(data)
+    def _split(self, rows: Rows, groups: Any, reading: Reading | None, seed: int) -> list[Split]:
+        if self.cv is None:
+            self.splits_, self.validation_ = [], "No validation, since cv is None."
+            return []
+        data, cv = Dataset(rows, [], is_classifier(self)), self.cv
+        if is_ours := isinstance(cv, str) and cv == "auto":
+            # Without row sampling, an unseeded model is the same from fit to fit.
+            cv, seed = None, 0 if self.random_state is None else seed
+        chosen = Folds(data, cv, {"groups": groups}, seed, reading, is_ours, may_drop=is_ours)
+        self.splits_ = folds = chosen.splits()
+        self.validation_ = chosen.describe(folds)
         weights = rows.fit_params.get("sample_weight", np.ones(len(rows.y)))
         for train, test in folds:
             counted = train[weights[train] > 0]
@@ -245,16 +253,20 @@ class BoostingClassifier(ClassifierMixin, _Boosting):
         min_samples_leaf: The fewest rows in a leaf. Only scikit-learn's boosters count them
             exactly under every loss.
         min_split_gain: The least that a split must gain.
-        cv: A number of unshuffled folds, a splitter or index pairs. None turns it off.
+        cv: "auto" keeps copies and groups together, runs forwards where time matters, and makes
+            five folds, or fewer of a large table. Or a number of unshuffled folds, a splitter or
+            index pairs. None turns it off.
         library: "xgboost", "lightgbm", "catboost", "gradient_boosting" or
             "hist_gradient_boosting". A setting that the library lacks is an error.
         n_jobs: Cores. By default, all of them.
-        random_state: The seed for sampling rows and for a splitter that shuffles.
+        random_state: The seed for sampling rows and for the folds.
 
     Attributes:
         cv_curve_: A Series of the mean validation loss, named after the loss and indexed by the
             number of rounds, from 1 to `n_estimators`. None if `cv` is.
         best_iteration_: The number of rounds in the fitted model.
+        splits_: The (training, validation) row positions of each fold.
+        validation_: A sentence that says how they were chosen.
         relative_influence_: A Series of each column's per cent of the gain, largest first.
         schema_: The kind and use of each column, to print. None for a matrix of numbers.
         notes_: A line for each column that was left out or had unreadable cells.
@@ -337,16 +349,20 @@ class BoostingRegressor(RegressorMixin, _Boosting):
         min_samples_leaf: The fewest rows in a leaf. Only scikit-learn's boosters count them
             exactly under every loss.
         min_split_gain: The least that a split must gain.
-        cv: A number of unshuffled folds, a splitter or index pairs. None turns it off.
+        cv: "auto" keeps copies and groups together, runs forwards where time matters, and makes
+            five folds, or fewer of a large table. Or a number of unshuffled folds, a splitter or
+            index pairs. None turns it off.
         library: "xgboost", "lightgbm", "catboost", "gradient_boosting" or
             "hist_gradient_boosting". A setting that the library lacks is an error.
         n_jobs: Cores. By default, all of them.
-        random_state: The seed for sampling rows and for a splitter that shuffles.
+        random_state: The seed for sampling rows and for the folds.
 
     Attributes:
         cv_curve_: A Series of the mean validation loss, named after the loss and indexed by the
             number of rounds, from 1 to `n_estimators`. None if `cv` is.
         best_iteration_: The number of rounds in the fitted model.
+        splits_: The (training, validation) row positions of each fold.
+        validation_: A sentence that says how they were chosen.
         relative_influence_: A Series of each column's per cent of the gain, largest first.
         schema_: The kind and use of each column, to print. None for a matrix of numbers.
         notes_: A line for each column that was left out or had unreadable cells.

@@ -65,6 +65,7 @@ class HoldsBest(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self.study_, self.splits_ = session.study, session.data.splits
+        self.validation_ = session.validation
         self.schema_, self.notes_ = schema_and_notes(session.reading)
 
     def _best(self) -> Any:

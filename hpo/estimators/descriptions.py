@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from hpo.data.dataset import Dataset, count_rows
-from hpo.data.folds import is_unseeded, make_splits
+from hpo.data.dataset import count_rows
+from hpo.data.folds import Folds, is_unseeded, make_splits
 from hpo.data.frame_reading import Reading
 from hpo.data.frames import as_pandas
 from hpo.study.fingerprint import IDLE_PARAMETERS, digest_data, is_users_function, source_of
@@ -16,13 +16,24 @@ def describe_data(X: Any, y: Any, params: dict[str, Any]) -> str:
     return f"{count_rows(X)} rows (hash {digest_data(given)})"
 
 
-def describe_folds(splitter: Any, data: Dataset, params: dict[str, Any]) -> str:
+def describe_folds(folds: Folds) -> str:
+    """What the user asked for. Ours follow the budget, which may change on resuming."""
+    text = "the default" if folds.cv is None else _describe_cv(folds)
+    if folds.is_ours and folds.reading is not None:
+        stated = folds.reading.stated
+        text += "" if stated.time_columns is None else f", time_column={list(stated.time_columns)}"
+        text += "" if stated.group_column is None else f", group_column={stated.group_column!r}"
+    return text
+
+
+def _describe_cv(folds: Folds) -> str:
     """Folds drawn at random are described by how they are drawn: the study keeps its own."""
-    count, exact = len(data.splits), digest_data(data.splits)
+    splitter, rows = folds.given, folds.data.rows
+    count, exact = len(folds.given_splits), digest_data(folds.given_splits)
     varies = is_unseeded(splitter)
     if not varies and not type(splitter).__module__.startswith("sklearn."):
         # The user's own splitter may shuffle without saying so.
-        varies = exact != digest_data(make_splits(splitter, data.rows.X, data.rows.y, params, 1))
+        varies = exact != digest_data(make_splits(splitter, rows.X, rows.y, folds.params, 1))
     if not varies:
         return f"{count} folds (hash {exact})"
     settings = {k: v for k, v in vars(splitter).items() if k != "random_state" and k[0] != "_"}

@@ -1,6 +1,7 @@
 """What every cross-validated search does on the way from its arguments to a running study."""
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
+from hpo.data.cells import count
 from hpo.data.dataset import Dataset, Rows, count_rows
 from hpo.data.folds import Folds, pack, unpack
 from hpo.data.frame_reading import Reading
@@ -25,6 +27,7 @@ from hpo.store.log import Location
 from hpo.store.passwords import unwrap
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
+from hpo.study.fingerprint import digest_data
 from hpo.study.study import Callback, Study, as_seed
 from hpo.workers import Resources, count_workers
 from hpo_spaces import Space
@@ -99,11 +102,12 @@ def read_inputs(
     cv: Any,
     random_state: Any,
     read: Callable[[Any, Any, bool], Reading | None] | None,
-    **folding: bool,
+    may_drop: bool,
+    shuffles: bool = False,
 ) -> Inputs:
-    """`arguments` are X, y and the fit parameters. `folding` is passed on to `Folds`.
+    """`arguments` are X, y and the fit parameters. `read` is `read_frame` with the user's options.
 
-    `read` is `read_frame` with the user's options.
+    The folds are ours if the search `may_drop` some, or if it `shuffles`, as AutoML does.
     """
     X, y, given = checks.admit_data(estimator, scoring, *arguments)
     X, y = indexable(X, y)
@@ -118,11 +122,20 @@ def read_inputs(
         rows = Rows(X, y, params, {"sample_weight": weights} if is_weighted else {})
     data = Dataset(rows, [], is_classifier(estimator), get_tags(estimator).input_tags.pairwise)
     reading = read(X, y, data.classifies) if read else None
-    folds = Folds(cv, split_params, as_seed(random_state), **folding)
-    data = replace(data, splits=folds.splits(data))
+    # AutoML scores around a class that a fold lacks.
+    sides = 0 if shuffles else 1 + _needs_every_class(scoring)
+    seed, is_ours = as_seed(random_state), may_drop or shuffles
+    folds = Folds(data, cv, split_params, seed, reading, is_ours, may_drop, sides)
+    data = replace(data, splits=folds.splits())
     if reading is not None:
         reading.settle(data.splits)
     return Inputs(data, folds, given, reading)
+
+
+def _needs_every_class(scoring: Scoring) -> bool:
+    """scikit-learn's metrics of probabilities refuse rows that lack a class. The user's may."""
+    specs = [spec for spec in scoring.specs.values() if spec is not None]
+    return any(not isinstance(s, str) or re.search("log_loss|brier|auc|top_k", s) for s in specs)
 
 
 class Session:
@@ -131,6 +144,7 @@ class Session:
     Attributes:
         first: The model that is tried first, whose cost sets the number of folds.
         releases_gil: Whether all of its models can share a process.
+        validation: Once it is open, a sentence on how the rows are split.
     """
 
     def __init__(
@@ -148,7 +162,7 @@ class Session:
         #: How the models read the columns, unless they take them as they are.
         self.reading: Reading | None = None
         if budget.time_budget and inputs.folds.may_drop and first.ranges is not None:
-            self.data = replace(self.data, splits=inputs.folds.splits(self.data, self._count_folds))
+            self.data = replace(self.data, splits=inputs.folds.splits(self._count_folds))
         if budget.time_budget and reserve.untuned_fits:
             untuned = reserve.untuned_fits * self._untuned_seconds
             self.reserve = replace(reserve, seconds=reserve.seconds + untuned)
@@ -179,11 +193,9 @@ class Session:
             warm_start=options.warm_start or None,
             noisy=options.noisy,
         )
+        self.validation = self._inputs.folds.describe(self.data.splits)
         if identity:
-            key = f"splits {digest(identity['data'] + identity['folds'])}"
-            self.data = replace(
-                self.data, splits=unpack(self.study.keep(key, pack(self.data.splits)))
-            )
+            self._keep_folds(f"splits {digest(identity['data'] + identity['folds'])}")
 
     @property
     def resources(self) -> Resources:
@@ -243,12 +255,15 @@ class Session:
         problem = replace(self.first.problem, threads=self.resources.threads)
         return expected_seconds(problem, {}, fold_counts.cheap_fit(self._work()), self.first.growth)
 
+    def _keep_folds(self, key: str) -> None:
+        """A resumed study has its first folds, and the sentence that was true of them."""
+        kept = unpack(self.study.keep(key, pack(self.data.splits)))
+        if digest_data(kept) != digest_data(self.data.splits):
+            self.validation = f"Validation on the study's own splits: {count(len(kept), 'fold')}."
+        self.validation = self.study.keep(f"about {key}", self.validation.encode()).decode()
+        self.data = replace(self.data, splits=kept)
+
     def _describe_inputs(self) -> dict[str, Any]:
-        data, folds = self._inputs.data, self._inputs.folds
-        described = {"data": describe_data(data.rows.X, data.rows.y, self._inputs.params)}
-        if folds.cv is None:
-            # Those follow the budget, which may change on resuming, while they must not.
-            return described | {"folds": "the default"}
-        if folds.may_drop:
-            data = replace(data, splits=replace(folds, may_drop=False).splits(data))
-        return described | {"folds": describe_folds(folds.splitter(data), data, folds.params)}
+        rows = self._inputs.data.rows
+        data = describe_data(rows.X, rows.y, self._inputs.params)
+        return {"data": data, "folds": describe_folds(self._inputs.folds)}

@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, KFold, check_cv
+from sklearn.model_selection import KFold
 from sklearn.naive_bayes import GaussianNB
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -37,12 +37,14 @@ def test_a_larger_table_needs_fewer_folds(rows, folds, validated):
     assert all(len(np.union1d(*split)) == rows for split in found)
 
 
+@pytest.mark.parametrize("rows", [1_000, 30_000])
 @pytest.mark.parametrize("classifies", [False, True])
-def test_fewer_folds_are_the_last_of_grid_searchs_so_rows_in_time_order_do_not_leak(classifies):
-    y = np.random.default_rng(0).integers(0, 2, 30_000)
-    ours = splits(y, model=DummyClassifier() if classifies else None)
-    theirs = list(check_cv(None, y, classifier=classifies).split(y, y))[-2:]
-    assert all(np.array_equal(a[1], b[1]) for a, b in zip(ours, theirs, strict=True))
+def test_most_rows_keep_their_neighbours_and_each_fold_has_every_stretch(classifies, rows):
+    y = np.random.default_rng(0).integers(0, 2, rows)
+    for _, test in splits(y, model=DummyClassifier() if classifies else None):
+        assert np.mean(np.diff(test) == 1) > 0.85
+        assert np.histogram(test, 5, (0, rows))[0].min() > rows / 100
+        assert not classifies or y[test].sum() == pytest.approx(y.sum() / 5, abs=1)
 
 
 def test_one_split_is_a_fair_sample_of_a_sorted_table():
@@ -108,11 +110,11 @@ def test_a_booster_short_of_time_gets_fewer_folds_and_keeps_them_on_resuming(tmp
     assert len(search.cv_results_["params"]) == 3
 
 
-def test_your_own_space_on_a_small_table_gets_grid_searchs_score_whatever_the_budget():
+def test_your_own_space_on_a_small_table_gets_five_folds_whatever_the_budget():
     X, y = load_digits(return_X_y=True)
     model, space = XGBClassifier(n_estimators=1), {"max_depth": [1]}
     ours = hpo.SearchCV(model, space, time_budget=1, n_jobs=1, verbose=0).fit(X, y)
-    assert ours.best_score_ == pytest.approx(GridSearchCV(model, space).fit(X, y).best_score_)
+    assert ours.n_splits_ == 5
     automl = hpo.AutoMLClassifier([(model, space)], time_budget=1, n_jobs=1, verbose=0)
     assert len(automl.fit(X, y).splits_) == 5
 
