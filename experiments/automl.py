@@ -25,7 +25,7 @@ def ours(train: Table, budget: int, cores: int, seed: int) -> Fitted:
     model = kind(time_budget=budget, n_jobs=cores, random_state=seed, verbose=0)
     model.fit(train.X, train.y)
     weights = model.ensemble_.groupby("family")["weight"].sum().round(2).to_dict()
-    return model, {"trials": len(model.study_.trials), "chosen": weights}
+    return model, {"trials": len(model.study_.trials), "chosen": weights, "cv": -model.best_score_}
 
 
 def flaml(train: Table, budget: int, cores: int, seed: int) -> Fitted:
@@ -47,23 +47,27 @@ def flaml(train: Table, budget: int, cores: int, seed: int) -> Fitted:
 
 
 def autogluon(train: Table, budget: int, cores: int, seed: int) -> Fitted:
-    """Its tree models, bagged over five folds, and their weighted ensemble."""
+    """Its best preset. On one core, a second layer and a process for each fold only cost time."""
     from autogluon.tabular import TabularPredictor
 
     folder = tempfile.TemporaryDirectory()
     metric = "log_loss" if train.classifies else "root_mean_squared_error"
-    predictor = TabularPredictor("_target", train.task, metric, folder.name, verbosity=0).fit(
+    options = {"verbosity": 0, "learner_kwargs": {"random_state": seed}}
+    predictor = TabularPredictor("_target", train.task, metric, folder.name, **options).fit(
         train.X.assign(_target=train.y),
         time_limit=budget,
-        hyperparameters={name: {} for name in ("GBM", "CAT", "XGB", "RF", "XT")},
+        presets="best_quality",
         num_bag_folds=5,
+        num_stack_levels=0,
+        dynamic_stacking=False,
         num_cpus=cores,
         ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
     )
     model = SimpleNamespace(
         predict=predictor.predict, predict_proba=predictor.predict_proba, folder=folder
     )
-    return model, {}
+    board = predictor.leaderboard().set_index("model")
+    return model, {"models": len(board), "cv": -board["score_val"][predictor.model_best]}
 
 
 METHODS = {
@@ -76,42 +80,49 @@ METHODS = {
 def measure(method: str, table: Table, budget: int, cores: int, seed: int) -> dict[str, Any]:
     train, test = table.split(seed)
     calibration = records.calibrate()
-    wall, cpu = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
     model, notes = METHODS[method][0](train, budget, cores, seed)
-    seconds = time.perf_counter() - wall
+    seconds = time.perf_counter() - start
     return notes | {
         "seconds": round(seconds, 2),
-        "cpu_share": round((time.process_time() - cpu) / seconds, 2),
         "calibration": calibration,
         "loss": test.loss(model),
     }
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.cores == 1:
+        records.charge_cpu_time()
     tables = args.tables or datasets.names(args.data)
     for method, seed, name in itertools.product(args.methods, args.seeds, tables):
         table = datasets.load(args.data, name)
         for budget in args.budgets or ([15, 60] if method == "hpo" else [60]):
             key = {"method": method, "table": name, "seed": seed, "budget": budget}
             key |= {"cores": args.cores, "versions": records.versions(METHODS[method][1])}
+            key |= {"commit": records.commit()} if method == "hpo" else {}
             with threadpool_limits(args.cores):
                 work = partial(measure, method, table, budget, args.cores, seed)
                 records.once(args.out, key, work)
 
 
 def summary(args: argparse.Namespace) -> None:
-    """Each loss as a share of FLAML's at its longest budget, on the same split."""
+    """Each loss as a share of the peer's at its longest budget, on the same split."""
     runs = records.frame(args.out).query("cores == @args.cores")
-    logs = np.log(runs.pivot_table("loss", ["table", "seed"], ["method", "budget"], "last"))
-    ratios = logs.sub(logs["flaml"].iloc[:, -1], axis=0).groupby("table").mean()
+    # Of several commits, the latest.
+    runs = runs.drop_duplicates(["method", "budget", "table", "seed"], keep="last")
+    logs = np.log(runs.pivot_table("loss", ["table", "seed"], ["method", "budget"]))
+    ratios = logs.sub(logs[args.peer].iloc[:, -1], axis=0).groupby("table").mean()
     print(np.exp(ratios).round(3).to_string())
     for method, budget in ratios:
         ratio = ratios[method, budget].dropna()
         seconds = runs.query("method == @method and budget == @budget")["seconds"]
         print(
-            f"{method} at {budget} s: geometric mean {np.exp(ratio.mean()):.3f}, ahead on "
-            f"{(ratio < 0).sum()} of {len(ratio)}, longest fit {seconds.max():.1f} s"
+            f"{method} at {budget} s: geometric mean {np.exp(ratio.mean()):.3f} ± "
+            f"{ratio.sem():.3f}, ahead on {(ratio < 0).sum()} of {len(ratio)}, longest fit "
+            f"{seconds.max():.1f} s"
         )
+    print("\nCross-validated and test loss:")
+    print(runs.pivot_table(["cv", "loss"], "table", ["method", "budget"]).round(3).to_string())
 
 
 def main() -> None:
@@ -119,10 +130,11 @@ def main() -> None:
     parser.add_argument("command", nargs="?", choices=["run", "summary"], default="run")
     parser.add_argument("--data", type=Path, help="folder of tables (default: public packages)")
     parser.add_argument("--tables", nargs="+")
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=["flaml", "hpo"])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=["hpo"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--budgets", nargs="+", type=int, help="default: 60, and 15 too for hpo")
     parser.add_argument("--cores", type=int, default=1)
+    parser.add_argument("--peer", choices=METHODS, default="autogluon", help="of the summary")
     parser.add_argument("--out", type=Path, default=records.RESULTS / "automl.jsonl")
     args = parser.parse_args()
     (run if args.command == "run" else summary)(args)

@@ -46,12 +46,14 @@ def commit() -> str:
 
 
 def charge_cpu_time() -> None:
-    """Make hpo's clock count this process's CPU seconds, so that other load cannot slow a search.
+    """Make the clocks count this process's CPU seconds, so that other load cannot slow a search.
 
-    It must come before the first use of hpo, and keeps hpo to one core.
+    It must come before the first use of hpo or a peer, and keeps hpo to one core.
     """
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     time.monotonic = time.perf_counter = time.process_time
+    now = time.time()
+    time.time = lambda: now + time.process_time()
 
 
 def calibrate() -> float:
