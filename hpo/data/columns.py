@@ -67,6 +67,8 @@ class Column:
     parts: tuple[str, ...] = ()
     # "year", "month" or "day" if the date is split over columns, each read as a number.
     piece: str | None = None
+    # Whether new rows repeat the texts of training about as often as training rows do.
+    recurs: bool = True
 
     @property
     def is_feature(self) -> bool:

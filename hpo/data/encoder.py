@@ -137,7 +137,7 @@ class ColumnEncoder:
             return {"": texts}
         if lesson is None:
             return self._texts[position].transform(texts)
-        self._texts[position], parts = learn_text(texts, lesson)
+        self._texts[position], parts = learn_text(texts, lesson, column.recurs)
         return parts
 
     def _encoded(self, features: dict[Source, pd.Series], rows: int) -> pd.DataFrame:

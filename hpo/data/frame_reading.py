@@ -30,16 +30,24 @@ class Reading(Inference):
         self.read_features(names, y, classifies)
 
     def settle(self, splits: Sequence[Split] = ()) -> None:
-        """Without folds, an identifier that they would be grouped by is left out."""
+        """The folds show which values new rows will share with the training rows."""
 
         def is_grouped_by(name: str) -> bool:
-            if not splits:
-                return name == self.ties.group_column
-            codes = distinct(self.frame[name])[0]
-            shared = (np.intersect1d(codes[train], codes[test]) for train, test in splits)
-            return not any((values >= 0).any() for values in shared)
+            return not self._recurring(name, splits) if splits else name == self.ties.group_column
 
         self.settle_identifiers(is_grouped_by)
+        for name, column in self.columns.items():
+            if column.kind == "text" and splits:
+                cells = self.frame[name].dropna()
+                repeated = cells.duplicated(keep=False).sum() / len(self.frame)
+                recurs = self._recurring(name, splits) >= repeated / 3
+                self.columns[name] = replace(column, recurs=bool(recurs))
+
+    def _recurring(self, name: str, splits: Sequence[Split]) -> float:
+        """The share of the validation rows whose value is among their training rows."""
+        codes = distinct(self.frame[name])[0]
+        seen = [np.isin(codes[test], codes[train]) & (codes[test] >= 0) for train, test in splits]
+        return float(np.concatenate(seen).mean())
 
     def instructions(self) -> tuple[Column, ...]:
         """For an encoder: the columns that are not what their dtype says.

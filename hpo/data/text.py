@@ -1,12 +1,27 @@
-"""Numbers from free text and names."""
+"""A few numbers for each text, which trees and linear models can both use.
+
+Thousands of n-grams would be slow to split on, and their leading components lose the rare word
+that decides. So a ridge regression on all n-grams is one of the features.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-COMPONENTS = 16
+from hpo.data.cache import shared
+from hpo.data.ngrams import MOST_CHARACTERS, Grams, NgramCounter
+
+TOPICS, COUNTED_WORDS, MOST_SCORES = 10, 15, 12
+PENALTY, INNER_FOLDS = 1.5, 5
+# It learns from at most so many rows and characters, and encodes about as many at a time.
+SAMPLED_ROWS, SAMPLED_CHARACTERS = 60_000, 4_000_000
+# The text is also a category if this share of the rows have it in common with another.
+REPEATED_SHARE = 0.1
+Features = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -22,23 +37,163 @@ class Lesson:
         """Each row's class, by its place among the sorted classes."""
         return pd.factorize(np.ravel(self.y), sort=True)[0]
 
+    def targets(self) -> np.ndarray:
+        """Columns for a regression, in no unit: the frequent classes, or the numbers."""
+        if self.classifies and np.size(self.y) == len(self.y):
+            codes = self.codes
+            frequent = np.argsort(-np.bincount(codes), kind="stable")[:MOST_SCORES]
+            return (codes[:, None] == frequent[len(frequent) == 2 :]).astype(np.float32)
+        numbers = np.asarray(self.y, dtype=float).reshape(len(self.y), -1)[:, :MOST_SCORES]
+        # A few wild values would teach nothing but their own words.
+        numbers = numbers.clip(*np.quantile(numbers, [0.002, 0.998], axis=0))
+        spread = np.where(np.ptp(numbers, axis=0) > 0, numbers.std(axis=0), 1)
+        return ((numbers - numbers.mean(axis=0)) / spread).astype(np.float32)
+
+    def relative_weights(self) -> np.ndarray:
+        weights = np.ones(len(self.y)) if self.weights is None else np.asarray(self.weights, float)
+        return (weights / weights[weights > 0].mean()).astype(np.float32)
+
+
+def learn_text(
+    texts: pd.Categorical, lesson: Lesson, recurs: bool
+) -> "tuple[TextEncoder, Features]":
+    """Return the encoder and these rows' features.
+
+    `recurs` says whether new rows will share texts with these, as these do with each other.
+    """
+    given = lesson.targets(), lesson.relative_weights(), recurs
+
+    def learn() -> tuple[TextEncoder, Features]:
+        encoder = TextEncoder()
+        return encoder, encoder.fit_transform(texts, *given)
+
+    return shared(lambda: _digest(texts, given), learn, _cells(texts))
+
 
 class TextEncoder:
-    """The leading components of the texts' character n-grams."""
+    def fit_transform(
+        self, texts: pd.Categorical, targets: np.ndarray, weights: np.ndarray, recurs: bool
+    ) -> Features:
+        """No row's score has learnt from that row, so a model sees it as weak as it will be."""
+        distinct, codes = _with_blank(texts)
+        sizes = np.bincount(texts.codes[texts.codes >= 0])
+        self._is_category = recurs and sizes[sizes > 1].sum() >= REPEATED_SHARE * len(texts)
+        rows = _sample(distinct, codes, weights, recurs)
+        sampled, places = np.unique(codes[rows], return_inverse=True)
+        self._counter = NgramCounter()
+        grams = self._counter.fit_transform(distinct[sampled])
+        self._topics = _leading_components(grams.characters)
+        folds = np.random.default_rng(0).permutation(len(rows) if recurs else len(sampled))
+        folds = (folds if recurs else folds[places]) % INNER_FOLDS
+        both = grams.phrases, grams.characters
+        fits = [_cross_fit(each[places], targets[rows], weights[rows], folds) for each in both]
+        self._models = [model for model, _ in fits]
 
-    def __init__(self, texts: pd.Categorical) -> None:
-        from sklearn.decomposition import TruncatedSVD
-        from sklearn.feature_extraction.text import TfidfVectorizer
+        numbers = np.empty((len(distinct), len(self._names())), np.float32)
+        numbers[sampled] = self._numbers(distinct[sampled], grams)
+        others = np.setdiff1d(np.unique(codes), sampled)
+        numbers[others] = self._in_blocks(distinct[others])
+        numbers, unseen = numbers[codes], np.hstack([scores for _, scores in fits])
+        numbers[rows, : unseen.shape[1]] = unseen
+        return self._named(texts, numbers)
 
-        self._grams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4))
-        grams = self._grams.fit_transform([*texts.categories, "none"])
-        self._components = TruncatedSVD(min(COMPONENTS, *grams.shape), random_state=0).fit(grams)
+    def transform(self, texts: pd.Categorical) -> Features:
+        def encode() -> Features:
+            distinct, codes = _with_blank(texts)
+            return self._named(texts, self._in_blocks(distinct)[codes])
 
-    def transform(self, texts: pd.Categorical) -> dict[str, Any]:
-        values = self._components.transform(self._grams.transform([*texts.categories, ""]))
-        return {f"topic {n}": column[texts.codes] for n, column in enumerate(np.transpose(values))}
+        return shared(lambda: (self, _digest(texts)), encode, _cells(texts))
+
+    def _in_blocks(self, texts: np.ndarray) -> np.ndarray:
+        numbers = np.empty((len(texts), len(self._names())), np.float32)
+        blocks = np.cumsum(_sizes(texts)) // SAMPLED_CHARACTERS
+        for block in np.unique(blocks):
+            some = texts[blocks == block]
+            numbers[blocks == block] = self._numbers(some, self._counter.transform(some))
+        return numbers
+
+    def _numbers(self, texts: np.ndarray, grams: Grams) -> np.ndarray:
+        models = zip((grams.phrases, grams.characters), self._models, strict=True)
+        scores = [matrix @ model[1:] + model[0] for matrix, model in models]
+        counts = grams.counts[:, :COUNTED_WORDS].toarray()
+        return np.hstack([*scores, grams.characters @ self._topics, counts, _style(texts)])
+
+    def _names(self) -> list[str]:
+        scores = range(1, self._models[0].shape[1] + 1)
+        words = enumerate(self._counter.words[:COUNTED_WORDS], 1)
+        return [
+            *(f"{kind} score {number}" for kind in ("word", "letter") for number in scores),
+            *(f"topic {number + 1}" for number in range(self._topics.shape[1])),
+            # The libraries refuse some marks in a name.
+            *(f"count of {word if word.isalnum() else f'mark {place}'}" for place, word in words),
+            *("length", "spaces", "capitals", "digits"),
+        ]
+
+    def _named(self, texts: pd.Categorical, numbers: np.ndarray) -> Features:
+        features = dict(zip(self._names(), numbers.T, strict=True))
+        return {"": texts} | features if self._is_category else features
 
 
-def learn_text(texts: pd.Categorical, lesson: Lesson) -> tuple[TextEncoder, dict[str, Any]]:
-    encoder = TextEncoder(texts)
-    return encoder, encoder.transform(texts)
+def _with_blank(texts: pd.Categorical) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct texts, and each row's. A missing one is empty."""
+    distinct = np.append(texts.categories.to_numpy(object), "")
+    return distinct, texts.codes.astype(int) % len(distinct)
+
+
+def _sizes(texts: np.ndarray) -> np.ndarray:
+    """The work that each text takes, in characters."""
+    lengths = np.fromiter(map(len, texts), int, len(texts))
+    return lengths.clip(SAMPLED_CHARACTERS // SAMPLED_ROWS, MOST_CHARACTERS)
+
+
+def _sample(distinct: np.ndarray, codes: np.ndarray, weights: np.ndarray, recurs: bool) -> Any:
+    """The rows to learn from. Unless texts recur, each has all of its rows there or none."""
+    rng, rows = np.random.default_rng(0), np.flatnonzero(weights > 0)
+    order = rng.random(len(rows)) if recurs else rng.random(len(distinct))[codes[rows]]
+    rows = rows[np.argsort(order, kind="stable")]
+    return np.sort(rows[np.cumsum(_sizes(distinct)[codes[rows]]) <= SAMPLED_CHARACTERS])
+
+
+def _cross_fit(
+    matrix: sparse.csr_matrix, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the folds' models, intercepts first, and each row's out-of-fold score."""
+    from sklearn.linear_model import Ridge
+
+    models, scores = [], np.zeros_like(targets)
+    for fold in np.unique(folds) if np.ptp(folds) else ():
+        train = folds != fold
+        ridge = Ridge(PENALTY, solver="sparse_cg", tol=1e-2)
+        ridge.fit(matrix[train], targets[train], weights[train])
+        slopes = ridge.coef_.reshape(targets.shape[1], -1).T
+        scores[~train] = matrix[~train] @ slopes + ridge.intercept_
+        models.append(np.vstack([ridge.intercept_, slopes]))
+    nothing = np.zeros((matrix.shape[1] + 1, targets.shape[1]))
+    return np.mean(models or [nothing], axis=0).astype(np.float32), scores
+
+
+def _leading_components(matrix: sparse.csr_matrix) -> np.ndarray:
+    from sklearn.utils.extmath import randomized_svd
+
+    return randomized_svd(matrix, min(TOPICS, *matrix.shape), n_iter=2, random_state=0)[2].T
+
+
+def _style(texts: np.ndarray) -> np.ndarray:
+    """Each text's length and spaces, and its shares of capitals and of digits."""
+    starts = [text[:MOST_CHARACTERS] + "." for text in texts]
+    letters = np.frombuffer("".join(starts).encode("ascii", "replace"), np.uint8)
+    sizes = np.fromiter(map(len, starts), int, len(starts))
+    spaces, capitals, digits = (
+        np.add.reduceat((letters >= low) & (letters <= high), np.cumsum(sizes) - sizes, dtype=int)
+        for low, high in (b"  ", b"AZ", b"09")
+    )
+    return np.column_stack([sizes - 1, spaces, capitals / sizes, digits / sizes])
+
+
+def _digest(texts: pd.Categorical, others: Any = None) -> str:
+    joined = "\0".join(texts.categories.to_numpy(object)).encode(errors="replace")
+    return str(joblib.hash([np.frombuffer(joined, np.uint8), texts.codes, others]))
+
+
+def _cells(texts: pd.Categorical) -> int:
+    return len(texts) * (TOPICS + COUNTED_WORDS + MOST_SCORES)
