@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hpo.boosting.libraries import adapter_for, copy_model, final_step
+from hpo.boosting.libraries import copy_model, final_step
+from hpo.boosting.nesting import core_of
 from hpo.data.frame_reading import Reading, read_frame
 from hpo.data.frames import as_pandas, collected
 from hpo.estimators.descriptions import describe_estimator, describe_metric, describe_reading
@@ -46,7 +47,7 @@ class Tuning:
         estimator = self._with_fixed_values()
         scoring = Scoring(estimator, self.scoring, self.refit)
         may_drop = self._may_drop_folds(options, budget)
-        X, adapter = collected(X), adapter_for(estimator)
+        X, adapter = collected(X), core_of(estimator).direct_adapter
         # A table that the booster takes as it is stays so, even if its labels need an encoder.
         encodes = bool(adapter and not adapter.absorb(params)[0].accepts_columns(as_pandas(X)))
         read = read_frame if encodes or may_drop else None
@@ -92,18 +93,20 @@ class Tuning:
         estimator, fixed = copy_model(self.estimator), self.fixed
         if isinstance(fixed, str):
             raise ValueError(f"fixed takes a list of parameter names: write fixed=[{fixed!r}].")
-        prefix = final_step(estimator)[0]
-        in_full = [name if "__" in name else prefix + name for name in fixed]
-        checks.check_names(estimator, in_full, "fixed")
+        checks.check_names(estimator, self._fixed_names, "fixed")
         if isinstance(fixed, Mapping):
-            estimator.set_params(**dict(zip(in_full, fixed.values(), strict=True)))
+            estimator.set_params(**dict(zip(self._fixed_names, fixed.values(), strict=True)))
         return estimator
+
+    @property
+    def _fixed_names(self) -> list[str]:
+        return [checks.full_name(self.estimator, name) for name in self.fixed]
 
     def _spec(self, problem: Problem, is_grid: bool) -> ModelSpec:
         if self.space is None and is_grid:
             raise ValueError("strategy='grid' needs your own lists of values as the space.")
         if self.space is None:
-            return with_built_in_space(problem, self.fixed)
+            return with_built_in_space(problem, self._fixed_names)
         space = as_space(self.space, grid=is_grid)
         checks.check_own_space(problem.estimator, space)
         return with_own_space(problem, space)
@@ -112,15 +115,16 @@ class Tuning:
         estimator, names = spec.problem.estimator, spec.space.names
         prefix = final_step(estimator)[0]
         for name in self.fixed:
-            if name in names or prefix + name in names:
+            if name in names or checks.full_name(estimator, name) in names:
                 raise ValueError(f"{name!r} is both fixed and in the space. Take it out of one.")
         if prefix.removesuffix("__") in names:
             # The space replaces the last step, so that nothing is known of it yet.
             return
         if self.early_stopping_rounds and not spec.can_cut:
             raise ValueError(
-                "early_stopping_rounds needs a booster that hpo knows, with one target, no "
-                "callbacks and no fit parameter but sample_weight. Leave it out here."
+                "early_stopping_rounds needs a booster that hpo knows, bare or last in a Pipeline, "
+                "with one target, no callbacks and no fit parameter but sample_weight. Leave it "
+                "out here."
             )
         if self.predict_time.counts and not hasattr(estimator, "predict"):
             raise ValueError(

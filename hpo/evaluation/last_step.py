@@ -8,7 +8,8 @@ from typing import Any
 from sklearn import config_context
 from sklearn.pipeline import Pipeline
 
-from hpo.boosting.libraries import adapter_for, copy_model, final_step, own_fit_params
+from hpo.boosting.libraries import copy_model, final_step, own_fit_params
+from hpo.boosting.nesting import core_of
 from hpo.data.dataset import Rows, count_cells, count_rows
 from hpo.evaluation.fast_path import transform_fold
 from hpo.evaluation.problem import FoldScore, Problem
@@ -29,7 +30,7 @@ def shares_steps(problem: Problem, params: dict[str, Any]) -> bool:
         all(name.startswith(prefix) for name in (*params, *rows.fit_params))
         and problem.scoring.uses_only_predictions
         and hasattr(last, "fit")
-        and not (needs_whole or problem.is_rescaled or adapter_for(last))
+        and not needs_whole
     )
 
 
@@ -41,7 +42,7 @@ def fit_last_step(
         (train, *watched), preparing = _transformed(problem, fold, fidelity)
         start = time.perf_counter()
         model = copy_model(last).set_params(**copy_model(own_fit_params(params, prefix)))
-        with problem.seeded():
+        with problem.fitting(model, problem.threads, prefix + core_of(model).prefix) as model:
             model.fit(train.X, train.y, **own_fit_params(train.fit_params, prefix))
         fitted = time.perf_counter()
         scores = problem.scoring.score(model, watched[0])

@@ -10,19 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import config_context, get_config
-from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.encoding import EncodedBooster, from_unit, in_unit
-from hpo.boosting.libraries import (
-    adapter_for,
-    copy_model,
-    final_step,
-    own_fit_params,
-    with_final_step,
-)
+from hpo.boosting.libraries import copy_model, own_fit_params
+from hpo.boosting.nesting import Core, core_of
 from hpo.data.cache import Cache, sharing
 from hpo.data.columns import Column
 from hpo.data.dataset import Dataset, Rows, count_rows, seeded
@@ -101,24 +94,32 @@ class Problem:
             self.transformed.clear()
             self.prepared.clear()
         model = self.build(params)
-        booster = final_step(model)[1]
+        with self.fitting(model, threads or usable_cores(), core_of(model).prefix) as model:
+            model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
+        return model
+
+    @contextmanager
+    def fitting(self, model: Any, threads: int, prefix: str) -> Iterator[Any]:
+        """Gives what to fit in place of `model`. `prefix` is its core's, in the whole estimator."""
+        core = core_of(model)
         with ExitStack() as stack:
-            if adapter := adapter_for(booster):
-                stack.enter_context(
-                    adapter.contained(self.threads_for(adapter, threads or usable_cores()))
-                )
-                if self.needs_encoding(adapter):
-                    encoded = EncodedBooster(booster, *self.units, self.columns)
-                    model = with_final_step(model, encoded)
+            if adapter := core.adapter:
+                stack.enter_context(adapter.contained(self.threads_for(adapter, threads)))
+                # Nothing is known of what reaches a booster in a Pipeline that the space put there.
+                if prefix == self.core.prefix and self.needs_encoding(adapter):
+                    model = core.replaced_by(EncodedBooster(core.model, *self.units, self.columns))
             elif (unit := self.units[0]) != 1:
-                scale = partial(in_unit, unit=unit), partial(from_unit, unit=unit)
-                scaled = TransformedTargetRegressor(booster, func=scale[0], inverse_func=scale[1])
-                model = with_final_step(model, scaled)
+                scale = {"func": partial(in_unit, unit=unit)}
+                scale["inverse_func"] = partial(from_unit, unit=unit)
+                model = core.replaced_by(TransformedTargetRegressor(core.model, **scale))
             stack.enter_context(self.data.copying())
             stack.enter_context(self.seeded())
             stack.enter_context(sharing(self.data.shared))
-            model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
-        return model
+            yield model
+
+    @cached_property
+    def core(self) -> Core:
+        return core_of(self.estimator)
 
     @contextmanager
     def seeded(self) -> Iterator[None]:
@@ -126,7 +127,7 @@ class Problem:
             yield
 
     def needs_encoding(self, adapter: Adapter) -> bool:
-        prefix = final_step(self.estimator)[0]
+        prefix = self.core.fit_prefix
         if self.is_rescaled or (self.always_encodes and not prefix):
             return True
         adapter = adapter.absorb(own_fit_params(self.data.rows.fit_params, prefix))[0]
@@ -146,27 +147,27 @@ class Problem:
 
     @cached_property
     def booster_input(self) -> Any:
-        """What reaches the last step, or None where that is surely a matrix of numbers."""
-        X, model = as_pandas(self.data.rows.X), self.estimator
-        if not isinstance(model, Pipeline) or len(model) == 1:
+        """What reaches the core, or None where that is surely a matrix of numbers."""
+        X = as_pandas(self.data.rows.X)
+        if not self.core.has_steps:
             return X
         if not isinstance(X, pd.DataFrame):
             return None
         # Without an adapter, the booster that asks is one that the space puts last.
-        adapter = adapter_for(model[-1])
+        adapter = self.core.adapter
         if adapter and adapter.accepts_columns(X) and X.select_dtypes("category").empty:
             return None
         # Earlier steps may or may not encode the text. Only their output can tell.
         sample = self.data.fold(0, min(2000 / len(X), 1))[0]
         try:
             with self.seeded():
-                return as_pandas(clone(model[:-1]).fit_transform(sample.X, sample.y))
+                return as_pandas(self.core.features(sample.X, sample.y))
         except Exception:
             # The trials will meet this error too, and report it.
             return None
 
     def categories_passed_on(self) -> dict[Any, pd.CategoricalDtype]:
-        """The category columns whose levels reach the last step as they are."""
+        """The category columns whose levels reach the core as they are."""
         X, reaching = self.data.rows.X, self.booster_input
         if not (isinstance(X, pd.DataFrame) and isinstance(reaching, pd.DataFrame)):
             return {}

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 
 from hpo.boosting.adapter import COLUMN_SETTINGS
 from hpo.boosting.libraries import adapter_for
+from hpo.boosting.nesting import core_of
 from hpo.boosting.stages import Prediction
 from hpo.data.dataset import Rows, count_rows
 from hpo.data.frames import as_pandas, collected, is_foreign
@@ -50,7 +51,7 @@ def admit_data(
     the frame as it is, as from GridSearchCV, and a booster among them gets an encoder.
     """
     X, y = collected(X), collected(y)
-    if not is_foreign(X) or (adapter_for(estimator) and scoring.uses_only_predictions):
+    if not is_foreign(X) or (core_of(estimator).direct_adapter and scoring.uses_only_predictions):
         X, y = as_pandas(X), as_pandas(y)
     params = {name: as_pandas(v) if _is_per_row(name) else v for name, v in params.items()}
     check_data(estimator, X, y, params)
@@ -171,6 +172,16 @@ def check_names(
                 f"{hint}Use a name from estimator.get_params(); inside a Pipeline, write "
                 "'step__parameter'."
             )
+
+
+def full_name(estimator: Any, name: str) -> str:
+    """A short name means the parameter of the innermost model that has one."""
+    known, core = _names_of(estimator), core_of(estimator)
+    if "__" in name and name in known:
+        return name
+    path = [step for _, step in core.layers]
+    names = ("__".join([*path[:depth], name]) for depth in range(len(path), -1, -1))
+    return next((n for n in names if n in known), name if "__" in name else core.prefix + name)
 
 
 def _names_of(estimator: Any) -> set[str]:

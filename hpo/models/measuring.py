@@ -1,15 +1,12 @@
-"""The shape and the units of the table that reaches a model's last step."""
+"""The shape and the units of the table that reaches a model's core."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from hpo.boosting.libraries import final_step
 from hpo.data.dataset import seeded
 from hpo.data.encoder import ColumnEncoder
 from hpo.data.frames import is_number
@@ -44,11 +41,12 @@ def booster_shape(problem: Problem) -> Shape:
 
 
 def measure_units(problem: Problem, variance: float = 1.0) -> Units:
-    rows, prefix = problem.data.rows, final_step(problem.estimator)[0]
+    rows, prefix = problem.data.rows, problem.core.fit_prefix
     weights = rows.fit_params.get(f"{prefix}sample_weight", rows.fit_params.get("sample_weight"))
     keeps_unit = problem.data.classifies or any(n.endswith(OFFSETS) for n in rows.fit_params)
     try:
-        target = 1.0 if keeps_unit else np.std(np.asarray(rows.y, dtype=float))
+        with seeded(0):
+            target = 1.0 if keeps_unit else np.std(np.asarray(problem.core.target(rows.y), float))
         weight = 1.0 if weights is None else np.mean(np.asarray(weights, dtype=float))
     except (TypeError, ValueError):
         # The trials will meet this error too, and report it.
@@ -59,17 +57,13 @@ def measure_units(problem: Problem, variance: float = 1.0) -> Units:
 def measure_input(
     problem: Problem, transform: Callable[[Any, Any], Any] | None = None
 ) -> tuple[Shape, Units]:
-    """The table as it reaches the last step, or as `transform` makes it."""
-    data, model = problem.data, problem.estimator
-    if transform is None and isinstance(model, Pipeline):
-        # Steps that resample change the rows, and neither the columns nor their units.
-        steps = [step for step in model.steps[:-1] if not hasattr(step[1], "fit_resample")]
-        transform = clone(Pipeline(steps)).fit_transform if steps else None
+    """The table as it reaches the core, or as `transform` makes it."""
+    data, transform = problem.data, transform or problem.core.features
     # Not a fold: those may be drawn anew when a study resumes, and its space must stay the same.
     sample = data.rows.take(np.arange(0, data.row_count, data.row_count // SAMPLED_ROWS + 1))
     try:
         with seeded(0):
-            X = transform(sample.X, sample.y) if transform else sample.X
+            X = transform(sample.X, sample.y)
         scaler = StandardScaler(with_mean=False).fit(X)
         columns, variance = scaler.n_features_in_, np.nanmean(scaler.var_)
     except (TypeError, ValueError):

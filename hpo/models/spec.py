@@ -6,7 +6,7 @@ from typing import Any
 
 from hpo.boosting.adapter import Adapter, changed_settings
 from hpo.boosting.encoding import units_for
-from hpo.boosting.libraries import adapter_for, final_step
+from hpo.boosting.nesting import core_of
 from hpo.evaluation.fast_path import recipe_for
 from hpo.evaluation.problem import Problem
 from hpo.models.matrix import SCALINGS
@@ -33,7 +33,7 @@ class ModelSpec:
     """
     Attributes:
         problem: The estimator, and how it is fitted and scored.
-        adapter: That of its last step, if that is a booster.
+        adapter: That of its core, if that is a booster.
         ranges: The built-in space as a dict. None if the user gave the space.
         starts: The configurations to try first.
         settings: They go into every trial but the estimator as given.
@@ -56,7 +56,7 @@ class ModelSpec:
     @property
     def releases_gil(self) -> bool:
         """Whether its trials run side by side on threads."""
-        problem, prefix = self.problem, final_step(self.problem.estimator)[0]
+        problem, prefix = self.problem, self.problem.core.prefix
         # Scorers and earlier steps that run for every trial would queue for the GIL, and a
         # prediction's wait for it would count as the model's own time.
         is_native = problem.scoring.uses_only_predictions and not problem.times_predictions
@@ -79,16 +79,16 @@ class ModelSpec:
 
 
 def with_own_space(problem: Problem, space: Space) -> ModelSpec:
-    adapter, can_cut = adapter_for(final_step(problem.estimator)[1]), _can_cut(problem, {})
+    adapter, can_cut = problem.core.adapter, _can_cut(problem, {})
     growth = BOOSTER_GROWTH if adapter else UNKNOWN_GROWTH
     return ModelSpec(problem, space, adapter, can_cut=can_cut, growth=growth)
 
 
 def with_built_in_space(problem: Problem, fixed: Collection[str] = ()) -> ModelSpec:
     """It leaves out what the user has set on the estimator, or has named as `fixed`."""
-    prefix, model = final_step(problem.estimator)
+    prefix, model = problem.core.prefix, problem.core.model
     fixed, name = {name.removeprefix(prefix) for name in fixed}, type(model).__name__
-    if adapter := adapter_for(model):
+    if adapter := problem.core.adapter:
         return _booster(problem, adapter, adapter.changed() | adapter.spellings(fixed))
     if name not in BUILT_IN or not type(model).__module__.startswith(("sklearn.", "hpo.")):
         raise ValueError(
@@ -115,15 +115,15 @@ def prepared_with_built_in_space(problem: Problem, measured: tuple[Shape, Units]
 
 
 def unseeded_names(estimator: Any, fixed: Collection[str] = ()) -> list[str]:
-    params, (prefix, last) = estimator.get_params(), final_step(estimator)
+    params, core = estimator.get_params(), core_of(estimator)
     names = [name for name in params if name.rpartition("__")[2] == "random_state"]
-    if (adapter := adapter_for(last)) and adapter.repeats_unseeded:
-        names = [name for name in names if not name.startswith(prefix)]
-    return [n for n in names if params[n] is None and n.removeprefix(prefix) not in fixed]
+    if (adapter := core.adapter) and adapter.repeats_unseeded:
+        names = [name for name in names if not name.startswith(core.prefix)]
+    return [n for n in names if params[n] is None and n.removeprefix(core.prefix) not in fixed]
 
 
 def _spec(problem: Problem, built_in: BuiltInSpace, unseeded: Sequence[str]) -> ModelSpec:
-    prefix, model = final_step(problem.estimator)
+    prefix, model = problem.core.prefix, problem.core.model
     if not built_in.space:
         raise ValueError(
             f"Every parameter of the built-in space for {type(model).__name__} is set on the "
@@ -148,7 +148,7 @@ def _spec(problem: Problem, built_in: BuiltInSpace, unseeded: Sequence[str]) -> 
 
 def _booster(problem: Problem, adapter: Adapter, fixed: set[str]) -> ModelSpec:
     """The planner chooses its learning rate and its rounds, where it can."""
-    prefix, data = final_step(problem.estimator)[0], problem.data
+    prefix, data = problem.core.prefix, problem.data
     shape, units = booster_shape(problem), measure_units(problem)
     problem = replace(problem, units=units_for(adapter, units.target, units.weight))
     shape = replace(shape, distinct=int(min(shape.distinct, adapter.most_bins)))
@@ -177,8 +177,7 @@ def _booster(problem: Problem, adapter: Adapter, fixed: set[str]) -> ModelSpec:
 
 
 def _can_cut(problem: Problem, params: Params) -> bool:
-    is_booster = adapter_for(final_step(problem.estimator)[1]) is not None
-    return is_booster and recipe_for(problem, params) is not None
+    return problem.core.adapter is not None and recipe_for(problem, params) is not None
 
 
 def _trees_in_memory(problem: Problem) -> int:

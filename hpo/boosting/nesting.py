@@ -1,0 +1,108 @@
+"""Find the model that learns, inside any Pipelines and scikit-learn's wrappers around it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.dummy import DummyRegressor
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
+
+from hpo.boosting.adapter import Adapter
+from hpo.boosting.libraries import adapter_for, with_final_step
+
+# Each hands the table on as it is, to the model in this parameter.
+WRAPPERS = {
+    TransformedTargetRegressor: "regressor",
+    CalibratedClassifierCV: "estimator",
+    TunedThresholdClassifierCV: "estimator",
+    FixedThresholdClassifier: "estimator",
+}
+
+
+@dataclass(frozen=True)
+class Core:
+    """
+    Attributes:
+        model: The innermost model. A bare one is its own core.
+        layers: What holds it, outermost first, each with its name for what it holds.
+    """
+
+    model: Any
+    layers: tuple[tuple[Any, str], ...] = ()
+
+    @property
+    def prefix(self) -> str:
+        """Of the names of the model's parameters."""
+        return "".join(f"{name}__" for _, name in self.layers)
+
+    @property
+    def fit_prefix(self) -> str:
+        """Of the arguments of its `fit`, which only a Pipeline renames."""
+        return "".join(f"{name}__" for layer, name in self.layers if isinstance(layer, Pipeline))
+
+    @property
+    def has_steps(self) -> bool:
+        return any(isinstance(layer, Pipeline) and len(layer) > 1 for layer, _ in self.layers)
+
+    @property
+    def adapter(self) -> Adapter | None:
+        return adapter_for(self.model)
+
+    @property
+    def direct_adapter(self) -> Adapter | None:
+        """That of a booster in no Pipeline, which therefore gets the user's table."""
+        return None if self.fit_prefix else self.adapter
+
+    def replaced_by(self, model: Any) -> Any:
+        """The whole estimator, changed in place, with another core."""
+        if not self.layers:
+            return model
+        layer, name = self.layers[-1]
+        if isinstance(layer, Pipeline):
+            with_final_step(layer, model)
+        else:
+            setattr(layer, name, model)
+        return self.layers[0][0]
+
+    def features(self, X: Any, y: Any) -> Any:
+        """The columns that reach the model."""
+        for layer, _ in self.layers:
+            # Steps that resample change the rows, and neither the columns nor their units.
+            steps = layer.steps[:-1] if isinstance(layer, Pipeline) else []
+            if steps := [step for step in steps if not hasattr(step[1], "fit_resample")]:
+                X = clone(Pipeline(steps)).fit_transform(X, y)
+            y = _passed_on(layer, y)
+        return X
+
+    def target(self, y: Any) -> Any:
+        """The target that reaches the model."""
+        for layer, _ in self.layers:
+            y = _passed_on(layer, y)
+        return y
+
+
+def core_of(model: Any) -> Core:
+    layers = []
+    while True:
+        if isinstance(model, Pipeline):
+            name, inner = model.steps[-1]
+        else:
+            name = next((name for kind, name in WRAPPERS.items() if isinstance(model, kind)), "")
+            if (inner := getattr(model, name, None)) is None:
+                return Core(model, tuple(layers))
+        layers.append((model, name))
+        model = inner
+
+
+def _passed_on(layer: Any, y: Any) -> Any:
+    if not isinstance(layer, TransformedTargetRegressor):
+        return y
+    options = {name: getattr(layer, name) for name in ("transformer", "func", "inverse_func")}
+    idle = TransformedTargetRegressor(DummyRegressor(), check_inverse=False, **options)
+    column = np.asarray(y, dtype=float).reshape(len(y), -1)
+    values = np.asarray(idle.fit(column, column).transformer_.transform(column))
+    return values[:, 0] if np.ndim(y) == values.shape[1] == 1 else values
