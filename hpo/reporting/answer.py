@@ -1,5 +1,6 @@
 """A run's result in words and tables, the same for the terminal and the report."""
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -36,22 +37,36 @@ def interval(estimate: Facts) -> str:
 
 
 def verdict(result: Facts, metric: Metric) -> list[str]:
-    """Which model and how good; whether tuning helped; whether it beats guessing."""
+    """Which model and how good; whether it beats guessing; whether tuning helped.
+
+    If it does not beat guessing, that comes first, since the rest then hardly matters.
+    """
     tuned, rows = result["held_back"][metric.label]["tuned"], result["held_back_rows"]
     chosen, held = f"The model is {model_name(result)}.", count(rows, "held-back row")
     if tuned["value"] is None:
         return [f"{chosen} Its {metric.label} is undefined on the {held}, so it is unchecked."]
     span = f"95% interval {interval(tuned)}" if interval(tuned) else "these rows give no interval"
+    score = f"{chosen} Its {metric.label} on {held} is {format_value(tuned['value'])} ({span})."
     untuned, baseline = result["gain_over"]["untuned"], result["gain_over"]["baseline"]
-    tuning = "Tuning helped" if untuned["is_clear"] else "Tuning did not help"
-    if not untuned["is_clear"] and (untuned["value"] or 0) > 0:
-        tuning = "Tuning did not help measurably"
-    guessing = "It beats guessing" if baseline["is_clear"] else "It does not clearly beat guessing"
-    return [
-        f"{chosen} Its {metric.label} on {held} is {format_value(tuned['value'])} ({span}).",
-        f"{tuning}: {_against(contenders(result)['untuned'], untuned, metric)}.",
-        f"{guessing}: {_against('the naive baseline', baseline, metric)}.",
-    ]
+    guessing = _against("the naive baseline", baseline, metric)
+    tuning = _against(contenders(result)["untuned"], untuned, metric)
+    tuning = f"{_tuning(untuned, baseline['is_clear'])}: {tuning}."
+    if baseline["is_clear"]:
+        return [score, f"It beats guessing: {guessing}.", tuning]
+    standing = "is worse than" if _is_worse(baseline) else "does not clearly beat"
+    return [f"The model {standing} guessing: {guessing}.", score, tuning]
+
+
+def _is_worse(gain: Facts) -> bool:
+    return gain["high"] is not None and gain["high"] < 0
+
+
+def _tuning(gain: Facts, beats_guessing: bool) -> str:
+    if gain["is_clear"]:
+        return "Tuning helped" if beats_guessing else "Tuning only improved on a poor start"
+    if _is_worse(gain):
+        return "Tuning made it worse"
+    return "Tuning did not help measurably" if (gain["value"] or 0) > 0 else "Tuning did not help"
 
 
 def _against(rival: str, gain: Facts, metric: Metric) -> str:
@@ -61,13 +76,22 @@ def _against(rival: str, gain: Facts, metric: Metric) -> str:
         return f"{rival} does just as well"
     scale, unit = (100, "%") if gain["is_share"] else (1, "")
     scale, word = (scale, "better") if gain["value"] > 0 else (-scale, "worse")
-    size = format_value(scale * gain["value"], 2)
+
+    def spelt(text: str, share: float) -> str:
+        """100% would say that no loss is left, so a share above 99% is rounded down."""
+        if not (gain["is_share"] and share > 0.99):
+            return text
+        steps = 1000 if share < 0.999 else 10_000
+        return f"{math.copysign(100, scale) * min(int(share * steps), steps - 1) / steps:g}"
+
+    size = spelt(format_value(scale * gain["value"], 2), gain["value"])
     difference = f"{metric.label} is {size}{unit} {word} than with {rival}"
     if not interval(gain):
         return difference
-    low, high = sorted(scale * gain[end] for end in ("low", "high"))
-    noise = "" if low > 0 else ", which is within noise"
-    return f"{difference} (95% interval {format_interval(low, high)}{unit}){noise}"
+    ends = sorted((gain["low"], gain["high"]), key=lambda end: scale * end)
+    texts = format_interval(scale * ends[0], scale * ends[1]).split(" to ")
+    noise = "" if scale * ends[0] > 0 else ", which is within noise"
+    return f"{difference} (95% interval {' to '.join(map(spelt, texts, ends))}{unit}){noise}"
 
 
 def score_rows(summary: Facts) -> Rows:
