@@ -123,7 +123,8 @@ def tidy(column: pd.Series) -> pd.Series:
     if kind == "M" and column.dtype.type is not datetime.date:
         # This gives UTC. Nanoseconds would reach only from 1677 to 2262.
         stamps = column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
-        return pd.Series(stamps, column.index, name=column.name)
+        naive, zone = pd.Series(stamps, column.index, name=column.name), column.dt.tz
+        return naive if zone is None else naive.dt.tz_localize("UTC").dt.tz_convert(zone)
     return column.dt.total_seconds() if kind == "m" else _encode(column)
 
 
@@ -165,7 +166,8 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
 
 def spread(values: np.ndarray, codes: np.ndarray, blank: Any) -> np.ndarray:
     """Give each row the value of its code, and `blank` for the code -1."""
-    return np.append(values, np.array([blank], dtype=values.dtype)).take(codes)
+    last = np.full((1, *values.shape[1:]), blank, values.dtype)
+    return np.concatenate([values, last]).take(codes, axis=0)
 
 
 def tally(codes: np.ndarray, size: int) -> np.ndarray:

@@ -69,6 +69,12 @@ class Column:
     piece: str | None = None
     # Whether new rows repeat the texts of training about as often as training rows do.
     recurs: bool = True
+    # Whether dates are in a form that only a whole column reveals (see `dates.parse`).
+    short_dates: bool = False
+    # The zone of the calendar parts; "" for the time as written. Older saved models have UTC.
+    zone: str = "UTC"
+    # What the numbers are written with, if anything (see `numbers.NOTATIONS`).
+    notation: str = ""
 
     @property
     def is_feature(self) -> bool:
@@ -113,14 +119,14 @@ class Column:
             self._note_unreadable(cells, infinite, "a number", context)
             return np.where(infinite, np.nan, values) if infinite.any() else values
         codes, found = distinct(cells)
-        values = numbers.parse(found, self._mark(cells, found, context), self.unit)
+        values = numbers.parse(found, self._mark(cells, found, context), self.unit, self.notation)
         unreadable = spread(_unmarked(found, np.isnan(values)), codes, False)
         self._note_unreadable(cells, unreadable, "a number", context)
         return spread(values, codes, np.nan)
 
     def _mark(self, cells: pd.Series, found: list[Cell], context: Context) -> str:
         """Return the mark for cells such as 1.234, unless the file contradicts the schema."""
-        if context.decimal or not (doubtful := numbers.doubtful(found)):
+        if context.decimal or self.notation or not (doubtful := numbers.doubtful(found)):
             return context.decimal or self.decimal
         proven = numbers.proven_mark(found)
         covered = [text for text in doubtful if self.thousands or self.decimal in text]
@@ -137,15 +143,15 @@ class Column:
     def _dates(self, cells: pd.Series, context: Context) -> np.ndarray:
         cells = self.without_missing(cells)
         if cells.dtype.kind == "M":
-            return cells.to_numpy()
+            return dates.of_timestamps(cells, self.zone)
         codes, found = distinct(cells)
         if self.is_time_of_day:
-            stamps, expected = dates.parse_times(found), "a time of day"
+            stamps, expected = dates.parse_times(found, self.zone), "a time of day"
         else:
             order = context.date_order or self._order(cells, found)
-            stamps = dates.parse(found, order)
+            stamps = dates.parse(found, order, self.short_dates, self.zone)
             expected = f"a date with {option('date_order', order)}" if order else "a date"
-        unreadable = spread(_unmarked(found, np.isnat(stamps)), codes, False)
+        unreadable = spread(_unmarked(found, np.isnat(stamps[:, 0])), codes, False)
         self._note_unreadable(cells, unreadable, expected, context)
         return spread(stamps, codes, dates.NO_DATE)
 
@@ -155,7 +161,7 @@ class Column:
         seen = dates.evidence(found)
         contradicted = self.date_order and seen.order not in (None, self.date_order)
         if seen.doubtful and (contradicted or not (self.date_order or seen.order)):
-            raise order_error(cells, seen.doubtful[0])
+            raise order_error(cells, seen.doubtful)
         return self.date_order or seen.order
 
     def _texts(self, cells: pd.Series) -> pd.Categorical:
@@ -218,6 +224,7 @@ class Column:
             "decimal comma" * (self.kind == "number" and self.decimal == ","),
             "thousands marks" * self.thousands,
             self.unit and f"in {self.unit}",
+            self.notation,
             self.missing and f"missing: {listing(self.missing)}",
         ]
         return ", ".join(str(detail) for detail in details if detail)

@@ -1,22 +1,25 @@
-"""Dates and times of day as people write them, and the numbers that a model can use."""
+"""Dates and times of day as people write them, and the numbers that a model can use.
+
+A column of dates is read as two timestamps a row: the instant, in UTC, which orders the rows, and
+the local time, which gives the calendar parts. They differ only where a cell has an offset.
+"""
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from hpo.data import numbers
-from hpo.data.cells import Cell
+from hpo.data.cells import Cell, to_text
 
 ORDERS = ("dmy", "mdy", "ymd")
-EPOCH = np.datetime64("1970-01-01", "us")
 NO_DATE = np.datetime64("NaT", "us")
-DAY = np.timedelta64(1, "D")
+_EPOCH = np.datetime64("1970-01-01", "us")
 
 # English, German, French, Spanish, Italian, Portuguese and Dutch, without accents.
 _MONTH_NAMES = (
@@ -40,63 +43,79 @@ _MONTHS = {
     for length in (3, 4, None)
     if name[:length] != "jui"
 }
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?")
-_CLOCK = (
-    r"(?P<hour>\d\d?)(?:(?::|\.(?=\d\d\.\d\d))(?P<minute>\d\d)"
-    r"(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?|(?= ?[ap]\.?m))"
-    r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?:z|utc|gmt)? ?(?P<offset>[+-]\d\d(?::?\d\d)?)?"
-)
-_TIME = re.compile(_CLOCK)
-_DATE_AND_TIME = re.compile(rf"(?P<date>.{{6,40}}?)(?:,? at |,? |t){_CLOCK}")
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_NUMERIC = re.compile(r"(\d{1,4})([/.-]) ?(\d\d?)\2 ?(\d{1,4})\.?")
-_VERSION = re.compile(r"(\d\. ?\d\d?|\d\d\. ?\d)\. ?\d\d\.?")
-_SHORT_START = r"\d\d?([/.-]) ?\d\d?\1 ?"
-# The shape of a day, and its format. A month's name has become M1 to M12, and stands first.
+# The months in each numbered period, as in 2001M01, 2001Q1 (T1, K1) and 2001H1 (S1).
+_PERIODS = {"m": 1, "q": 3, "qtr": 3, "quarter": 3, "t": 3, "k": 3, "h": 6, "s": 6}
+_WEEKS = ("w", "wk", "week", "cw", "kw")
+
+# The shape of a day after `_standard`, and the format of its numbers.
 _FORMATS = (
-    (r"\d{4}([/.-]) ?\d\d?\1 ?\d\d?\.?", "%Y %m %d"),
+    (r"\d{4}([/.: -]) ?\d\d?\1 ?\d\d?\.?", "%Y %m %d"),
+    (r"\d{4}-\d\d-\d\d/\d{4}-\d\d-\d\d", "%Y %m %d"),
+    (r"\d{8}", "%Y%m%d"),
     (r"(19|20)\d\d[/-]\d\d", "%Y %m"),
     (r"\d\d?[/-](19|20)\d\d", "%m %Y"),
     (r"M\d+ \d{4}", "%m %Y"),
     (r"M\d+ \d{4} \d\d?", "%m %Y %d"),
     (r"M\d+ \d\d? \d{4}", "%m %d %Y"),
     (r"M\d+ \d\d? \d\d", "%m %d %y"),
+    (r"W\d{4} \d\d? \d", "%G %V %u"),
 )
-_DAY_FIRST = (_SHORT_START + r"\d{4}\.?", "%d %m %Y"), (_SHORT_START + r"\d\d\.?", "%d %m %y")
-_MONTH_FIRST = (_SHORT_START + r"\d{4}\.?", "%m %d %Y"), (_SHORT_START + r"\d\d\.?", "%m %d %y")
+_YEAR_LAST = r"\d\d?([/.-]) ?\d\d?\1 ?"
+_DAY_FIRST = (_YEAR_LAST + r"\d{4}\.?", "%d %m %Y"), (_YEAR_LAST + r"\d\d\.?", "%d %m %y")
+_MONTH_FIRST = (_YEAR_LAST + r"\d{4}\.?", "%m %d %Y"), (_YEAR_LAST + r"\d\d\.?", "%m %d %y")
 _FORMATS_BY_ORDER = {
     "dmy": _DAY_FIRST,
     "mdy": _MONTH_FIRST,
     "ymd": ((r"\d\d([/.-]) ?\d\d?\1 ?\d\d?\.?", "%y %m %d"), _DAY_FIRST[0], _MONTH_FIRST[0]),
     None: _DAY_FIRST + _MONTH_FIRST,
 }
+_CLOCK = r"\d\d?(?::\d\d|\.\d\d\.\d\d|\ ?[ap]\.?m)"
+_ZONE = r"uhr|hrs|msk|mes?z|[a-z]{1,2}[cdeghkmrsz]t|[ecmp]t|[cew]at|[a-z]+/[a-z/_]+|[a-z ]+\ time"
+# Every line matches. Its groups: day, hour, minute, second, a or p, offset, the rest of the day
+# (a year after the time, or a day after it), and the whole line if it has no time.
+_LINE = re.compile(
+    rf"""^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\ )?+
+    (?:(.{{6,40}}?|^(?=\d\d?:\d\d))
+        (?: ^ | ,?\ (?:at\ |a\ |um\ |-\ )?(?={_CLOCK}|\d\d?h\d\d) | (?<=[\d.])t(?=\d)
+          | (?<=\d)[:_-](?=\d\d[.:]\d\d[.:]\d\d) | (?<=\d{{4}})[ _-](?=\d\d\.\d\d|\d{{6}}))
+        (\d\d?) (?:[:.h]?(\d\d))? (?:[:.]?(\d\d(?:[.,]\d{{1,6}}+)?)\d*?)?
+        \ ?(?:([ap])\.?m\.?(?!erica))? \ ?((?:z|utc|gmt)?\ ?[+-]\d\d?(?::?\d\d)?|z|utc?|gmt)?
+        (?:\ ?(?:utc|gmt|{_ZONE}|[(\[].*[)\]]))? (,?\ .{{4,40}})?$
+    |(.*))""",
+    re.MULTILINE | re.VERBOSE,
+)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?Z?)?")
+_NUMBER = re.compile(r"\+?\d+(?:[.,]\d*)?(?:[eE]\+?\d\d?)?")
+#: 202401, 20240131 and so on, up to 20240131183000.
+DIGITS = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2]))([0-3]\d)?([0-2]\d(?:[0-5]\d){0,2})?")
+_DAY_IN_DIGITS = re.compile(
+    r"^[^\d\n]*(?:\d\d?:\S+ (?:\w+,? )?)?((\d\d?)([/.-]) ?(\d\d?)\3 ?\d{1,4})", re.MULTILINE
+)
 
 
 class Evidence(NamedTuple):
-    """The cells that are dates only day first, only month first, or differently in both."""
+    """How many cells are dates only day first, or only month first; a date that is both."""
 
-    dmy: list[Cell]
-    mdy: list[Cell]
-    doubtful: list[Cell]
+    dmy: int
+    mdy: int
+    doubtful: str | None
 
     @property
     def order(self) -> str | None:
         """The order that nearly all telling cells have: a few may be slips."""
-        if len(self.dmy) > 9 * len(self.mdy):
-            return "dmy"
-        return "mdy" if len(self.mdy) > 9 * len(self.dmy) else None
+        return "dmy" if self.dmy > 9 * self.mdy else "mdy" if self.mdy > 9 * self.dmy else None
 
 
 def evidence(cells: Sequence[Cell]) -> Evidence:
-    found = Evidence([], [], [])
-    for cell in cells:
-        match = _NUMERIC.search(cell) if isinstance(cell, str) else None
-        if match and len(match[1]) <= 2:
-            first, second = int(match[1]), int(match[3])
-            if 1 <= min(first, second) <= 12 and first != second and max(first, second) <= 31:
-                side = found.dmy if first > 12 else found.mdy if second > 12 else found.doubtful
-                side.append(cell)
-    return found
+    texts = "\n".join(cell for cell in cells if isinstance(cell, str))
+    dmy, mdy, doubtful = 0, 0, None
+    for (day, first, _, second), times in Counter(_DAY_IN_DIGITS.findall(texts)).items():
+        low, high = sorted((int(first), int(second)))
+        if 1 <= low <= 12 and low < high <= 31:
+            dmy, mdy = dmy + times * (int(first) > 12), mdy + times * (int(second) > 12)
+            if high <= 12 and not doubtful:
+                doubtful = next(cell for cell in map(str, cells) if day in cell)
+    return Evidence(dmy, mdy, doubtful)
 
 
 def month_number(name: str) -> int | None:
@@ -105,109 +124,159 @@ def month_number(name: str) -> int | None:
 
 def _simple(text: str) -> str:
     if not text.isascii():
-        text = re.sub("[年月]", "-", text).replace("日", "")
+        text = re.sub("月$|日", "", text, flags=re.MULTILINE).replace("年", "-").replace("月", "-")
         text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
     return text.lower()
 
 
-def parse(cells: Sequence[Cell], order: str | None) -> np.ndarray:
-    """Return timestamps (UTC where a cell has an offset), with NaT for what is no date.
+def parse(
+    cells: Sequence[Cell], order: str | None, short: bool = False, zone: str = ""
+) -> np.ndarray:
+    """Return each cell's instant and local time, with NaT for what is no date.
 
-    `order` decides only dates written in digits that do not begin with a four-digit year.
+    `order` decides only dates written in digits that do not begin with a four-digit year. `short`
+    admits forms that a lone cell does not prove to be dates: Jan-01, 2001Q1, 200101. Cells with
+    an offset get the local time of `zone`, or without one the time as written.
     """
-    iso = np.array([isinstance(c, str) and bool(_ISO.fullmatch(c)) for c in cells], dtype=bool)
     values = np.array(cells, dtype=object)
-    stamps = np.full(len(cells), NO_DATE)
-    common = pd.to_datetime(values[iso], format="ISO8601", utc=True, errors="coerce")
-    stamps[iso] = common.tz_localize(None).as_unit("us").to_numpy()
-    # This also gets the years that pandas gives up on when it counts in nanoseconds.
-    left = np.isnat(stamps)
-    stamps[left] = np.array([_timestamp(cell, order) for cell in values[left]], NO_DATE.dtype)
+    stamps, offsets = np.full(len(cells), NO_DATE), np.full(len(cells), np.nan)
+    iso = np.array([isinstance(c, str) and bool(_ISO.fullmatch(c)) for c in cells], dtype=bool)
+    if iso.any():
+        common = pd.to_datetime(values[iso], format="ISO8601", utc=True, errors="coerce")
+        stamps[iso] = common.tz_localize(None).to_numpy()
+        offsets[iso] = [0 if cell[-1] == "Z" else np.nan for cell in values[iso]]
+    if (left := np.isnat(stamps)).any():
+        texts, seconds = _spell_numbers(values[left].tolist(), short)
+        written, offsets[left] = _read(texts, order, short)
+        stamps[left] = np.where(np.isnan(seconds), written, _EPOCH + _duration(seconds))
+    return _with_local(stamps - _duration(np.nan_to_num(offsets)), stamps, ~np.isnan(offsets), zone)
+
+
+def parse_times(cells: Sequence[Cell], zone: str = "") -> np.ndarray:
+    """Return times of day as on 1 January 1970."""
+    texts = [f"1970-01-01 {c}" if re.match(_CLOCK, _simple(str(c))) else "" for c in cells]
+    return parse(texts, None, zone=zone)
+
+
+def of_timestamps(cells: pd.Series, zone: str = "") -> np.ndarray:
+    """As `parse`, for a column that holds timestamps already."""
+    instants = cells.to_numpy(NO_DATE.dtype)
+    written = cells.dt.tz_localize(None).to_numpy(NO_DATE.dtype)
+    return _with_local(instants, written, np.full(len(cells), cells.dt.tz is not None), zone)
+
+
+def _with_local(instants: np.ndarray, local: np.ndarray, rows: np.ndarray, zone: str) -> np.ndarray:
+    stamps = np.column_stack([instants, local])
+    if zone and rows.any():
+        moved = pd.to_datetime(instants[rows], utc=True).tz_convert(zone)
+        stamps[rows, 1] = moved.tz_localize(None).to_numpy()
     return stamps
 
 
-def parse_times(cells: Sequence[Cell]) -> np.ndarray:
-    """Return times of day as timestamps on 1 January 1970."""
-    return np.array([_time(cell) for cell in cells], dtype="datetime64[us]")
+def _duration(seconds: np.ndarray) -> np.ndarray:
+    return np.round(seconds * 1e6).astype("timedelta64[us]")
 
 
-def _time(cell: Cell) -> datetime | None:
-    match = _TIME.fullmatch(_simple(cell)) if isinstance(cell, str) else None
-    try:
-        return datetime(1970, 1, 1) + _since_midnight(match) if match else None
-    except ValueError:
-        return None
+def _spell_numbers(cells: list[Cell], short: bool) -> tuple[list[str], np.ndarray]:
+    """Their sizes tell years and 20240131, which become text, from counts of days or seconds."""
+    texts, seconds = list(map(to_text, cells)), np.full(len(cells), np.nan)
+    for i in [i for i, text in enumerate(texts) if _NUMBER.fullmatch(text)]:
+        value, texts[i] = float(texts[i].replace(",", ".")), ""
+        if short and (digits := DIGITS.fullmatch(to_text(value))):
+            texts[i] = f"{digits[1]}{digits[2] or '01'}t{digits[3] or '00'}"
+        elif 1500 <= value <= 2200 and value.is_integer():
+            texts[i] = f"{value:.0f}0101"
+        elif 15_000_101 <= value <= 22_001_231:
+            texts[i] = str(int(value))
+        elif 2200 < value < 110_000:  # A spreadsheet's day 25,569 is 1 January 1970.
+            seconds[i] = round(value * 86_400) - 25_569 * 86_400
+        elif 1e8 <= value < 1e13:
+            seconds[i] = value if value < 1e10 else value / 1000
+    return texts, seconds
 
 
-def _timestamp(cell: Cell, order: str | None) -> datetime | None:
-    try:
-        if not isinstance(cell, str):
-            return _from_number(cell)
-        if numbers.is_plain(cell, ".") or numbers.is_plain(cell, ","):
-            return _from_number(float(cell.replace(",", ".")))
-        text = _WEEKDAY.sub("", _simple(cell))
-        match = _DATE_AND_TIME.fullmatch(text)
-        day = _day(match["date"] if match else text, order)
-        return day + _since_midnight(match) if day and match else day
-    except (ValueError, OverflowError):
-        return None
+def _read(texts: list[str], order: str | None, short: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the times as written, and their offsets in seconds.
+
+    A million timestamps have few distinct days, so only these go through the table of formats.
+    """
+    pieces = _LINE.split(_simple("\n".join(texts)))
+    day, hour, minute, second, half, offset, rest, alone = (pieces[i::9] for i in range(1, 9))
+    day = [a or (d or "") + (r or "") for d, r, a in zip(day, rest, alone, strict=True)]
+    codes, found = pd.factorize(np.array(day, object))
+    midnights = _days([_standard(text.strip(", "), short) for text in found], order)[codes]
+    hours, minutes, seconds = (
+        np.array([float(text.replace(",", ".")) if text else 0.0 for text in field])
+        for field in (hour, minute, second)
+    )
+    am, pm = (np.array(half, object) == letter for letter in "ap")
+    midnights[(hours > np.where(am | pm, 12, 24)) | (minutes > 59) | (seconds >= 61)] = NO_DATE
+    hours = np.where(am | pm, hours % 12 + 12 * pm, hours)
+    shifts = {text: _offset(text) if text else np.nan for text in set(offset)}
+    offsets = np.array([shifts[text] for text in offset], float)
+    return midnights + _duration(3600 * hours + 60 * minutes + seconds), offsets
 
 
-def _from_number(value: float) -> datetime | None:
-    """Read a year, a spreadsheet's day count, 20240131 or Unix time: their sizes differ."""
-    if 1500 <= value <= 2200 and value == int(value):
-        return datetime(int(value), 1, 1)
-    if 2200 < value < 110_000:
-        return datetime(1899, 12, 30) + timedelta(seconds=round(value * 86_400))
-    if 15_000_101 <= value <= 22_001_231:
-        return datetime.strptime(str(int(value)), "%Y%m%d")
-    if 1e8 <= value < 1e13:
-        return datetime(1970, 1, 1) + timedelta(seconds=value if value < 1e10 else value / 1000)
-    return None
+def _offset(text: str) -> int:
+    number = int(re.sub(r"\D", "", text) or 0)
+    hours, minutes = divmod(number, 100) if sum(map(str.isdigit, text)) > 2 else (number, 0)
+    return (-60 if "-" in text else 60) * (60 * hours + minutes)
 
 
-def _day(text: str, order: str | None) -> datetime | None:
-    if order != "ymd" and _VERSION.fullmatch(text):
-        return None
-    text = _with_month_first(text)
+def _standard(day: str, short: bool) -> str:
+    """Turn "31st of january, 2024" into "M1 31 2024", and "2024q2" into "M4 2024"."""
+    plain = re.sub(r"(?<=\d)(st|nd|rd|th|er)\b| (of|de)\b|\bfy", "", day)
+    word, numbers = " ".join(re.findall(r"[^\W\d_]+", plain)), re.findall(r"\d+", plain)
+    if short and numbers and len(numbers[-1]) == 2 and len(numbers) == 1 + (word == "q"):
+        # Months are history more often than forecasts: Jan-49 is not in 2049.
+        century = "19" if numbers[-1] >= "40" else "20"
+        numbers[-1] = century * (max(map(len, numbers)) == 2) + numbers[-1]
+    if word in _MONTHS:
+        return " ".join([f"M{_MONTHS[word]}", *numbers])
+    year, *others = sorted(numbers, key=lambda number: len(number) != 4) or [""]
+    if short and re.fullmatch(r"(19|20)\d\d", year) and others and len(others[0]) <= 2:
+        if word in _WEEKS:
+            return "W" + " ".join([year, *others, "1"][:3])
+        if word in _PERIODS and len(others) == 1:
+            return f"M{(int(others[0]) - 1) * _PERIODS[word] + 1} {year}"
+    return day
+
+
+def _days(texts: list[str], order: str | None) -> np.ndarray:
+    stamps = np.full(len(texts), NO_DATE)
+    # 1.2.10 is a version, unless the user says that the year comes first.
+    version = re.compile(r"(\d\. ?\d\d?|\d\d\. ?\d)\. ?\d\d\.?")
+    left = [i for i, text in enumerate(texts) if order == "ymd" or not version.fullmatch(text)]
     for shape, spelling in _FORMATS + _FORMATS_BY_ORDER[order]:
-        if re.fullmatch(shape, text):
-            # strptime takes only ASCII digits.
-            fields = (str(int(digits)).zfill(len(digits)) for digits in re.findall(r"\d+", text))
-            with suppress(ValueError):
-                return datetime.strptime(" ".join(fields), spelling)
-    return None
+        fits = re.compile(shape).fullmatch
+        if rows := [i for i in left if fits(texts[i])]:
+            stamps[rows] = _by_format([texts[i] for i in rows], spelling)
+            left = [i for i in left if np.isnat(stamps[i])]
+    return stamps
 
 
-def _with_month_first(text: str) -> str:
-    """Turn "31st of january, 2024" into "M1 31 2024". Text without a month's name stays."""
-    plain = re.sub(r"(?<=\d)(st|nd|rd|th)\b| (of|de)\b", "", text)
-    month = _MONTHS.get(" ".join(re.findall(r"[^\W\d_]+", plain)))
-    return " ".join([f"M{month}", *re.findall(r"\d+", plain)]) if month else text
-
-
-def _since_midnight(match: re.Match[str]) -> timedelta:
-    hour, minute = int(match["hour"]), int(match["minute"] or 0)
-    second = float((match["second"] or "0").replace(",", "."))
-    if hour > (12 if match["half"] else 24) or minute > 59 or second >= 61:
-        raise ValueError(match[0])
-    if match["half"]:
-        hour = hour % 12 + 12 * (match["half"] == "p")
-    if offset := (match["offset"] or "").replace(":", ""):
-        hour, minute = hour - int(offset[:3]), minute - int(offset[0] + (offset[3:] or "0"))
-    return timedelta(hours=hour, minutes=minute, seconds=second)
+def _by_format(texts: list[str], spelling: str) -> np.ndarray:
+    # pandas takes only ASCII digits.
+    texts = [" ".join(f"{int(n):0{len(n)}}" for n in re.findall(r"\d+", t)[:3]) for t in texts]
+    stamps = np.array(pd.to_datetime(texts, format=spelling, errors="coerce"), NO_DATE.dtype)
+    # pandas 2 counts in nanoseconds, which reach only from 1677 to 2262.
+    for i in np.flatnonzero(np.isnat(stamps)):
+        with suppress(ValueError):
+            stamps[i] = datetime.strptime(texts[i], spelling)
+    return stamps
 
 
 def days(stamps: np.ndarray) -> np.ndarray:
     """Return the days since 1970, which carry a trend as the calendar parts cannot."""
-    return (stamps - EPOCH) / DAY
+    return ((stamps if stamps.ndim == 1 else stamps[:, 0]) - _EPOCH) / np.timedelta64(1, "D")
 
 
 def part(stamps: np.ndarray, name: str) -> np.ndarray:
     """Return `days`, `year`, `month`, `day`, `weekday` (Monday is 0) or `hour`, as floats."""
     if name == "days":
         return days(stamps)
+    local = stamps if stamps.ndim == 1 else stamps[:, 1]
     if name == "hour":
-        return (stamps - stamps.astype("datetime64[D]")) / np.timedelta64(1, "h")
+        return (local - local.astype("datetime64[D]")) / np.timedelta64(1, "h")
     attribute = "day_of_week" if name == "weekday" else name
-    return np.asarray(getattr(pd.DatetimeIndex(stamps), attribute), dtype=float)
+    return np.asarray(getattr(pd.DatetimeIndex(local), attribute), dtype=float)

@@ -33,7 +33,25 @@ _DRESSED = re.compile(
     r" ?(?P<unit>[%‰$€£¥₹₽]|(?:°|[^\W\d_]){1,12}(?:/[^\W\d_]{1,4})?[23]?)?"
 )
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
-_CODE = re.compile(r"0\d{2,}|\d{16,}")
+_CODE = re.compile(r"0\d{2,}|\d{16,}|\d(X+[LS]|WD|[DG])")
+
+#: The ways to write a quantity, besides a plain number with a unit.
+NOTATIONS = BOUNDS, MULTIPLES, DURATIONS = "bounds", "multiples", "durations in seconds"
+_BOUND = re.compile(r"^([<>]=?|[≤≥~≈]|(over|under|about|less than|more than) ) ?|(?<=\w)\+", re.I)
+_MULTIPLES = {
+    **dict.fromkeys(("k", "thousand", "tsd"), 1e3),
+    **dict.fromkeys(("m", "mn", "mio", "million"), 1e6),
+    **dict.fromkeys(("b", "bn", "mrd", "billion"), 1e9),
+    **{"t": 1e12, "trillion": 1e12, "lakh": 1e5, "lac": 1e5, "crore": 1e7, "cr": 1e7},
+}
+_MULTIPLE = re.compile(rf"(?<=\d) ?({'|'.join(_MULTIPLES)})s?\b\.?(?!/)", re.IGNORECASE)
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "second"), 1),
+    **dict.fromkeys(("m", "min", "minute"), 60),
+    **dict.fromkeys(("h", "hr", "hour"), 3600),
+    **{"ms": 0.001, "d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800},
+}
+_SPAN = re.compile(r"(\d+(?:,\d\d?|\.\d+)?) ?([A-Za-z]+)\.?,? ?(?:and )?")
 
 
 def is_marker(cell: Cell) -> bool:
@@ -51,7 +69,7 @@ def is_plain(text: str, mark: str) -> bool:
 
 
 def is_code(cell: Cell) -> bool:
-    """Whether digits would lose something as a float: leading zeros, or their last places."""
+    """Whether it is a label such as 5XL, or digits that a float would lose some of."""
     return isinstance(cell, str) and _CODE.fullmatch(cell) is not None
 
 
@@ -102,24 +120,71 @@ def uses_thousands(cells: Iterable[Cell], mark: str) -> bool:
     return any(OTHER_MARK[mark] in text and mark in marks(text) for text in _punctuated(cells))
 
 
-def usual_unit(cells: Sequence[Cell]) -> str:
+def usual_unit(cells: Sequence[Cell], notation: str = "") -> str:
     """Return the unit of most cells. A symbol counts even where most cells leave it out."""
-    units = Counter(_undress(cell)[1] for cell in cells if isinstance(cell, str))
+    bare = (_bare(cell, notation)[0] for cell in cells)
+    units = Counter(_undress(cell)[1] for cell in bare if isinstance(cell, str))
     for unit, times in units.most_common():
         if unit and (times > len(cells) / 2 or not any(map(str.isalpha, unit))):
             return unit
     return ""
 
 
-def parse(cells: Sequence[Cell], mark: str, unit: str = "") -> np.ndarray:
+def parse(cells: Sequence[Cell], mark: str, unit: str = "", notation: str = "") -> np.ndarray:
     """Return floats, with NaN for what is no finite number or has another unit.
 
     `mark` decides only the cells that can be read in two ways.
     """
+    if notation and len(cells):
+        bare, factors = zip(*(_bare(cell, notation) for cell in cells), strict=True)
+        return parse(bare, mark, unit) * factors
     standard = [_standard(cell, mark, unit) if isinstance(cell, str) else cell for cell in cells]
     # pandas' conversion, not float(): the last bit must agree with what read_csv gives.
     values = np.asarray(pd.to_numeric(np.array(standard, dtype=object), errors="coerce"), float)
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def any_in(texts: Sequence[str], notation: str) -> bool:
+    """Whether any of them is a number in that notation."""
+    bare = (_bare(text, notation)[0] for text in texts)
+    return any(spells_number(cell) and cell == cell for cell in bare)
+
+
+def has_multiples(cells: Sequence[Cell]) -> bool:
+    """Whether K, M and B scale these numbers: 5m alone is a length, and 12B a house."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    scaled = [match for text in texts if (match := _MULTIPLE.search(text))]
+    used = {match[1] for match in scaled}
+    bare = [len(text) > 4 for text in texts if not re.search(r"[^\d,]", text)]
+    is_sure = any(len(m[1]) > 1 or m[1] in "kK" or re.search(_CURRENCY, m.string) for m in scaled)
+    is_sure = is_sure or used >= {"M", "B"} or ("M" in used and sum(bare) > len(bare) / 2)
+    # One multiple throughout is just a unit.
+    return is_sure and (len(used) > 1 or len(scaled) < len(texts))
+
+
+def _bare(cell: Cell, notation: str) -> tuple[Cell, float]:
+    """Return what is left of a quantity without its notation, and what to multiply that by."""
+    if not (notation and isinstance(cell, str)):
+        return cell, 1
+    text = _BOUND.sub("", cell)
+    if notation == DURATIONS:
+        return _seconds(text), 1
+    match = _MULTIPLE.search(text) if notation == MULTIPLES else None
+    return (_MULTIPLE.sub("", text, 1), _MULTIPLES[match[1].casefold()]) if match else (text, 1)
+
+
+def _seconds(text: str) -> float:
+    """Read 2h 50m, ISO 8601's PT2H50M, or pandas' 0 days 02:50:00."""
+    text = text[2:].lower() if text.startswith("PT") else text
+    text = re.sub(r"(?<=[ys,] )(\d+):(\d\d):([\d.]+)$", r"\1h \2m \3s", text)
+    if not text or _SPAN.sub("", text):
+        return 0 if text == "0" else np.nan
+    total = 0.0
+    for number, unit in _SPAN.findall(text):
+        # 3M and 2D are no times.
+        unit = unit.lower().removesuffix("s") if len(unit) > 2 else unit
+        total += float(number.replace(",", ".")) * _SECONDS.get(unit, np.nan)
+    return total
 
 
 def _standard(text: str, mark: str, unit: str) -> str | None:

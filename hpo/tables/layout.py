@@ -146,7 +146,7 @@ def _header_row(rows: Sequence[Row], lines: Sequence[int], wide: list[int], hint
 
 
 def _is_value(cell: Cell) -> bool:
-    return numbers.spells_number(cell) or not np.isnat(dates.parse([cell], None)[0])
+    return numbers.spells_number(cell) or not np.isnat(dates.parse([cell], None)).any()
 
 
 def _valued_columns(rows: Sequence[Row]) -> list[int]:
