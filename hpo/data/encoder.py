@@ -1,5 +1,6 @@
 """Turn any table into columns of numbers and categories, learning only from training rows."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -130,7 +131,7 @@ class ColumnEncoder:
             return {"": np.zeros(len(given))} if position in self.single else {}
         cells = tidy(given.set_axis(pd.RangeIndex(len(given), name="row")).rename(column.name))
         if column.kind not in ("category", "text"):
-            parts = features_of(column, column.read(cells, Context([], from_frame=True)))
+            parts = features_of(column, _values(column, cells))
             return {"": next(iter(parts.values()))} if position in self.single else parts
         texts = replace(column, kind="text").read(cells, Context([]))
         if column.kind == "category":
@@ -170,6 +171,14 @@ class ColumnEncoder:
             frame = frame.reindex(columns=self.names) if absent else frame[self.names]
         check_width(frame, self.width if self._read else len(self.levels))
         return frame
+
+
+def _values(column: Column, cells: pd.Series) -> np.ndarray:
+    """A few unreadable cells are slips, as in training. More are a change of format."""
+    values = column.read(cells, context := Context([], from_frame=True))
+    if context.notes and pd.isna(values).sum() - cells.isna().sum() > cells.count() / 2:
+        warnings.warn(context.notes[0], stacklevel=1)
+    return values
 
 
 def _texts_of(values: Any) -> list[str]:

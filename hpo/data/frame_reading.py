@@ -58,8 +58,10 @@ class Reading(Inference):
         return tuple(replace(column, levels=(), has_blanks=False) for column in unusual)
 
     def read(self, column: Column) -> Any:
-        """A large table of numbers is not copied."""
+        """Only for the ties and the notes, so a large table of numbers is not copied."""
         cells = self.frame[column.name]
+        if column.kind in ("category", "text"):
+            return cells
         is_read = column.kind == "number" and cells.dtype.kind in "iuf"
         return cells.to_numpy() if is_read else super().read(column)
 
