@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal, get_args
 
@@ -71,8 +71,9 @@ class Column:
     recurs: bool = True
     # Whether dates are in a form that only a whole column reveals (see `dates.parse`).
     short_dates: bool = False
-    # The zone of the calendar parts; "" for the time as written. Older saved models have UTC.
-    zone: str = "UTC"
+    # The zone of the calendar parts; "" for the time as written. Older saved models have UTC,
+    # and still equal the schema that their table gives today.
+    zone: str = field(default="UTC", compare=False)
     # What the numbers are written with, if anything (see `numbers.NOTATIONS`).
     notation: str = ""
 

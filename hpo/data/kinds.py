@@ -16,6 +16,8 @@ from hpo.data.identifiers import kind_of_numbers, kind_of_text
 _DATE_WORDS = {"date", "datum", "fecha", "datetime", "timestamp", "dob"}
 _PERIOD_WORDS = {"day", "dt", "month", "monat", "yearmonth", "yyyymm", "ym", "period", "time"}
 _LABEL_WORDS = {"version", "ver", "firmware", "sku"}
+# Sizes and the like, which would pass for numbers with a unit.
+_LABEL = re.compile(r"\d\d?X+[LS]|\d(WD|[DG])")
 # Enough distinct cells to rule a kind out without parsing all of them, and to settle it.
 _GLANCE, _SAMPLE = 200, 5000
 # Numbers with up to this many values, some of them written oddly, are more likely categories.
@@ -120,7 +122,8 @@ class Profile:
     def _is_codes(self) -> bool:
         found = self.valued[0] if is_text(self.cells) else []
         whole = (not isinstance(c, str) or not re.search("[.,]", c) for c in found)
-        return any(map(numbers.is_code, found)) and all(whole)
+        labels = (_LABEL.fullmatch(str(cell)) for cell in found)
+        return bool(found) and (all(labels) or (any(map(numbers.is_code, found)) and all(whole)))
 
     def _is_named(self, names: set[str]) -> bool:
         *others, last = words(self.name)

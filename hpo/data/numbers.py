@@ -33,7 +33,7 @@ _DRESSED = re.compile(
     r" ?(?P<unit>[%‰$€£¥₹₽]|(?:°|[^\W\d_]){1,12}(?:/[^\W\d_]{1,4})?[23]?)?"
 )
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u2019": "'"})
-_CODE = re.compile(r"0\d{2,}|\d{16,}|\d(X+[LS]|WD|[DG])")
+_CODE = re.compile(r"0\d{2,}|\d{16,}")
 
 #: The ways to write a quantity, besides a plain number with a unit.
 NOTATIONS = BOUNDS, MULTIPLES, DURATIONS = "bounds", "multiples", "durations in seconds"
@@ -69,7 +69,7 @@ def is_plain(text: str, mark: str) -> bool:
 
 
 def is_code(cell: Cell) -> bool:
-    """Whether it is a label such as 5XL, or digits that a float would lose some of."""
+    """Whether digits would lose something as a float: leading zeros, or their last places."""
     return isinstance(cell, str) and _CODE.fullmatch(cell) is not None
 
 

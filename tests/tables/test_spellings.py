@@ -135,8 +135,8 @@ def test_quantities(spell, factor):
     assert any("'x' is read as numbers" in note for note in table.notes)
 
 
-@pytest.mark.parametrize("odd", ["12B", "12m"])
-def test_a_stray_letter_multiplies_nothing(odd):
+@pytest.mark.parametrize("odd", ["12B", "12m", "3D"])
+def test_a_stray_letter_changes_nothing(odd):
     assert read([*map(str, SIZES), odd]).X.x.max() == max(SIZES)
 
 
