@@ -87,9 +87,9 @@ def test_a_clone_gives_the_best_score_on_the_raw_table(door):
     X, y = orders(300)
     weights = np.random.default_rng(1).integers(0, 3, len(y))
     if door == "automl":
-        model = hpo.AutoMLRegressor(["lightgbm", "linear"], scoring="r2", **FEW | {"n_trials": 4})
+        model = hpo.AutoMLRegressor(["xgboost", "linear"], scoring="r2", **FEW)
     else:
-        model = hpo.SearchCV(LGBMRegressor(verbose=-1), scoring="r2", **FEW)
+        model = hpo.SearchCV(LGBMRegressor(n_jobs=1, verbose=-1), scoring="r2", **FEW)
     model.fit(X, y, sample_weight=weights)
     scores = []
     for train, test in model.splits_:
