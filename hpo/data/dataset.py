@@ -96,11 +96,12 @@ class Dataset:
         """
         train, test = self.splits[index]
         if fidelity < 1:
-            train, test = self._share(train, fidelity), self._share(test, fidelity)
+            train, test = self.share(train, fidelity), self.share(test, fidelity)
         columns = train if self.pairwise else None
         return self.rows.take(train, columns, single), self.rows.take(test, columns, single)
 
-    def _share(self, rows: np.ndarray, share: float) -> np.ndarray:
+    def share(self, rows: np.ndarray, share: float) -> np.ndarray:
+        """Always the same of these rows."""
         shuffled = np.random.default_rng(0).permutation(rows)
         strata = [shuffled]
         if self.classifies:

@@ -12,7 +12,7 @@ from hpo.boosting.rounds import default_patience, most_rounds
 from hpo.evaluation.fast_path import Recipe, params_key, recipe_for
 from hpo.evaluation.outcome import with_settings
 from hpo.evaluation.predict_time import PredictTime
-from hpo.evaluation.probe import expected_seconds
+from hpo.evaluation.probe import Fit, expected_seconds
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.procedures import RoundSearch, chosen_rounds, plain_fits, shared_fits
 from hpo.evaluation.racing import Race
@@ -44,6 +44,8 @@ class CrossValidation(Evaluator):
         self.problem = self.context = problem
         self.planner, self.allowance, self.blocks = planner, allowance, blocks
         self.predict_time = PredictTime()
+        #: How a probe fits a share of a fold, if not as any estimator is fitted.
+        self.fit_sample: Fit | None = None
         self.adaptive = racing or planner.is_adaptive
         self.ended: list[Trial] = []
         self._racing, self._front = racing, Front(["maximize"])
@@ -116,7 +118,7 @@ class CrossValidation(Evaluator):
     def _evaluate(self, trial: Trial, limits: Limits, race: Race) -> Evaluation:
         problem, recipe, is_slow = self.problem, self._recipe(trial.params), False
         if limits.probe < math.inf:
-            arguments = (trial.params, limits.probe, self.planner.costs.growth)
+            arguments = (trial.params, limits.probe, self.planner.costs.growth, self.fit_sample)
             [probe] = yield [Task(expected_seconds, arguments)]
             if probe.error:
                 return [replace(trial, state=State.FAILED, error=probe.error)]

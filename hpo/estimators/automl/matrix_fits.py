@@ -34,8 +34,11 @@ class RawFold:
     prepare_time: float
 
 
-def fit_matrix(problem: Problem, params: dict[str, Any], fold: int) -> RawFold:
-    """The times include the encoding even where it was reused, since a refit must do it again."""
+def fit_matrix(problem: Problem, params: dict[str, Any], fold: int, share: float = 1) -> RawFold:
+    """The times include the encoding even where it was reused, since a refit must do it again.
+
+    A `share` of the rows is for a probe, which times only what every trial would do again.
+    """
     model = problem.build(params)
 
     @sharing(problem.data.shared)
@@ -49,6 +52,10 @@ def fit_matrix(problem: Problem, params: dict[str, Any], fold: int) -> RawFold:
     cached = problem.transformed.borrow((fold, model.scaling), encode)
     threads = limit_threads(problem.threads)
     with threads, config_context(**problem.config), cached as (train, test, encoding):
+        if share < 1:
+            sides = problem.data.splits[fold]
+            fit, check = (np.flatnonzero(np.isin(s, problem.data.share(s, share))) for s in sides)
+            train, test, encoding = train.take(fit), test[check], 0
         start = time.perf_counter()
         model.fit_matrix(train.X, train.y, **train.fit_params)
         fitted = time.perf_counter()
@@ -65,6 +72,8 @@ class MatrixValidation(CrossValidation):
     def __init__(self, *basics: Any, folds: Sequence[Fold], calibrates: bool) -> None:
         super().__init__(*basics)
         self._folds, self._calibrates = folds, calibrates
+        # To encode the whole of a large fold would itself be too slow for a probe.
+        self.fit_sample = None if self.problem.data.is_large else fit_matrix
 
     def plain_fits(self, trial: Trial, race: Race) -> Evaluation:
         problem, folds = self.problem, self._folds
