@@ -62,9 +62,8 @@ def _hashed_halves(X: Any) -> tuple[np.ndarray, np.ndarray] | None:
         places = np.arange(X.shape[1])
         factors, is_left = pd.util.hash_array(places + 1), places < X.shape[1] // 2
         return cells @ (factors * is_left), cells @ (factors * ~is_left)
-    if isinstance(X, np.ndarray):
-        X = X.reshape(len(X), -1)
-    frame = as_frame(X)
+    is_array = isinstance(X, np.ndarray)
+    frame = pd.DataFrame(X.reshape(len(X), -1), copy=False) if is_array else as_frame(X)
     width = frame.shape[1]
     if _distinct(_hashed(frame.iloc[:, :: width // _FIRST_COLUMNS + 1])) == len(frame):
         return None

@@ -84,10 +84,11 @@ class Folds:
     def splits(self, choose: Callable[[int, int], int] = max) -> list[Split]:
         """`choose` picks a count, given how many folds are worth having and how many are few."""
         splitter, usual = self._ours[:2] if self.is_ours else (None, self.given_splits)
-        if not (self.may_drop and has_many_groups(splitter and splitter.ties.groups, len(usual))):
+        groups = splitter.ties.groups if splitter else None
+        if not (self.may_drop and has_many_groups(groups, len(usual))):
             return usual
         rows, enough = self.data.row_count, self._enough_rows()
-        parts, size = len(usual), len(usual[-1][1]) * 1.0
+        parts, size = len(usual), float(len(usual[-1][1]))
         if splitter is not None and splitter.ties.times is None:
             parts = max(parts, int(min(rows // max(FOLD_ROWS, enough), _most_parts(splitter))))
             size = rows / parts
@@ -149,9 +150,10 @@ class Folds:
         """Copies may differ in an identifier that no model sees."""
         if (reading := self.reading) is None:
             return self.data.rows.X
-        kept = [name for name in reading.repeating if name != reading.ties.group_column]
-        values = reading.values | {name: reading.frame[name].array for name in kept}
-        return pd.DataFrame({n: values[n] for n in reading.columns if n in values}, copy=False)
+        values = {name: own for name, own in reading.values.items() if own.ndim == 1}
+        names = {*reading.values, *reading.repeating} - {reading.ties.group_column}
+        cells = {n: values.get(n, reading.frame[n].array) for n in reading.columns if n in names}
+        return pd.DataFrame(cells, copy=False)
 
     @cached_property
     def _classes(self) -> np.ndarray | None:

@@ -120,7 +120,7 @@ class Splitter:
         # No more is asked than stratified folds would give.
         lacking = [sizes[learnt == 0] > 1, sizes[tested == 0] >= USUAL_FOLDS][: self.complete_sides]
         has_two = np.count_nonzero(learnt) > 1 and np.count_nonzero(tested) > ranks
-        return has_two and not any(side.any() for side in lacking)
+        return bool(has_two) and not any(side.any() for side in lacking)
 
     def describe(self, folds: int, held_back: Split | None = None) -> str:
         ties, in_time = self.ties, self.ties.times is not None
@@ -172,7 +172,15 @@ class Splitter:
         train, test = rows[times < start], rows[(times >= start) & (times < end)]
         if groups is None:
             return train, test
-        # A group on both sides of the cut keeps its rows on one side only.
+        # A ranker needs whole queries, so groups that cross a cut are left out while they are few.
+        sizes = np.bincount(groups)
+        wholes = [
+            side[(np.bincount(groups[side], minlength=len(sizes)) == sizes)[groups[side]]]
+            for side in (train, test)
+        ]
+        if len(wholes[0]) >= len(train) / 2 and len(wholes[1]) >= len(test) / 2:
+            return wholes[0], wholes[1]
+        # Otherwise a group on both sides keeps its rows on one side only.
         both = pd.unique(groups[test][np.isin(groups[test], groups[train])])
         both = np.random.default_rng(self.seed).permutation(both)
         tested, trained = np.split(both, [math.ceil(TESTED_GROUPS * len(both))])

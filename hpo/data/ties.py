@@ -96,11 +96,13 @@ def _is_of_origin(name: str) -> bool:
 
 def _as_target(y: Any, classifies: bool) -> pd.Series | None:
     """Numbers as they are, and classes as categories. None unless there is just one target."""
-    if y is None or np.ndim(y) == 0 or np.size(y) != len(y):
+    try:
+        target = pd.Series(np.asarray(y).reshape(len(y)))
+        is_quantity = not classifies and target.dtype.kind in "iuf"
+        return target if is_quantity else pd.Series(pd.factorize(target)[0], dtype="category")
+    except (TypeError, ValueError):
+        # An estimator may take none, several, or records such as those of survival.
         return None
-    target = pd.Series(np.ravel(y))
-    is_quantity = not classifies and target.dtype.kind in "iuf"
-    return target if is_quantity else pd.Series(pd.factorize(target)[0], dtype="category")
 
 
 def _span(groups: np.ndarray, times: np.ndarray) -> bool:
@@ -214,20 +216,20 @@ def _find_times(
         # A year alone is as often a property, such as a car's, as the time of the row.
         is_year = len(names) == 1 and words(names[0]) in (["year"], ["yr"])
         if target is not None and not is_year:
-            rows = _separate_rows(times, values, entities)
+            rows = _separate_rows(times, frame[list(values)], entities)
             if _drifts(target.iloc[rows], times[rows]):
                 return names, times
     return (), None
 
 
 def _separate_rows(
-    times: np.ndarray, values: dict[str, Any], entities: list[np.ndarray]
+    times: np.ndarray, features: pd.DataFrame, entities: list[np.ndarray]
 ) -> np.ndarray:
     """A sample of the dated rows. Copies, or an entity's rows, would pass chance off as drift."""
     rows = np.flatnonzero(~np.isnan(times))
     rows = np.random.default_rng(0).permutation(rows)[:_TESTED_ROWS]
-    keys = {"entity": entities[0]} if entities else values
-    return rows[~pd.DataFrame({name: key.take(rows) for name, key in keys.items()}).duplicated()]
+    keys = pd.Series(entities[0][rows]) if entities else features.iloc[rows]
+    return rows[~keys.duplicated().to_numpy()]
 
 
 def _drifts(target: pd.Series, times: np.ndarray) -> bool:

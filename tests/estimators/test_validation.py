@@ -153,3 +153,22 @@ def test_a_resumed_study_keeps_its_sentence_and_refuses_other_ties(tmp_path):
 def test_one_group_is_refused():
     with pytest.raises(ValueError, match="two groups"):
         search().fit(np.eye(9), np.arange(9), groups=[0] * 9)
+
+
+def test_dated_groups_are_whole_in_folds_that_run_forwards():
+    X = pd.DataFrame({"time": pd.date_range("2024-01-01", periods=700, freq="h")})
+    queries = np.arange(700) // 11
+    for train, test in search().fit(X, np.arange(700) % 3, groups=queries).splits_:
+        assert train.max() < test.min()
+        for side in (train, test):
+            assert np.isin(queries, queries[side]).sum() == len(side)
+
+
+@pytest.mark.parametrize("y", [np.ones((300, 2)), np.zeros(300, "?, f8"), None])
+def test_any_target_will_do(y):
+    class Takes(DummyRegressor):
+        def fit(self, X, y=None):
+            return self
+
+    X = table("time order").assign(note=[f"a few words on case {n}" for n in range(300)])
+    assert search(Takes(), scoring=lambda *_: 0.0).fit(X, y).n_splits_ == 5
