@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from hpo.study.study import Study as Study
     from hpo.tables import Schema as Schema
     from hpo.tables import read_table as read_table
+    from hpo_spaces import BuiltIn as BuiltIn
     from hpo_spaces import Float as Float
     from hpo_spaces import Integer as Integer
     from hpo_spaces import Space as Space
@@ -70,7 +71,7 @@ _EXPORTS = {
     "hpo.store.log": "StoreError",
     "hpo.study.study": "Study",
     "hpo.tables": "Schema read_table",
-    "hpo_spaces": "Float Integer Space",
+    "hpo_spaces": "BuiltIn Float Integer Space",
     "hpo_strategies": "TPE Greedy Grid History Random Strategy Surrogate Trial",
     "hpo_strategies.testing": "StrategySuite",
 }

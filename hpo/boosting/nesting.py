@@ -1,5 +1,6 @@
 """Find the model that learns, inside any Pipelines and scikit-learn's wrappers around it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +57,16 @@ class Core:
     def direct_adapter(self) -> Adapter | None:
         """That of a booster in no Pipeline, which therefore gets the user's table."""
         return None if self.fit_prefix else self.adapter
+
+    def own(self, names: Iterable[str]) -> set[str]:
+        """Those of these full names that are the model's, without their prefix."""
+        return {name.removeprefix(self.prefix) for name in names if name.startswith(self.prefix)}
+
+    def spellings(self, names: Iterable[str]) -> set[str]:
+        """These full names, and all others for the same settings."""
+        names, adapter = set(names), self.adapter
+        aliases = adapter.spellings(self.own(names)) if adapter else ()
+        return names | {self.prefix + alias for alias in aliases}
 
     def replaced_by(self, model: Any) -> Any:
         """The whole estimator, changed in place, with another core."""

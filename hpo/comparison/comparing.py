@@ -65,7 +65,7 @@ def compare(
 
     Args:
         subject: An estimator, to be cross-validated on X and y, or a function of a dict.
-        space: What to search. None takes an estimator's built-in space.
+        space: What to search. None or an `hpo.BuiltIn` takes an estimator's built-in space.
         X, y: For an estimator, the rows and the target.
         strategies: Names or objects, or a dict that labels them. By default random, greedy,
             surrogate and, if Optuna is installed, TPE.

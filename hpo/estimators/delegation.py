@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.copying import clonable
-from hpo.boosting.libraries import adapter_for, final_step
+from hpo.boosting.nesting import core_of
 from hpo.data.encoder import align_categories
 from hpo.data.frames import as_pandas, collected, column_names, in_column_order, is_foreign
 from hpo.estimators.session import Session
@@ -106,7 +106,8 @@ class Delegating(MetaEstimatorMixin, HoldsBest):
         tags.input_tags.pairwise = inner.input_tags.pairwise
         tags.input_tags.sparse = inner.input_tags.sparse
         # A booster that takes no missing values gets an encoder that fills them.
-        tags.input_tags.allow_nan = inner.input_tags.allow_nan or bool(adapter_for(self.estimator))
+        is_booster = core_of(self.estimator).direct_adapter is not None
+        tags.input_tags.allow_nan = inner.input_tags.allow_nan or is_booster
         return tags
 
     def _require_refit(self, name: str) -> None:
@@ -122,7 +123,7 @@ class Delegating(MetaEstimatorMixin, HoldsBest):
 
     def _note_input(self, problem: Problem) -> None:
         """After the refit, keep what `_aligned` needs."""
-        adapter = adapter_for(final_step(self.best_estimator_)[1])
+        adapter = core_of(self.best_estimator_).adapter
         is_strict = adapter is not None and adapter.refuses_new_categories
         self._categories = problem.categories_passed_on() if is_strict else {}
         self._takes_foreign = is_foreign(problem.data.rows.X)
@@ -139,6 +140,6 @@ class Delegating(MetaEstimatorMixin, HoldsBest):
         missing = set(self._columns) - set(given)
         places = zip(given, self._columns, strict=False)
         is_displaced = missing and any(new != old and new in self._columns for new, old in places)
-        if is_displaced and adapter_for(self.best_estimator_):
+        if is_displaced and core_of(self.best_estimator_).direct_adapter:
             names = [name for name in self._columns if name in missing]
             raise ValueError(f"X lacks the columns {names}, which it had in fit. Add them.")

@@ -36,8 +36,9 @@ class SearchCV(HoldsHandles, Delegating):
     Args:
         estimator: Any scikit-learn estimator or Pipeline. It is left unfitted.
         space: What to search: a dict or a list of dicts, a ConfigurationSpace or its file. None
-            takes the built-in space of a booster or of a common scikit-learn estimator. The
-            estimator as given is then scored too, and may win.
+            takes the built-in space of a booster or of a common scikit-learn estimator, and
+            `hpo.BuiltIn({...})` changes some of its entries. The estimator as given is then
+            scored too, and may win.
         strategy: "surrogate", "greedy", "tpe", "random", "grid" or an object with `propose`.
         n_trials: The study's total, earlier runs included. With no other limit it is 50, and a
             grid runs whole.

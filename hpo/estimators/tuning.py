@@ -20,7 +20,7 @@ from hpo.planning.costs import Reserve
 from hpo.study.budget import Budget
 from hpo.study.halving import should_race
 from hpo.study.identity import Code
-from hpo_spaces import as_space
+from hpo_spaces import BuiltIn, as_space
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Tuning:
         session.reading = reading
         title = type(final_step(estimator)[1]).__name__
         session.open(spec.space, title, lambda: self._describe(problem, reading), directions)
-        spec, is_built_in = session.on_folds(spec), self.space is None
+        spec, is_built_in = session.on_folds(spec), self._is_built_in
         planner = spec.planner(
             reserve.refits, is_built_in, may_skip=is_built_in, is_counted=session.is_counted
         )
@@ -82,9 +82,13 @@ class Tuning:
         evaluator.predict_time = self.predict_time
         return session, evaluator
 
+    @property
+    def _is_built_in(self) -> bool:
+        return self.space is None or isinstance(self.space, BuiltIn)
+
     def _may_drop_folds(self, options: Options, budget: Budget) -> bool:
         """What GridSearchCV and RandomizedSearchCV could also be asked gets their folds."""
-        is_ours = self.space is None or budget.time_budget is not None
+        is_ours = self._is_built_in or budget.time_budget is not None
         # The choice among the front takes a standard error over the folds.
         needs_all = self.predict_time.minimize or options.is_grid
         return self.cv is None and is_ours and not needs_all
@@ -103,10 +107,10 @@ class Tuning:
         return [checks.full_name(self.estimator, name) for name in self.fixed]
 
     def _spec(self, problem: Problem, is_grid: bool) -> ModelSpec:
-        if self.space is None and is_grid:
+        if self._is_built_in and is_grid:
             raise ValueError("strategy='grid' needs your own lists of values as the space.")
-        if self.space is None:
-            return with_built_in_space(problem, self._fixed_names)
+        if self._is_built_in:
+            return with_built_in_space(problem, self._fixed_names, self.space or BuiltIn())
         space = as_space(self.space, grid=is_grid)
         checks.check_own_space(problem.estimator, space)
         return with_own_space(problem, space)
@@ -145,7 +149,7 @@ class Tuning:
             "estimator code": Code(problem.estimator),
             "metric code": Code(self.scoring),
             # A built-in space sets more than it searches, such as the rounds and the rate.
-            "space": built_in if self.space is None else "your own",
+            "space": built_in if self._is_built_in else "your own",
             "metric": describe_metric(self.scoring, followed)
             + (f", within {float(t)!r} s a row" if (t := self.predict_time.limit) else ""),
         }

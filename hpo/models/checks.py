@@ -1,7 +1,7 @@
 """Refuse bad input before anything is fitted."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import get_tags
 
-from hpo.boosting.adapter import COLUMN_SETTINGS
+from hpo.boosting.adapter import COLUMN_SETTINGS, changed_settings
 from hpo.boosting.libraries import adapter_for
 from hpo.boosting.nesting import core_of
 from hpo.boosting.stages import Prediction
@@ -20,7 +20,7 @@ from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import Scoring, stand_in
 from hpo.models.prepared import Prepared
 from hpo.models.switches import warn_of_switched_off
-from hpo_spaces import Space, did_you_mean
+from hpo_spaces import BuiltIn, Space, as_space, did_you_mean
 
 
 def check_estimator(estimator: Any) -> None:
@@ -139,7 +139,36 @@ def check_metric_fits_classes(problem: Problem) -> None:
 
 def check_own_space(estimator: Any, space: Space, where: str = "The search space") -> None:
     check_names(estimator, space.names, where, space)
-    warn_of_switched_off(estimator, space)
+    warn_of_switched_off(estimator, space, space.names)
+
+
+def read_entries(estimator: Any, added: BuiltIn, fixed: Collection[str] = ()) -> dict[str, Any]:
+    """The entries by their full names. `fixed` has full names too."""
+    if not added.entries:
+        return {}
+    as_space(added.entries)
+    names = [full_name(estimator, name) for name in added.entries]
+    entries = dict(zip(names, added.entries.values(), strict=True))
+    check_names(estimator, names, "BuiltIn", as_space(entries))
+    core = core_of(estimator)
+    changed = changed_settings(core.model) if core.adapter else ()
+    for name in names:
+        alike = core.spellings([name])
+        if core.prefix.startswith(f"{name}__"):
+            raise ValueError(
+                f"BuiltIn has {name!r}, which replaces the model whose space it is. To choose "
+                "among models, pass a list of dicts as the space, or use AutoML's families."
+            )
+        if alike & set(fixed):
+            raise ValueError(f"{name!r} is both fixed and in the space. Take it out of one.")
+        if sum(other in alike for other in names) > 1:
+            raise ValueError(f"BuiltIn has {name!r} under two names. Take one of them out.")
+        if others := (alike - {name}) & {core.prefix + other for other in changed}:
+            raise ValueError(
+                f"BuiltIn has {name!r}, which the estimator sets as {min(others)!r}. Use the same "
+                "name in both, or take it off the estimator."
+            )
+    return entries
 
 
 def check_column_settings(model: Prepared, space: Space, rows: Rows) -> None:

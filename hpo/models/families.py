@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from hpo.boosting.libraries import LIBRARIES, adapter_for, copy_model, final_step
+from hpo.boosting.nesting import core_of
 from hpo.data.columns import Column
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import SINGLE
@@ -19,7 +20,7 @@ from hpo.models import spec
 from hpo.models.checks import check_column_settings, check_estimator, check_own_space
 from hpo.models.measuring import measure_input
 from hpo.models.prepared import Prepared
-from hpo_spaces import as_space, did_you_mean
+from hpo_spaces import BuiltIn, as_space, did_you_mean
 from hpo_spaces.boosters import MANY_ROWS
 
 # In single precision, a matrix with so many times the table's columns takes as much memory.
@@ -77,7 +78,8 @@ class Family:
         """`measured` is shared by the families, so that each scaling is measured once."""
         problem = self._problem(base)
         self._check(problem)
-        if self.space is not None:
+        added = BuiltIn() if self.space is None else self.space
+        if not isinstance(added, BuiltIn):
             plain = self.plain(base.data.classifies)
             space = as_space(self.space, grid=is_grid or self.space == {})
             check_own_space(plain, space, f"The space of {self.name}")
@@ -88,12 +90,14 @@ class Family:
         if is_grid:
             raise ValueError("strategy='grid' needs your own lists of values for every family.")
         if self.scaling is None:
-            return spec.with_built_in_space(problem)
+            return spec.with_built_in_space(problem, added=added)
         if self.scaling not in measured:
             encode = problem.estimator.encode
             measured[self.scaling] = measure_input(problem, lambda X, y: encode(X, y)[1])
         self._check_memory(problem, measured[self.scaling][0].columns)
-        return spec.prepared_with_built_in_space(problem, measured[self.scaling])
+        described = spec.prepared_with_built_in_space(problem, measured[self.scaling], added)
+        check_column_settings(problem.estimator, described.space, base.data.rows)
+        return described
 
     def _problem(self, base: Problem) -> Problem:
         try:
@@ -214,7 +218,8 @@ def _own(item: Any, classifies: bool) -> Family:
     if not (isinstance(item, tuple | list) and len(item) == 2) or item[1] is None:
         raise ValueError(
             f"A family is a name or an (estimator, space) pair; got {item!r:.80}. "
-            "To try an estimator just as it is, write (estimator, {})."
+            "Write (estimator, hpo.BuiltIn()) for its built-in space, or (estimator, {}) to try it "
+            "just as it is."
         )
     estimator, space = item
     check_estimator(estimator)
@@ -225,5 +230,8 @@ def _own(item: Any, classifies: bool) -> Family:
             f"families, or use AutoML{'Regressor' if classifies else 'Classifier'}."
         )
     takes_table = isinstance(estimator, Pipeline) or adapter_for(estimator) is not None
+    if isinstance(space, BuiltIn):
+        core = core_of(estimator)
+        takes_table = bool(core.adapter or core.fit_prefix)
     scaling = None if takes_table else "standard"
     return Family(name, scaling=scaling, space=space, estimator=estimator)

@@ -1,22 +1,26 @@
 """All that a search needs to know of one model, worked out once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hpo.boosting.adapter import Adapter, changed_settings
 from hpo.boosting.encoding import units_for
-from hpo.boosting.nesting import core_of
-from hpo.evaluation.fast_path import recipe_for
+from hpo.boosting.libraries import copy_model
+from hpo.boosting.nesting import Core, core_of
+from hpo.evaluation.fast_path import params_key, recipe_for
 from hpo.evaluation.problem import Problem
+from hpo.models.checks import read_entries
 from hpo.models.matrix import SCALINGS
 from hpo.models.measuring import booster_shape, measure_input, measure_units
+from hpo.models.switches import warn_of_switched_off
 from hpo.planning.costs import CostModel
 from hpo.planning.effort import Effort, forest_size, learning_rate
 from hpo.planning.planner import Planner
-from hpo_spaces import Float, Integer, Space, as_space
+from hpo_spaces import BuiltIn, Float, Integer, Space, as_space
 from hpo_spaces.boosters import Shape
-from hpo_spaces.families import BUILT_IN, BuiltInSpace, Units
+from hpo_spaces.built_in import starting_value
+from hpo_spaces.families import BUILT_IN, BuiltInSpace, Units, nearest
 from hpo_spaces.portfolios import booster_space
 
 Params = dict[str, Any]
@@ -26,6 +30,7 @@ BOOSTER_GROWTH, UNKNOWN_GROWTH = 1.0, 1.5
 MOST_TREES, MOST_LEAVES = 300, 4_000_000
 # A node holds this many numbers, and one more for each class.
 NODE_NUMBERS = 8
+UNCHANGED = BuiltIn()
 
 
 @dataclass(frozen=True)
@@ -84,34 +89,33 @@ def with_own_space(problem: Problem, space: Space) -> ModelSpec:
     return ModelSpec(problem, space, adapter, can_cut=can_cut, growth=growth)
 
 
-def with_built_in_space(problem: Problem, fixed: Collection[str] = ()) -> ModelSpec:
+def with_built_in_space(
+    problem: Problem, fixed: Collection[str] = (), added: BuiltIn = UNCHANGED
+) -> ModelSpec:
     """It leaves out what the user has set on the estimator, or has named as `fixed`."""
-    prefix, model = problem.core.prefix, problem.core.model
-    fixed, name = {name.removeprefix(prefix) for name in fixed}, type(model).__name__
+    entries = read_entries(problem.estimator, added, fixed)
     if adapter := problem.core.adapter:
-        return _booster(problem, adapter, adapter.changed() | adapter.spellings(fixed))
-    if name not in BUILT_IN or not type(model).__module__.startswith(("sklearn.", "hpo.")):
-        raise ValueError(
-            f"There is no built-in space for {name}. Pass one as the second "
-            "argument, such as {'alpha': hpo.Float(1e-3, 10, log=True)}."
-        )
-    fixed |= changed_settings(model)
-    built_in = BUILT_IN[name](*measure_input(problem), model.get_params()).without(*fixed)
-    return _spec(problem, built_in, unseeded_names(problem.estimator, fixed))
+        return _booster(problem, adapter, fixed, entries)
+    built_in = _for_scikit_learn(problem.core, lambda: measure_input(problem))
+    return _spec(problem, problem.estimator, built_in, fixed, entries)
 
 
-def prepared_with_built_in_space(problem: Problem, measured: tuple[Shape, Units]) -> ModelSpec:
+def prepared_with_built_in_space(
+    problem: Problem, measured: tuple[Shape, Units], added: BuiltIn = UNCHANGED
+) -> ModelSpec:
     """For a `Prepared` model, whose input has been `measured` after its encoding."""
-    plain = problem.estimator.estimator
-    built_in = BUILT_IN[type(plain).__name__](*measured, plain.get_params())
+    plain, (shape, units) = problem.estimator.estimator, measured
+    if core_of(plain).layers:
+        units = measure_units(replace(problem, estimator=plain), units.variance)
+    built_in = _for_scikit_learn(core_of(plain), lambda: (shape, units))
     built_in = replace(built_in, settings=built_in.bounds | built_in.settings)
-    if problem.estimator.scaling != "none":
+    if problem.estimator.scaling != "none" and "scaling" in (problem.wrapper_names or ()):
         first, *rest = built_in.starts
         space = built_in.space | {"scaling": list(SCALINGS[:2])}
         built_in = replace(
             built_in, space=space, starts=[first, first | {"scaling": "ranks"}, *rest]
         )
-    return _spec(problem, built_in, unseeded_names(plain))
+    return _spec(problem, plain, built_in, (), read_entries(plain, added))
 
 
 def unseeded_names(estimator: Any, fixed: Collection[str] = ()) -> list[str]:
@@ -119,34 +123,78 @@ def unseeded_names(estimator: Any, fixed: Collection[str] = ()) -> list[str]:
     names = [name for name in params if name.rpartition("__")[2] == "random_state"]
     if (adapter := core.adapter) and adapter.repeats_unseeded:
         names = [name for name in names if not name.startswith(core.prefix)]
-    return [n for n in names if params[n] is None and n.removeprefix(core.prefix) not in fixed]
+    return [name for name in names if params[name] is None and name not in fixed]
 
 
-def _spec(problem: Problem, built_in: BuiltInSpace, unseeded: Sequence[str]) -> ModelSpec:
-    prefix, model = problem.core.prefix, problem.core.model
-    if not built_in.space:
+def _for_scikit_learn(core: Core, measure: Callable[[], tuple[Shape, Units]]) -> BuiltInSpace:
+    kind = type(core.model)
+    if kind.__name__ not in BUILT_IN or not kind.__module__.startswith(("sklearn.", "hpo.")):
         raise ValueError(
-            f"Every parameter of the built-in space for {type(model).__name__} is set on the "
+            f"There is no built-in space for {kind.__name__}. Pass a space of your own, such as "
+            "{'alpha': hpo.Float(1e-3, 10, log=True)}."
+        )
+    return BUILT_IN[kind.__name__](*measure(), core.model.get_params())
+
+
+def _spec(
+    problem: Problem,
+    estimator: Any,
+    built_in: BuiltInSpace,
+    fixed: Collection[str],
+    entries: Params,
+) -> ModelSpec:
+    """`fixed` and `entries` have the names of `estimator`, and `built_in` those of its core."""
+    core = core_of(estimator)
+    # What a start leaves open lies in the middle of the built-in range, also if that is replaced.
+    built_in = replace(built_in, starts=[nearest(s, built_in.space) | s for s in built_in.starts])
+    prefix, built_in = core.prefix, built_in.without(*_left_alone(core, [*fixed, *entries]))
+    if not (ranges := _prefixed(prefix, built_in.space) | entries):
+        raise ValueError(
+            f"Every parameter of the built-in space for {type(core.model).__name__} is set on the "
             "estimator or fixed, so nothing is left to search. Leave one at its default, or pass "
             "a space."
         )
-    effort = None
+    space, settings, effort = as_space(ranges), _prefixed(prefix, built_in.settings), None
+    if entries:
+        warn_of_switched_off(copy_model(estimator).set_params(**settings), space, entries)
     if built_in.trees and not problem.times_predictions:
         effort = forest_size(prefix + built_in.trees, _trees_in_memory(problem))
-    ranges = _prefixed(prefix, built_in.space)
     return ModelSpec(
         problem if built_in.target_unit == 1 else replace(problem, units=(built_in.target_unit, 1)),
-        as_space(ranges),
+        space,
         ranges=ranges,
-        starts=[_prefixed(prefix, start) for start in built_in.portfolio()],
-        settings=_prefixed(prefix, built_in.settings),
-        unseeded=unseeded,
+        starts=_starts(estimator, built_in, entries),
+        settings=settings,
+        unseeded=unseeded_names(estimator, [*fixed, *entries]),
         effort=effort,
         growth=built_in.growth,
     )
 
 
-def _booster(problem: Problem, adapter: Adapter, fixed: set[str]) -> ModelSpec:
+def _left_alone(core: Core, names: Collection[str]) -> set[str]:
+    """The core's settings that the user has made, or has named, in every spelling."""
+    changed = [core.prefix + name for name in changed_settings(core.model)]
+    return core.own(core.spellings([*changed, *names]))
+
+
+def _starts(estimator: Any, built_in: BuiltInSpace, entries: Params) -> list[Params]:
+    """An entry starts near the start's own value for it, or else near the estimator's."""
+    core, given, starts = core_of(estimator), estimator.get_params(), {}
+    dimensions = {name: as_space({name: entries[name]}).dimensions[0] for name in entries}
+    for turn, start in enumerate(built_in.starts):
+        known = given | _prefixed(core.prefix, start)
+        moved = _prefixed(core.prefix, nearest(start, built_in.space))
+        for name, values in dimensions.items():
+            spellings = core.spellings([name])
+            found = [v for other, v in known.items() if other in spellings and v is not None]
+            moved[name] = starting_value(values, found[-1] if found else None, turn)
+        starts[params_key(moved)] = moved
+    return list(starts.values())
+
+
+def _booster(
+    problem: Problem, adapter: Adapter, fixed: Collection[str], entries: Params
+) -> ModelSpec:
     """The planner chooses its learning rate and its rounds, where it can."""
     prefix, data = problem.core.prefix, problem.data
     shape, units = booster_shape(problem), measure_units(problem)
@@ -156,19 +204,24 @@ def _booster(problem: Problem, adapter: Adapter, fixed: set[str]) -> ModelSpec:
     settings = built_in.settings | adapter.settings_for_built_in_space()
     if data.is_large:
         settings |= adapter.lean_settings(data.row_count, data.cells)
-    built_in = replace(built_in, settings=settings).without(*fixed, *adapter.unused())
-    can_cut = _can_cut(problem, _prefixed(prefix, built_in.settings))
+    taken = _left_alone(problem.core, [*fixed, *entries])
+    built_in = replace(built_in, settings=settings).without(*adapter.unused())
+    can_cut = _can_cut(problem, _prefixed(prefix, built_in.without(*taken).settings))
+    # A listed value may need plain fits, which cannot choose their rounds.
+    listed = ((name, as_space({name: entries[name]}).choices(name)) for name in entries)
+    can_cut = can_cut and all(
+        _can_cut(problem, {n: v}) for n, values in listed for v in values[:10]
+    )
     effort = learning_rate(prefix + adapter.rate_name)
-    effort = effort.fixed() if adapter.rate_name in fixed else effort
+    effort = effort.fixed() if adapter.rate_name in taken else effort
     # Where prediction time counts, the best-scoring round count is not the one to choose.
-    chooses_rounds = can_cut and not (adapter.rounds_name in fixed or problem.times_predictions)
+    chooses_rounds = can_cut and not (adapter.rounds_name in taken or problem.times_predictions)
     if not chooses_rounds:
         rate, rounds = Float(0.01, 0.3, log=True), Integer(30, 1000, log=True)
         space = built_in.space | {adapter.rate_name: rate, adapter.rounds_name: rounds}
-        built_in = replace(built_in, space=space).without(*fixed, *adapter.unused())
-    spec = _spec(problem, built_in, unseeded_names(problem.estimator, fixed))
+        built_in = replace(built_in, space=space).without(*adapter.unused())
     return replace(
-        spec,
+        _spec(problem, problem.estimator, built_in, fixed, entries),
         adapter=adapter,
         effort=effort if chooses_rounds else None,
         can_cut=can_cut,

@@ -38,10 +38,10 @@ NEEDS: list[tuple[str, str, str, tuple[Any, ...]]] = [
 ]
 
 
-def warn_of_switched_off(estimator: Any, space: Space) -> None:
+def warn_of_switched_off(estimator: Any, space: Space, names: Iterable[str]) -> None:
     parts = {"": estimator, **estimator.get_params()}
     vectors = space.sample(DRAWS, np.random.default_rng(0))
-    for name in space.names:
+    for name in names:
         own = vectors[:, [column == name for column in space.columns]]
         is_searched = len(np.unique(own[~np.isnan(own)])) > 1
         trials = map(space.decode, vectors[~np.isnan(own).all(axis=1)])

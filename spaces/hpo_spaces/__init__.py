@@ -1,5 +1,6 @@
 """What can be searched: parsing, vectors, sampling, neighbours and grids."""
 
+from hpo_spaces.built_in import BuiltIn
 from hpo_spaces.choice import Choice
 from hpo_spaces.dimensions import Dimension, Float, Integer, Vector
 from hpo_spaces.hints import did_you_mean
@@ -8,6 +9,7 @@ from hpo_spaces.plain import Label, from_plain, to_plain
 from hpo_spaces.space import Space
 
 __all__ = [
+    "BuiltIn",
     "Choice",
     "Dimension",
     "Float",

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hpo_spaces.built_in import BuiltIn
 from hpo_spaces.choice import Choice
 from hpo_spaces.configspace import dimension_of, from_configspace
 from hpo_spaces.dimensions import Dimension, Integer, is_finite_number
@@ -34,6 +35,8 @@ def as_space(spec: Any, *, grid: bool = False) -> Space:
 def _parse(spec: Any, grid: bool) -> Space:
     if isinstance(spec, Space):
         return spec
+    if isinstance(spec, BuiltIn):
+        raise TypeError("Only an estimator has a built-in space. Pass BuiltIn's dict by itself.")
     if isinstance(spec, str | os.PathLike):
         return from_configspace(read_configspace(spec))
     if _is_configspace(spec, "ConfigurationSpace"):

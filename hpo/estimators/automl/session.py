@@ -165,6 +165,8 @@ class AutoSearch:
         scores_given = (
             is_first and spec.can_cut and bool(spec.effort and session.budget.time_budget)
         )
+        # The user's own estimator may beat its built-in space.
+        scores_given |= family.estimator is not None and spec.ranges is not None
         planner = spec.planner(
             session.reserve.refits, scores_given, may_skip=True, is_counted=session.is_counted
         )
