@@ -53,6 +53,7 @@ def test_the_run_is_reported_on_and_resumes_with_its_trials_and_rows():
     held_back = dict(np.load("run/held_back.npz"))
     outcome = hpo_command("tune", "orders.csv", "--target", "paid", "--n-trials", 4, *QUICK)
     assert outcome.status == 0, outcome.err
+    assert "Validation with rows shuffled" in outcome.out
     after = [(trial.params, trial.value) for trial in hpo.load_study("run/study.db").trials]
     assert (len(before), len(after), after[:3]) == (3, 4, before)
     assert summary_of(Path("run"))["settings"]["seed"] == 0
