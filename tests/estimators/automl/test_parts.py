@@ -62,9 +62,9 @@ def test_the_greedy_weights_are_close_to_the_best_possible(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(240, 3))
     y = X @ rng.uniform(1, 2, 3) + 3 * np.sign(X[:, 0]) + rng.normal(size=240)
-    folds = KFold(5, shuffle=True, random_state=seed)
+    folds = KFold(OPTIONS["cv"], shuffle=True, random_state=seed)
     found = hpo.AutoMLRegressor(
-        ["linear", "tree", "knn"], n_trials=3, cv=folds, **OPTIONS | {"random_state": seed}
+        ["linear", "tree", "knn"], n_trials=3, **OPTIONS | {"random_state": seed, "cv": folds}
     ).fit(X, y)
     errors = []
     for family, params in found.leaderboard_[["family", "params"]].to_numpy():
