@@ -78,6 +78,10 @@ class Adapter:
 
     # What the estimator is set to.
 
+    @property
+    def ranks(self) -> bool:
+        return type(self.booster).__name__.endswith("Ranker")
+
     def parameter_names(self) -> set[str]:
         """Every name that the library knows, so that a misspelt one can be refused."""
         return {*self.params, *self.aliases, *self.aliases.values()}

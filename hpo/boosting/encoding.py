@@ -60,7 +60,8 @@ class Encoding:
             referred_to(adapter, params, names),
             adapter.accepts_names(names),
         )
-        weights = rows.fit_params.get("sample_weight")
+        # XGBoost's ranker has a weight for each query, and none for a row.
+        weights = None if adapter.ranks else rows.fit_params.get("sample_weight")
         lesson = Lesson(as_pandas(rows.y), self.classes is not None, weights)
         frame = self._columns.fit_transform(X, lesson)
         self.settings |= adapter.settings_for(frame) | self.renamed(adapter.params)

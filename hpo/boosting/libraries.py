@@ -78,7 +78,7 @@ _ROWS = (
 LIBRARIES = {row.name: row for row in _ROWS}
 _BY_CLASS = {
     (row.package, row.stem + task): row for row in _ROWS for task in ("Classifier", "Regressor")
-}
+} | {(name, LIBRARIES[name].stem + "Ranker"): LIBRARIES[name] for name in ("xgboost", "lightgbm")}
 
 
 def adapter_for(estimator: Any) -> Adapter | None:

@@ -41,6 +41,7 @@ LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     **dict.fromkeys(("poisson", "gamma", "tweedie"), np.exp),
     **dict.fromkeys(("regression", "regression_l1", "l1", "l2", "mae", "mse", "rmse"), np.asarray),
     **dict.fromkeys(("huber", "fair", "quantile", "mape", "none"), np.asarray),
+    **dict.fromkeys(("lambdarank", "rank_xendcg"), np.asarray),
 }
 
 
@@ -200,13 +201,14 @@ class LightGBMAdapter(Adapter):
             weight = by_class if weight is None else weight * by_class
         count = 0 if classes is None else len(classes)
         X = training.X if isinstance(training.X, pd.DataFrame) else _as_matrix(training.X)
-        train = lightgbm.Dataset(X, y, weight=weight, params=self._native(count, threads))
+        params = self._native(count, threads)
+        train = lightgbm.Dataset(X, y, weight=weight, group=training.group, params=params)
         categories = train.construct().pandas_categorical
         watched = [_as_matrix(X, categories) for X, _ in training.watched]
         return Bins(train, watched, count, self.column_settings(self.params))
 
     def _native(self, classes: int, threads: int) -> dict[str, Any]:
-        objective = self.setting("objective")
+        objective = self.setting("objective") or ("lambdarank" if self.ranks else None)
         if objective is None:
             objective = "regression" if not classes else "multiclass" if classes > 2 else "binary"
         own = {"objective": "none" if callable(objective) else objective, "metric": "None"}

@@ -58,6 +58,10 @@ class Core:
         """That of a booster in no Pipeline, which therefore gets the user's table."""
         return None if self.fit_prefix else self.adapter
 
+    @property
+    def ranks(self) -> bool:
+        return bool((adapter := self.adapter) and adapter.ranks)
+
     def own(self, names: Iterable[str]) -> set[str]:
         """Those of these full names that are the model's, without their prefix."""
         return {name.removeprefix(self.prefix) for name in names if name.startswith(self.prefix)}
@@ -97,7 +101,7 @@ class Core:
 
 
 def core_of(model: Any) -> Core:
-    layers = []
+    layers: list[tuple[Any, str]] = []
     while True:
         if isinstance(model, Pipeline):
             name, inner = model.steps[-1]

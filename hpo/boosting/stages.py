@@ -23,6 +23,8 @@ class Training:
     classes: np.ndarray | None
     #: (X, y) pairs. The first is the validation fold.
     watched: Sequence[tuple[Any, np.ndarray]]
+    #: For a ranker, the sizes of the queries, whose rows follow each other.
+    group: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ NATIVE_NAMES = """
     feature_selector huber_slope max_cached_hist_node normalize_type num_class one_drop
     process_type quantile_alpha rate_drop refresh_leaf sample_type seed_per_iteration skip_drop
     top_k tweedie_variance_power updater
+    lambdarank_bias_norm lambdarank_normalization lambdarank_num_pair_per_sample
+    lambdarank_pair_method lambdarank_score_normalization lambdarank_unbiased ndcg_exp_gain
 """
 TREE_NAMES = "max_depth min_child_weight gamma subsample colsample_bytree"
 BINNING_NAMES = "max_bin max_cat_to_onehot max_cat_threshold colsample_bynode"
@@ -206,12 +208,13 @@ class XGBoostAdapter(Adapter):
         constraints = {name: self.params[name] for name in CONSTRAINTS if self.params[name]}
         lean = (lambda X: X) if constraints else _lean
         rows = (lean(training.X), training.y)
+        given = common | {"weight": training.weight, "group": training.group}
         train: xgboost.DMatrix
         if self.params["tree_method"] in (None, "auto", "hist"):
             bins = self.params["max_bin"]
-            train = xgboost.QuantileDMatrix(*rows, weight=training.weight, max_bin=bins, **common)
+            train = xgboost.QuantileDMatrix(*rows, max_bin=bins, **given)
         else:
-            train = xgboost.DMatrix(*rows, weight=training.weight, **common)
+            train = xgboost.DMatrix(*rows, **given)
         watched = [xgboost.DMatrix(lean(X), y, **common) for X, y in training.watched]
         for matrix in () if constraints else (train, *watched):
             matrix.feature_names = None

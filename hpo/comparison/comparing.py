@@ -107,8 +107,9 @@ def compare(
         workers = {"n_jobs": -1 if n_jobs is None else n_jobs, "executor": executor}
         options = Options(isolate=isolate, **workers, **kept)
         params = {"groups": groups, "sample_weight": sample_weight}
-        shared = _shared_search(Tuning(subject, space, scoring, cv), X, y, params, options, budget)
-        metric = metric_of(scoring)
+        tuning = Tuning(subject, space, scoring, cv)
+        shared = _shared_search(tuning, X, y, params, options, budget)
+        metric = metric_of(tuning.metric)
     else:
         data = {"X": X, "y": y, "groups": groups, "sample_weight": sample_weight}
         _refuse("a function", scoring=scoring, cv=cv, **data)

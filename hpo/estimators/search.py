@@ -48,7 +48,8 @@ class SearchCV(HoldsHandles, Delegating):
         patience: Stop after this many trials without a new best.
         target: Stop once a trial scores at least this.
         scoring: A scorer's name, a callable, or a list or dict of them. None uses the estimator's
-            `score` method.
+            `score` method, but NDCG for a ranker and, with a built-in space, a booster's own
+            quantile, absolute, Poisson, Tweedie or gamma loss.
         cv: A number of folds, a splitter or index pairs, as in GridSearchCV, except that a number
             keeps `groups` whole. None means five folds, but a built-in space or a time budget
             gets fewer on a large table, and a built-in space also when time is short.
@@ -184,7 +185,7 @@ class SearchCV(HoldsHandles, Delegating):
                 missing values and polars frames.
             y: The target, if the estimator needs one.
             **params: `groups`, `sample_weight` and other fit parameters, routed as GridSearchCV
-                routes them.
+                routes them. For XGBRanker and LGBMRanker, `groups` names each row's query.
         """
         limits = (self.n_trials, self.time_budget, self.trial_timeout, self.patience, self.target)
         budget, tuning = Budget(*limits), self._tuning()
@@ -215,11 +216,11 @@ class SearchCV(HoldsHandles, Delegating):
         return self
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
-        """The best estimator's score, by the metric of the search."""
+        """The best estimator's score, by the metric of the search. A ranker's needs `groups`."""
         best = self._best()
-        if get_config()["enable_metadata_routing"]:
+        scoring = self._scoring()
+        if get_config()["enable_metadata_routing"] and not scoring.ranks:
             params = process_routing(self, "score", **params).scorer["score"]
-        scoring = Scoring(self.estimator, self.scoring, self.refit)
         scorer = scoring.scorers[scoring.followed(scoring.scorers)]
         X = self._aligned(X)
         score = scorer(scoring.subject(best, X), X, y, **params)
@@ -227,8 +228,10 @@ class SearchCV(HoldsHandles, Delegating):
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Where `fit` and `score` send their parameters when metadata routing is on."""
-        scoring = Scoring(self.estimator, self.scoring, self.refit)
-        return router_for(self.estimator, scoring, self.cv)
+        return router_for(self.estimator, self._scoring(), self.cv)
+
+    def _scoring(self) -> Scoring:
+        return Scoring(self.estimator, self._tuning().metric, self.refit)
 
     def _tuning(self) -> Tuning:
         check_options(self.estimator, self.error_score, self.refit, self.early_stopping_rounds)

@@ -1,20 +1,24 @@
 """Set up the search of one estimator, for `SearchCV` and for `compare`."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from sklearn import config_context
 
 from hpo.boosting.libraries import copy_model, final_step
 from hpo.boosting.nesting import core_of
 from hpo.data.frame_reading import Reading, read_frame
 from hpo.data.frames import as_pandas, collected
 from hpo.estimators.descriptions import describe_estimator, describe_metric, describe_reading
-from hpo.estimators.session import Options, Session, read_inputs
+from hpo.estimators.session import Inputs, Options, Session, read_inputs
 from hpo.evaluation.cross_validation import CrossValidation
 from hpo.evaluation.predict_time import PredictTime
 from hpo.evaluation.problem import Problem
+from hpo.evaluation.ranking import groups_for_folds, take_queries, with_queries
 from hpo.evaluation.scoring import Scoring
 from hpo.models import checks
+from hpo.models.losses import metric_for
 from hpo.models.spec import ModelSpec, with_built_in_space, with_own_space
 from hpo.planning.costs import Reserve
 from hpo.study.budget import Budget
@@ -42,17 +46,33 @@ class Tuning:
         self, X: Any, y: Any, params: dict[str, Any], options: Options, budget: Budget
     ) -> tuple[Session, CrossValidation]:
         """Everything that can be refused is, before any fit and before the store opens."""
+        # A ranker's queries take a way of their own, with metadata routing on or off.
+        ranks = core_of(self.estimator).ranks
+        with config_context(enable_metadata_routing=False if ranks else None):
+            return self._open(X, y, params, options, budget)
+
+    @property
+    def metric(self) -> Any:
+        """`scoring`, or what a built-in space takes for a booster's objective."""
+        if self.scoring is not None or not self._is_built_in:
+            return self.scoring
+        adapter = core_of(self._with_fixed_values()).adapter
+        return metric_for(adapter) if adapter and not adapter.ranks else None
+
+    def _open(
+        self, X: Any, y: Any, params: dict[str, Any], options: Options, budget: Budget
+    ) -> tuple[Session, CrossValidation]:
         directions = self.predict_time.directions
         racing = should_race(self.racing, options.strategy, len(directions))
         estimator = self._with_fixed_values()
-        scoring = Scoring(estimator, self.scoring, self.refit)
+        scoring = Scoring(estimator, self.metric, self.refit)
         may_drop = self._may_drop_folds(options, budget)
         X, adapter = collected(X), core_of(estimator).direct_adapter
         # A table that the booster takes as it is stays so, even if its labels need an encoder.
         encodes = bool(adapter and not adapter.absorb(params)[0].accepts_columns(as_pandas(X)))
         read = read_frame if encodes or may_drop else None
-        arguments = (X, y, params), self.cv, options.random_state, read
-        inputs = read_inputs(estimator, scoring, *arguments, may_drop=may_drop)
+        arguments = (X, y, params), self.cv, options.random_state, read, may_drop
+        inputs = (_read_ranked if scoring.ranks else read_inputs)(estimator, scoring, *arguments)
         reading = inputs.reading if encodes else None
         problem = Problem(
             estimator,
@@ -141,6 +161,7 @@ class Tuning:
     def _describe(self, problem: Problem, reading: Reading | None) -> dict[str, Any]:
         scoring, fixed = problem.scoring, sorted(self.fixed)
         followed = scoring.followed(scoring.specs) if scoring.several else self.refit
+        metric = "NDCG" if scoring.ranks and self.scoring is None else self.metric
         built_in = f"built-in without {fixed}" if fixed else "built-in"
         return {
             "estimator": describe_estimator(problem.estimator)
@@ -150,6 +171,16 @@ class Tuning:
             "metric code": Code(self.scoring),
             # A built-in space sets more than it searches, such as the rounds and the rate.
             "space": built_in if self._is_built_in else "your own",
-            "metric": describe_metric(self.scoring, followed)
+            "metric": describe_metric(metric, followed)
             + (f", within {float(t)!r} s a row" if (t := self.predict_time.limit) else ""),
         }
+
+
+def _read_ranked(estimator: Any, scoring: Scoring, arguments: Any, *options: Any) -> Inputs:
+    """As `read_inputs`, with whole queries in each fold."""
+    (X, y, given), core = arguments, core_of(estimator)
+    queries, params = take_queries(X, given, core)
+    params["groups"] = groups_for_folds(queries, params.get("groups"))
+    inputs = read_inputs(estimator, scoring, (X, y, params), *options)
+    data = replace(inputs.data, rows=with_queries(inputs.data.rows, queries, core))
+    return replace(inputs, data=data, params=given)

@@ -24,6 +24,7 @@ from hpo.data.dataset import Rows
 from hpo.evaluation.metrics import Metric
 from hpo.evaluation.outcome import followed_scores
 from hpo.evaluation.problem import FoldScore, Problem
+from hpo.evaluation.ranking import for_training, without_query_column
 from hpo.evaluation.scoring import StageScorer
 from hpo_spaces.plain import key_of
 
@@ -77,6 +78,9 @@ def recipe_for(problem: Problem, params: dict[str, Any]) -> Recipe | None:
     prefix, booster = final_step(model)
     adapter = adapter_for(booster)
     if adapter is None or problem.data.rows.y is None or problem.has_several_targets:
+        return None
+    # A ranker's folds are made for the library that it was given with.
+    if problem.ranks and type(booster) is not type(problem.core.model):
         return None
     fit_params = problem.data.rows.fit_params
     # A subclass of Pipeline may resample, and routing may send the weights to any step.
@@ -208,7 +212,13 @@ def _prepare(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> Pr
 def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> FoldRows:
     if recipe.steps is None:
         single = problem.data.is_large and recipe.adapter.reads_single_precision(recipe.encodes)
-        return _encode(problem, recipe, *problem.data.fold(fold, fidelity, single))
+        train, test = problem.data.fold(fold, fidelity, single)
+        if problem.ranks:
+            train, test = (
+                for_training(train, problem.core),
+                without_query_column(test, problem.core),
+            )
+        return _encode(problem, recipe, train, test)
     transform = partial(transform_fold, problem, recipe.steps, fold, fidelity)
     key = (fold, fidelity, recipe.steps_key)
     with problem.transformed.borrow(key, transform, fidelity) as sides:
@@ -217,6 +227,7 @@ def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> 
 
 def transform_fold(problem: Problem, steps: Pipeline, fold: int, fidelity: float) -> list[Rows]:
     train, test = problem.data.fold(fold, fidelity)
+    train = for_training(train, problem.core) if problem.ranks else train
     with problem.seeded():
         steps = clone(steps)
         fitted = replace(train, X=steps.fit_transform(train.X, train.y))
@@ -254,5 +265,6 @@ def _encode(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows) -> Fo
         weight=None if weight is None else in_unit(np.asarray(weight), problem.units[1]),
         classes=None if classes is None else np.unique(pairs[0][1]),
         watched=pairs[1:],
+        group=train.fit_params.get(f"{recipe.prefix}group"),
     )
     return FoldRows(training, scorers, settings)

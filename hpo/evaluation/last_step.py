@@ -30,7 +30,7 @@ def shares_steps(problem: Problem, params: dict[str, Any]) -> bool:
         all(name.startswith(prefix) for name in (*params, *rows.fit_params))
         and problem.scoring.uses_only_predictions
         and hasattr(last, "fit")
-        and not needs_whole
+        and not (needs_whole or problem.ranks)
     )
 
 

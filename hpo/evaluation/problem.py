@@ -20,6 +20,7 @@ from hpo.data.cache import Cache, sharing
 from hpo.data.columns import Column
 from hpo.data.dataset import Dataset, Rows, count_rows, seeded
 from hpo.data.frames import as_pandas
+from hpo.evaluation.ranking import for_training
 from hpo.evaluation.scoring import Scores, Scoring
 from hpo.workers.pools import usable_cores
 
@@ -93,8 +94,9 @@ class Problem:
         if threads is None:
             self.transformed.clear()
             self.prepared.clear()
-        model = self.build(params)
-        with self.fitting(model, threads or usable_cores(), core_of(model).prefix) as model:
+        core = core_of(model := self.build(params))
+        rows = for_training(rows, core) if self.ranks else rows
+        with self.fitting(model, threads or usable_cores(), core.prefix) as model:
             model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
         return model
 
@@ -112,6 +114,7 @@ class Problem:
                 scale = {"func": partial(in_unit, unit=unit)}
                 scale["inverse_func"] = partial(from_unit, unit=unit)
                 model = core.replaced_by(TransformedTargetRegressor(core.model, **scale))
+            stack.enter_context(config_context(**self.config))
             stack.enter_context(self.data.copying())
             stack.enter_context(self.seeded())
             stack.enter_context(sharing(self.data.shared))
@@ -120,6 +123,10 @@ class Problem:
     @cached_property
     def core(self) -> Core:
         return core_of(self.estimator)
+
+    @cached_property
+    def ranks(self) -> bool:
+        return self.core.ranks
 
     @contextmanager
     def seeded(self) -> Iterator[None]:

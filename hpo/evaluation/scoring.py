@@ -17,9 +17,11 @@ from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 from sklearn.metrics._scorer import _MultimetricScorer, _PassthroughScorer, _Scorer
 from sklearn.utils.metaestimators import available_if
 
+from hpo.boosting.nesting import core_of
 from hpo.boosting.stages import Prediction
 from hpo.data.dataset import Rows
 from hpo.evaluation import metrics
+from hpo.evaluation.ranking import NDCG, QUERIES, QueryScorer, mean_ndcg
 from hpo_spaces import did_you_mean
 
 Scores = dict[str, float]
@@ -38,6 +40,13 @@ class Scoring:
             self.specs = dict(scoring) if isinstance(scoring, dict) else {s: s for s in scoring}
         for spec in self.specs.values():
             _check_name(spec)
+        core = core_of(estimator)
+        self.ranks = core.ranks
+        if self.ranks:
+            for name, spec in self.specs.items():
+                scorer = check_scoring(estimator, NDCG if spec is None else spec)
+                self.specs[name] = QueryScorer(scorer, core)
+            scoring = self.specs if self.several else self.specs[SINGLE]
         self.scorer = check_scoring(estimator, scoring, raise_exc=not self.several)
         self.scorers = {name: check_scoring(estimator, spec) for name, spec in self.specs.items()}
         self._refit = refit
@@ -109,6 +118,8 @@ def sorted_probabilities(model: Any, X: Any) -> np.ndarray:
 def _uses_only_predictions(scorer: Any) -> bool:
     if type(scorer) is _MultimetricScorer:
         return all(map(_uses_only_predictions, scorer._scorers.values()))
+    if type(scorer) is QueryScorer:
+        return _uses_only_predictions(scorer.scorer)
     return type(scorer) in (_Scorer, _PassthroughScorer)
 
 
@@ -218,6 +229,10 @@ class StageScorer:
 
     def objective(self, predicted: Prediction) -> float:
         """Negative log loss or squared error, which moves even while a coarse metric does not."""
+        if self._scoring.ranks:
+            # A ranker's predictions are on no scale.
+            gains = self._truth - self._truth.min(initial=0)
+            return mean_ndcg(gains, predicted.values, self._rows.score_params[QUERIES])
         metric = metrics.neg_squared_error if self._classes is None else metrics.neg_log_loss
         return metric(self._truth, predicted, self._weights)
 

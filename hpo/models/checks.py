@@ -66,11 +66,8 @@ def check_data(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
     rows, tags = count_rows(X), get_tags(estimator)
     if tags.input_tags.pairwise and np.shape(X)[:2] != (rows, rows):
         raise ValueError(f"X should be a square kernel matrix, but has shape {np.shape(X)}.")
-    if (
-        y is None
-        and tags.estimator_type in ("classifier", "regressor")
-        and tags.target_tags.required
-    ):
+    is_supervised = tags.estimator_type in ("classifier", "regressor") and tags.target_tags.required
+    if y is None and (is_supervised or core_of(estimator).ranks):
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )

@@ -43,7 +43,8 @@ def booster_shape(problem: Problem) -> Shape:
 def measure_units(problem: Problem, variance: float = 1.0) -> Units:
     rows, prefix = problem.data.rows, problem.core.fit_prefix
     weights = rows.fit_params.get(f"{prefix}sample_weight", rows.fit_params.get("sample_weight"))
-    keeps_unit = problem.data.classifies or any(n.endswith(OFFSETS) for n in rows.fit_params)
+    is_graded = problem.data.classifies or problem.ranks
+    keeps_unit = is_graded or any(n.endswith(OFFSETS) for n in rows.fit_params)
     try:
         with seeded(0):
             target = 1.0 if keeps_unit else np.std(np.asarray(problem.core.target(rows.y), float))
