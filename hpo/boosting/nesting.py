@@ -1,6 +1,6 @@
 """Find the model that learns, inside any Pipelines and scikit-learn's wrappers around it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.dummy import DummyRegressor
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.libraries import adapter_for, with_final_step
@@ -72,6 +73,10 @@ class Core:
         aliases = adapter.spellings(self.own(names)) if adapter else ()
         return names | {self.prefix + alias for alias in aliases}
 
+    def is_replaced_by(self, names: Iterable[str]) -> bool:
+        """Whether one of these parameters is the model itself, or something that holds it."""
+        return any(self.prefix.startswith(f"{name}__") for name in names)
+
     def replaced_by(self, model: Any) -> Any:
         """The whole estimator, changed in place, with another core."""
         if not self.layers:
@@ -113,11 +118,26 @@ def core_of(model: Any) -> Core:
         model = inner
 
 
+class TargetTransform:
+    """What a TransformedTargetRegressor, fitted on `y`, does to targets and to predictions."""
+
+    def __init__(self, layer: TransformedTargetRegressor, y: Any) -> None:
+        options = {name: getattr(layer, name) for name in ("transformer", "func", "inverse_func")}
+        idle = TransformedTargetRegressor(DummyRegressor(), check_inverse=False, **options)
+        self._transformer = idle.fit(np.zeros(len(y)), y).transformer_
+
+    def forward(self, y: Any) -> np.ndarray:
+        return _by_column(self._transformer.transform, check_array(y, ensure_2d=False))
+
+    def back(self, predicted: np.ndarray) -> np.ndarray:
+        return _by_column(self._transformer.inverse_transform, predicted)
+
+
+def _by_column(function: Callable[[np.ndarray], Any], values: np.ndarray) -> np.ndarray:
+    result = np.asarray(function(values.reshape(len(values), -1)))
+    return result[:, 0] if values.ndim == result.shape[1] == 1 else result
+
+
 def _passed_on(layer: Any, y: Any) -> Any:
-    if not isinstance(layer, TransformedTargetRegressor):
-        return y
-    options = {name: getattr(layer, name) for name in ("transformer", "func", "inverse_func")}
-    idle = TransformedTargetRegressor(DummyRegressor(), check_inverse=False, **options)
-    column = np.asarray(y, dtype=float).reshape(len(y), -1)
-    values = np.asarray(idle.fit(column, column).transformer_.transform(column))
-    return values[:, 0] if np.ndim(y) == values.shape[1] == 1 else values
+    is_transformed = isinstance(layer, TransformedTargetRegressor)
+    return TargetTransform(layer, y).forward(y) if is_transformed else y

@@ -137,18 +137,17 @@ class Tuning:
 
     def _check(self, spec: ModelSpec) -> None:
         estimator, names = spec.problem.estimator, spec.space.names
-        prefix = final_step(estimator)[0]
         for name in self.fixed:
             if name in names or checks.full_name(estimator, name) in names:
                 raise ValueError(f"{name!r} is both fixed and in the space. Take it out of one.")
-        if prefix.removesuffix("__") in names:
-            # The space replaces the last step, so that nothing is known of it yet.
+        if spec.problem.core.is_replaced_by(names):
+            # The space replaces the model, so that nothing is known of it yet.
             return
         if self.early_stopping_rounds and not spec.can_cut:
             raise ValueError(
-                "early_stopping_rounds needs a booster that hpo knows, bare or last in a Pipeline, "
-                "with one target, no callbacks and no fit parameter but sample_weight. Leave it "
-                "out here."
+                "early_stopping_rounds needs a booster that hpo knows, with one target, no "
+                "callbacks, no fit parameter but sample_weight, and no calibration or threshold "
+                "around it. Leave it out here."
             )
         if self.predict_time.counts and not hasattr(estimator, "predict"):
             raise ValueError(

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from hpo.boosting.libraries import adapter_for, final_step
 from hpo.boosting.rounds import default_patience, most_rounds
 from hpo.evaluation.fast_path import Recipe, params_key, recipe_for
 from hpo.evaluation.outcome import with_settings
@@ -52,10 +51,9 @@ class CrossValidation(Evaluator):
         self._begun: set[int] = set()
         self._is_settled = False
         self._races: dict[float, Race] = {}
-        prefix, booster = final_step(problem.estimator)
-        adapter = adapter_for(booster)
+        prefix, adapter = problem.core.prefix, problem.core.adapter
         # The space may put a booster in place of a step.
-        self._may_boost = adapter is not None or prefix.removesuffix("__") in names
+        self._may_boost = adapter is not None or problem.core.is_replaced_by(names)
         own_names = [name.removeprefix(prefix) for name in names]
         self._rounds_name = prefix + adapter.rounds_name_in(own_names) if adapter else ""
         self.shares_work = self._rounds_name in names and not self.adaptive

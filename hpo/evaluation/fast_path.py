@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.clock import TIMED_ROUNDS, Clock, Timed
 from hpo.boosting.encoding import Encoding, from_unit, in_unit
-from hpo.boosting.libraries import adapter_for, final_step, own_fit_params
+from hpo.boosting.libraries import own_fit_params
+from hpo.boosting.nesting import TargetTransform, core_of
 from hpo.boosting.rounds import EarlyStopping, best_checkpoint
 from hpo.boosting.stages import FitControl, Prediction, Stage, Training
 from hpo.data.cache import sharing
@@ -40,6 +42,9 @@ class Recipe:
     steps: Pipeline | None
     steps_key: str
     encodes: bool
+    #: What transforms the target, and whether it does so for the earlier steps too.
+    target: TransformedTargetRegressor | None = None
+    steps_see_target: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,36 +69,41 @@ class FoldRows:
     scorers: list[StageScorer]
     #: What the booster needs to take the encoded columns.
     settings: dict[str, Any]
+    target: TargetTransform | None
 
 
 @dataclass(frozen=True)
 class PreparedFold:
     native: Any
     scorers: list[StageScorer]
+    target: TargetTransform | None
 
 
 def recipe_for(problem: Problem, params: dict[str, Any]) -> Recipe | None:
     """None if the fast path could not match plain fits of this configuration."""
-    model = problem.build(params)
-    prefix, booster = final_step(model)
-    adapter = adapter_for(booster)
+    core = core_of(problem.build(params))
+    prefix, adapter = core.prefix, core.adapter
     if adapter is None or problem.data.rows.y is None or problem.has_several_targets:
         return None
     # A ranker's folds are made for the library that it was given with.
-    if problem.ranks and type(booster) is not type(problem.core.model):
+    if problem.ranks and type(core.model) is not type(problem.core.model):
         return None
     fit_params = problem.data.rows.fit_params
     # A subclass of Pipeline may resample, and routing may send the weights to any step.
+    layers = {type(layer): layer for layer, _ in core.layers}
+    pipeline, target = layers.get(Pipeline), layers.get(TransformedTargetRegressor)
+    is_plain = len(core.layers) == (pipeline is not None) + (target is not None)
     is_routed = bool(fit_params) and problem.config["enable_metadata_routing"]
-    if prefix and (type(model) is not Pipeline or is_routed):
+    if not is_plain or (prefix and is_routed) or core.fit_prefix != problem.core.fit_prefix:
         return None
-    encodes, own = problem.needs_encoding(adapter), own_fit_params(fit_params, prefix)
+    encodes, own = problem.needs_encoding(adapter), own_fit_params(fit_params, core.fit_prefix)
     adapter, left = adapter.absorb(own)
     if len(own) < len(fit_params) or left.keys() - {"sample_weight"} or not adapter.can_boost():
         return None
-    steps = model[:-1] if prefix and len(model) > 1 else None
+    steps = pipeline[:-1] if pipeline is not None and len(pipeline) > 1 else None
     earlier = {name: value for name, value in params.items() if not name.startswith(prefix)}
-    return Recipe(adapter, prefix, steps, params_key(earlier), encodes)
+    is_outermost = target is not None and core.layers[0][0] is target
+    return Recipe(adapter, prefix, steps, params_key(earlier), encodes, target, is_outermost)
 
 
 def params_key(params: dict[str, Any]) -> str:
@@ -128,7 +138,7 @@ def _boost(
 
     cached = problem.prepared.borrow(key, prepare, fidelity)
     with config_context(**problem.config), cached as prepared, suppress(Timed):
-        recorder = Recorder(problem, prepared.scorers, stages, clock, fidelity)
+        recorder = Recorder(problem, prepared.scorers, stages, clock, fidelity, prepared.target)
         control = FitControl(
             stages.checkpoints,
             recorder.record,
@@ -152,6 +162,7 @@ class Recorder:
     stages: Stages
     clock: Clock
     fidelity: float
+    target: TargetTransform | None
 
     def __post_init__(self) -> None:
         self.curve: Curve = {}
@@ -162,6 +173,9 @@ class Recorder:
         if (unit := self.problem.units[0]) != 1:
             rescaled = [Prediction(from_unit(each.values, unit)) for each in stage.predictions]
             stage = replace(stage, predictions=rescaled)
+        if self.target is not None:
+            restored = [Prediction(self.target.back(each.values)) for each in stage.predictions]
+            stage = replace(stage, predictions=restored)
         stages, fitted, now = self.stages, stage.reached - self.clock.start, time.monotonic()
         test, *train = [
             scorer.score(predicted, stages.quickly, stages.metric)
@@ -206,7 +220,8 @@ def _prepare(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> Pr
     else:
         rows = make()
     adapter = recipe.adapter.with_settings(rows.settings) if rows.settings else recipe.adapter
-    return PreparedFold(adapter.prepare(rows.training, problem.threads_for(adapter)), rows.scorers)
+    native = adapter.prepare(rows.training, problem.threads_for(adapter))
+    return PreparedFold(native, rows.scorers, rows.target)
 
 
 def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> FoldRows:
@@ -219,18 +234,22 @@ def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> 
                 without_query_column(test, problem.core),
             )
         return _encode(problem, recipe, train, test)
-    transform = partial(transform_fold, problem, recipe.steps, fold, fidelity)
+    target = recipe.target if recipe.steps_see_target else None
+    transform = partial(transform_fold, problem, recipe.steps, fold, fidelity, target)
     key = (fold, fidelity, recipe.steps_key)
     with problem.transformed.borrow(key, transform, fidelity) as sides:
         return _encode(problem, recipe, *sides)
 
 
-def transform_fold(problem: Problem, steps: Pipeline, fold: int, fidelity: float) -> list[Rows]:
+def transform_fold(
+    problem: Problem, steps: Pipeline, fold: int, fidelity: float, target: Any = None
+) -> list[Rows]:
     train, test = problem.data.fold(fold, fidelity)
     train = for_training(train, problem.core) if problem.ranks else train
     with problem.seeded():
         steps = clone(steps)
-        fitted = replace(train, X=steps.fit_transform(train.X, train.y))
+        y = train.y if target is None else TargetTransform(target, train.y).forward(train.y)
+        fitted = replace(train, X=steps.fit_transform(train.X, y))
         # Scoring on training rows goes through `transform`, which a target encoder tells apart.
         # They are taken anew, since a step may have overwritten them, as with copy=False.
         again = problem.data.fold(fold, fidelity)[:1] if problem.scores_training else ()
@@ -245,13 +264,18 @@ def _through(steps: Pipeline, X: Any) -> Any:
 
 
 def _encode(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows) -> FoldRows:
-    settings = {}
+    settings, target, prefix = {}, None, problem.core.fit_prefix
     if problem.scores_training and len(watched) == 1:
         watched = (*watched, train)
     classes = np.unique(train.y) if problem.data.classifies else None
     scorers = [StageScorer(problem.scoring, rows, classes) for rows in watched]
+    if recipe.target is not None:
+        with problem.seeded():
+            target = TargetTransform(recipe.target, train.y)
+        train = replace(train, y=target.forward(train.y))
+        watched = tuple(replace(rows, y=target.forward(rows.y)) for rows in watched)
     pairs = [(rows.X, np.ravel(rows.y)) for rows in (train, *watched)]
-    weight = train.fit_params.get(f"{recipe.prefix}sample_weight")
+    weight = train.fit_params.get(f"{prefix}sample_weight")
     if recipe.encodes:
         encoding = Encoding(recipe.adapter, train.y)
         own = replace(train, fit_params={"sample_weight": weight})
@@ -265,6 +289,6 @@ def _encode(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows) -> Fo
         weight=None if weight is None else in_unit(np.asarray(weight), problem.units[1]),
         classes=None if classes is None else np.unique(pairs[0][1]),
         watched=pairs[1:],
-        group=train.fit_params.get(f"{recipe.prefix}group"),
+        group=train.fit_params.get(f"{prefix}group"),
     )
-    return FoldRows(training, scorers, settings)
+    return FoldRows(training, scorers, settings, target)

@@ -42,7 +42,7 @@ def fit_last_step(
         (train, *watched), preparing = _transformed(problem, fold, fidelity)
         start = time.perf_counter()
         model = copy_model(last).set_params(**copy_model(own_fit_params(params, prefix)))
-        with problem.fitting(model, problem.threads, prefix + core_of(model).prefix) as model:
+        with problem.fitting(model, problem.threads, prefix + core_of(model).fit_prefix) as model:
             model.fit(train.X, train.y, **own_fit_params(train.fit_params, prefix))
         fitted = time.perf_counter()
         scores = problem.scoring.score(model, watched[0])

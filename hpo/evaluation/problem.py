@@ -96,19 +96,19 @@ class Problem:
             self.prepared.clear()
         core = core_of(model := self.build(params))
         rows = for_training(rows, core) if self.ranks else rows
-        with self.fitting(model, threads or usable_cores(), core.prefix) as model:
+        with self.fitting(model, threads or usable_cores(), core.fit_prefix) as model:
             model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
         return model
 
     @contextmanager
     def fitting(self, model: Any, threads: int, prefix: str) -> Iterator[Any]:
-        """Gives what to fit in place of `model`. `prefix` is its core's, in the whole estimator."""
+        """Gives what to fit in place of `model`. `prefix` is the whole estimator's `fit_prefix`."""
         core = core_of(model)
         with ExitStack() as stack:
             if adapter := core.adapter:
                 stack.enter_context(adapter.contained(self.threads_for(adapter, threads)))
                 # Nothing is known of what reaches a booster in a Pipeline that the space put there.
-                if prefix == self.core.prefix and self.needs_encoding(adapter):
+                if prefix == self.core.fit_prefix and self.needs_encoding(adapter):
                     model = core.replaced_by(EncodedBooster(core.model, *self.units, self.columns))
             elif (unit := self.units[0]) != 1:
                 scale = {"func": partial(in_unit, unit=unit)}

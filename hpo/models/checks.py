@@ -151,7 +151,7 @@ def read_entries(estimator: Any, added: BuiltIn, fixed: Collection[str] = ()) ->
     changed = changed_settings(core.model) if core.adapter else ()
     for name in names:
         alike = core.spellings([name])
-        if core.prefix.startswith(f"{name}__"):
+        if core.is_replaced_by([name]):
             raise ValueError(
                 f"BuiltIn has {name!r}, which replaces the model whose space it is. To choose "
                 "among models, pass a list of dicts as the space, or use AutoML's families."

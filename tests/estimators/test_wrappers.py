@@ -8,6 +8,8 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Lasso
 from sklearn.model_selection import (
     FixedThresholdClassifier,
@@ -16,7 +18,7 @@ from sklearn.model_selection import (
     cross_val_score,
 )
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OrdinalEncoder, StandardScaler
+from sklearn.preprocessing import OrdinalEncoder, PowerTransformer, StandardScaler
 from sklearn.svm import SVC
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -49,7 +51,7 @@ def table():
     ("model", "name"),
     [
         (logged(XGBRegressor()), "regressor__max_depth"),
-        (logged(CatBoostRegressor(20, allow_writing_files=False)), "regressor__depth"),
+        (logged(CatBoostRegressor(20, verbose=0, allow_writing_files=False)), "regressor__depth"),
         (logged(make_pipeline(StandardScaler(), Lasso())), "regressor__lasso__alpha"),
         (
             Pipeline([("scale", StandardScaler()), ("log", logged(LGBMRegressor()))]),
@@ -75,6 +77,44 @@ def test_best_params_repeat_the_score(model, name, table):
     again = clone(model).set_params(**found.best_params_)
     assert cross_val_score(again, X, y, cv=found.splits_).mean() == pytest.approx(found.best_score_)
     assert repr(found.best_estimator_) == repr(again)
+
+
+def selected(model):
+    return Pipeline([("select", SelectKBest(f_regression, k=1)), ("model", model)])
+
+
+@pytest.mark.parametrize(
+    ("model", "prefix", "fit_prefix"),
+    [
+        (logged(XGBRegressor()), "regressor__", ""),
+        (selected(logged(LGBMRegressor(verbose=-1))), "model__regressor__", "model__"),
+        (logged(selected(XGBRegressor())), "regressor__model__", "model__"),
+        (
+            TransformedTargetRegressor(XGBRegressor(), transformer=PowerTransformer("box-cox")),
+            "regressor__",
+            "",
+        ),
+    ],
+)
+def test_rounds_share_a_fit_under_a_transformed_target(model, prefix, fit_prefix, table):
+    X, y = table
+    # The steps select this column for the target as it is, and the other for its logarithm.
+    X, params = X.assign(z=y), {f"{fit_prefix}sample_weight": np.linspace(1, 3, len(y))}
+    grid, options = {f"{prefix}n_estimators": [2, 6]}, {"cv": 2, "return_train_score": True}
+    found = search(model, X, y, grid, params, strategy="grid", **options)
+    plain = GridSearchCV(model, grid, **options).fit(X, y, **params)
+    for name in ("mean_test_score", "mean_train_score"):
+        assert found.cv_results_[name] == pytest.approx(plain.cv_results_[name])
+    stopped = search(model, X, y, {f"{prefix}max_depth": [2]}, early_stopping_rounds=3)
+    assert f"{prefix}n_estimators" in stopped.best_params_
+    assert_repeats(stopped, X, y)
+
+
+def test_the_rounds_are_chosen_under_a_transformed_target(table):
+    found = search(logged(HistGradientBoostingRegressor()), *table)
+    assert "regressor__max_iter" not in found.study_.space.names
+    assert all(trial.steps for trial in found.study_.trials if trial.role == "start")
+    assert_repeats(found, *table)
 
 
 def test_ranges_follow_the_transformed_target(table):
