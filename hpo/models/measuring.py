@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import StandardScaler
 
+from hpo.data.cache import sharing
 from hpo.data.dataset import seeded
 from hpo.data.encoder import ColumnEncoder
 from hpo.data.frames import is_number
@@ -33,7 +34,8 @@ def booster_shape(problem: Problem) -> Shape:
     sample = pd.DataFrame(X[every]).infer_objects()
     if problem.columns:
         lesson = Lesson(np.asarray(data.rows.y)[every], data.classifies)
-        sample = ColumnEncoder(problem.columns).fit_transform(sample, lesson)
+        with sharing(data.shared):
+            sample = ColumnEncoder(problem.columns).fit_transform(sample, lesson)
     counts = sample.nunique().to_numpy()
     numeric = np.array([is_number(dtype) for dtype in sample.dtypes], dtype=bool)
     categories, distinct = (int(counts[kind].max(initial=0)) for kind in (~numeric, numeric))
@@ -63,7 +65,7 @@ def measure_input(
     # Not a fold: those may be drawn anew when a study resumes, and its space must stay the same.
     sample = data.rows.take(np.arange(0, data.row_count, data.row_count // SAMPLED_ROWS + 1))
     try:
-        with seeded(0):
+        with seeded(0), sharing(data.shared):
             X = transform(sample.X, sample.y)
         scaler = StandardScaler(with_mean=False).fit(X)
         columns, variance = scaler.n_features_in_, np.nanmean(scaler.var_)

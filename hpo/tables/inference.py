@@ -179,7 +179,9 @@ def _table(inference: Inference, schema: Schema, y: pd.Series | None) -> Table:
     notes += suspects.sentinel_notes(numeric)
     if y is not None:
         plain = features[[c.name for c in schema.inputs if c.name in features and c.kind != "text"]]
-        notes += suspects.leak_notes(plain, y, schema.task == "regression")
+        notes += suspects.leak_notes(
+            plain, y, schema.task == "regression", frame[[c.name for c in schema.inputs]]
+        )
     return Table(
         schema,
         features,
