@@ -128,8 +128,9 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
     be those of pandas or polars, and their columns are matched by name.
 
     Args:
-        estimator: A classifier or regressor of XGBoost, LightGBM or CatBoost, or one of
-            scikit-learn's GradientBoosting and HistGradientBoosting. It is left unfitted.
+        estimator: A classifier or regressor of XGBoost, LightGBM or CatBoost, a ranker of the
+            first two, or one of scikit-learn's GradientBoosting and HistGradientBoosting. It is
+            left unfitted.
         target_unit: The booster learns a regression target in this unit. Predictions are in the
             target's own. XGBoost, for one, finds no split in a target of the order of 1e-6.
         weight_unit: The same for `sample_weight`.

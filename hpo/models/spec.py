@@ -147,7 +147,9 @@ def _spec(
     core = core_of(estimator)
     # What a start leaves open lies in the middle of the built-in range, also if that is replaced.
     built_in = replace(built_in, starts=[nearest(s, built_in.space) | s for s in built_in.starts])
-    prefix, built_in = core.prefix, built_in.without(*_left_alone(core, [*fixed, *entries]))
+    ruled_out = [name for name, needed in built_in.needs.items() if needed in core.own(entries)]
+    prefix = core.prefix
+    built_in = built_in.without(*_left_alone(core, [*fixed, *entries]), *ruled_out)
     if not (ranges := _prefixed(prefix, built_in.space) | entries):
         raise ValueError(
             f"Every parameter of the built-in space for {type(core.model).__name__} is set on the "
@@ -205,13 +207,13 @@ def _booster(
     if data.is_large:
         settings |= adapter.lean_settings(data.row_count, data.cells)
     taken = _left_alone(problem.core, [*fixed, *entries])
-    built_in = replace(built_in, settings=settings).without(*adapter.unused())
+    # A listed value may rule out a built-in entry, or need plain fits, which choose no rounds.
+    variants = [{name: value} for name in entries for value in _listed(name, entries[name])]
+    others = (core_of(problem.build(variant)).adapter or adapter for variant in variants)
+    unused = adapter.unused().union(*(other.unused() for other in others))
+    built_in = replace(built_in, settings=settings).without(*unused)
     can_cut = _can_cut(problem, _prefixed(prefix, built_in.without(*taken).settings))
-    # A listed value may need plain fits, which cannot choose their rounds.
-    listed = ((name, as_space({name: entries[name]}).choices(name)) for name in entries)
-    can_cut = can_cut and all(
-        _can_cut(problem, {n: v}) for n, values in listed for v in values[:10]
-    )
+    can_cut = can_cut and all(_can_cut(problem, variant) for variant in variants)
     effort = learning_rate(prefix + adapter.rate_name)
     effort = effort.fixed() if adapter.rate_name in taken else effort
     # Where prediction time counts, the best-scoring round count is not the one to choose.
@@ -219,7 +221,7 @@ def _booster(
     if not chooses_rounds:
         rate, rounds = Float(0.01, 0.3, log=True), Integer(30, 1000, log=True)
         space = built_in.space | {adapter.rate_name: rate, adapter.rounds_name: rounds}
-        built_in = replace(built_in, space=space).without(*adapter.unused())
+        built_in = replace(built_in, space=space).without(*unused)
     return replace(
         _spec(problem, problem.estimator, built_in, fixed, entries),
         adapter=adapter,
@@ -227,6 +229,11 @@ def _booster(
         can_cut=can_cut,
         growth=BOOSTER_GROWTH,
     )
+
+
+def _listed(name: str, values: Any) -> Sequence[Any]:
+    """The first few, since a long list holds numbers that all act alike."""
+    return as_space({name: values}).choices(name)[:10]
 
 
 def _can_cut(problem: Problem, params: Params) -> bool:

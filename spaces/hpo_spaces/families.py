@@ -36,6 +36,7 @@ class BuiltInSpace:
         trees: The parameter for the size of a forest, which is not searched but planned.
         growth: The power of the row count with which a fit's time grows.
         target_unit: What to divide the target by, if the estimator cannot take its own units.
+        needs: For a parameter, the setting under whose other values it is an error.
     """
 
     space: dict[str, Any]
@@ -45,6 +46,7 @@ class BuiltInSpace:
     trees: str | None = None
     growth: float = 1.15
     target_unit: float = 1.0
+    needs: dict[str, str] = field(default_factory=dict)
 
     def without(self, *names: str) -> "BuiltInSpace":
         return replace(
@@ -141,7 +143,8 @@ def forest(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
         {"max_features": _whole_columns(share, shape), "min_samples_leaf": 1, "max_samples": 1.0},
         {"max_features": _whole_columns(1.5 * share, shape), "min_samples_leaf": 8},
     ]
-    return BuiltInSpace(space, starts, trees="n_estimators", target_unit=_unit_for_trees(units))
+    unit, needs = _unit_for_trees(units), {"max_samples": "bootstrap"}
+    return BuiltInSpace(space, starts, trees="n_estimators", target_unit=unit, needs=needs)
 
 
 def _whole_columns(share: float, shape: Shape) -> float:

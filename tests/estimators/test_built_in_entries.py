@@ -97,6 +97,20 @@ def test_a_value_that_needs_plain_fits_has_the_rounds_searched():
     assert "n_estimators" in found.study_.space.names
 
 
+@pytest.mark.parametrize(
+    ("estimator", "name", "values"),
+    [
+        (LGBMClassifier(), "boosting_type", ["gbdt", "goss"]),
+        (XGBClassifier(), "tree_method", ["exact"]),
+        (RandomForestClassifier(3), "bootstrap", [True, False]),
+    ],
+)
+def test_a_value_that_rules_out_a_built_in_entry(estimator, name, values):
+    found = search(estimator, {name: values}, strategy="random", n_trials=10)
+    assert values[-1] in [params.get(name) for params in found.cv_results_["params"]]
+    assert_repeats(found)
+
+
 def test_a_forests_size_and_seed():
     found = search(RandomForestClassifier(), {"n_estimators": [3, 4]}, n_trials=4)
     assert {start["n_estimators"] for start in trials(found, "start")} == {4}
