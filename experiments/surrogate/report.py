@@ -25,6 +25,8 @@ Curves = dict[str, dict[str, np.ndarray]]
 
 
 def curves_of(runs: Runs) -> Curves:
+    # Of several commits, the latest.
+    runs = list({(run["problem"], run["method"], run["seed"]): run for run in runs}.values())
     curves: Curves = defaultdict(dict)
     for problem in dict.fromkeys(run["problem"] for run in runs):
         mine = sorted((run for run in runs if run["problem"] == problem), key=lambda r: r["seed"])
