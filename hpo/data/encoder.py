@@ -5,10 +5,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from hpo.data.cache import shared
 from hpo.data.cells import name_columns, spread, tidy, to_cell, to_text
 from hpo.data.columns import Column, Context, match_categories, spellings
 from hpo.data.features import feature_name, features_of
@@ -129,16 +131,15 @@ class ColumnEncoder:
     ) -> dict[str, Any]:
         if not column.is_feature:
             return {"": np.zeros(len(given))} if position in self.single else {}
-        cells = tidy(given.set_axis(pd.RangeIndex(len(given), name="row")).rename(column.name))
-        if column.kind not in ("category", "text"):
-            parts = features_of(column, _values(column, cells))
+        values = shared(
+            lambda: (column, joblib.hash(given.array)), lambda: _values(column, given), len(given)
+        )
+        if column.kind != "text":
+            parts = features_of(column, values)
             return {"": next(iter(parts.values()))} if position in self.single else parts
-        texts = replace(column, kind="text").read(cells, Context([]))
-        if column.kind == "category":
-            return {"": texts}
         if lesson is None:
-            return self._texts[position].transform(texts)
-        self._texts[position], parts = learn_text(texts, lesson, column.recurs)
+            return self._texts[position].transform(values)
+        self._texts[position], parts = learn_text(values, lesson, column.recurs)
         return parts
 
     def _encoded(self, features: dict[Source, pd.Series], rows: int) -> pd.DataFrame:
@@ -173,11 +174,16 @@ class ColumnEncoder:
         return frame
 
 
-def _values(column: Column, cells: pd.Series) -> np.ndarray:
+def _values(column: Column, given: pd.Series) -> Any:
     """A few unreadable cells are slips, as in training. More are a change of format."""
+    cells = tidy(given.set_axis(pd.RangeIndex(len(given), name="row")).rename(column.name))
+    # Which categories there are is for the training rows to say.
+    column = replace(column, kind="text") if column.kind == "category" else column
     values = column.read(cells, context := Context([], from_frame=True))
-    if context.notes and pd.isna(values).sum() - cells.isna().sum() > cells.count() / 2:
-        warnings.warn(context.notes[0], stacklevel=1)
+    if context.notes:
+        unread = pd.DataFrame(values).isna().all(axis=1).sum() - cells.isna().sum()
+        if unread > cells.count() / 2:
+            warnings.warn(context.notes[0], stacklevel=1)
     return values
 
 
