@@ -1,11 +1,14 @@
 """Whether a command goes on with the run in its folder, and with which seed and study."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hpo.cli.folder import Folder, Summary
 from hpo.cli.options import Tune
 from hpo.cli.task import TableTask
+from hpo.data.dates import SEASONS
+from hpo.data.features import feature_name
 from hpo.estimators.descriptions import describe_data
 from hpo.store.engines import as_url
 from hpo.store.log import StoreError
@@ -42,8 +45,21 @@ def settings_for(
         # The same command on another machine then joins this study.
         name = f"tune-{digest(repr(stated | {'store': None}))}"
         seed = _stored_seed(options.store, name) if seed is None else seed
-    chosen = {"seed": as_seed(seed), "name": name, "strategy": options.strategy}
+    chosen = {"seed": as_seed(seed), "name": name, "strategy": options.strategy, "seasons": True}
     return stated | chosen | {"store": stated["store"] or None}
+
+
+def as_begun(task: TableTask, earlier: Summary | None) -> TableTask:
+    """A run that began before dates had seasons goes on with the features that its trials had."""
+    if earlier is None or earlier["settings"].get("seasons"):
+        return task
+    table, schema = task.table, task.table.schema
+    added = [feature_name(c.name, p) for c in schema.columns for p in c.parts if p in SEASONS]
+    columns = [
+        replace(c, parts=tuple(p for p in c.parts if p not in SEASONS)) for c in schema.columns
+    ]
+    schema = replace(schema, columns=tuple(columns))
+    return replace(task, table=replace(table, schema=schema, X=table.X.drop(columns=added)))
 
 
 def _public(store: str) -> str:

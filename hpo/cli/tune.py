@@ -13,7 +13,7 @@ from hpo.cli.folder import HELD_BACK, REPORT, SPLITS, Folder, Summary
 from hpo.cli.options import Tune
 from hpo.cli.progress import live_progress
 from hpo.cli.report import store_of, write_page
-from hpo.cli.resuming import settings_for
+from hpo.cli.resuming import as_begun, settings_for
 from hpo.cli.task import TableTask, automl_for, read_task
 from hpo.cli.terminal import complain, say
 from hpo.data import folds
@@ -43,6 +43,7 @@ def tune(options: Tune) -> None:
     search = automl_for(task, options)
     with folder.locked():
         earlier = folder.earlier_run()
+        task = as_begun(task, earlier)
         settings = settings_for(options, task, folder, earlier)
         plan = _plan(task, folder, settings["seed"], earlier)
         task.show()

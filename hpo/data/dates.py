@@ -19,6 +19,8 @@ from hpo.data.cells import Cell, to_text
 
 ORDERS = ("dmy", "mdy", "ymd")
 NO_DATE = np.datetime64("NaT", "us")
+# Without these, trees learn the seasons from `days`, which cannot carry them into the next year.
+SEASONS = ("day of year", "season sine", "season cosine")
 _EPOCH = np.datetime64("1970-01-01", "us")
 
 # English, German, French, Spanish, Italian, Portuguese and Dutch, without accents.
@@ -272,11 +274,14 @@ def days(stamps: np.ndarray) -> np.ndarray:
 
 
 def part(stamps: np.ndarray, name: str) -> np.ndarray:
-    """Return `days`, `year`, `month`, `day`, `weekday` (Monday is 0) or `hour`, as floats."""
+    """Return `days`, `year`, `month`, `day`, `weekday` (Monday is 0), `hour` or a season."""
     if name == "days":
         return days(stamps)
     local = stamps if stamps.ndim == 1 else stamps[:, 1]
     if name == "hour":
         return (local - local.astype("datetime64[D]")) / np.timedelta64(1, "h")
-    attribute = "day_of_week" if name == "weekday" else name
+    if name in ("season sine", "season cosine"):
+        angle = 2 * np.pi * part(local, "day of year") / 365.25
+        return np.sin(angle) if name == "season sine" else np.cos(angle)
+    attribute = "day_of_week" if name == "weekday" else name.replace(" ", "_")
     return np.asarray(getattr(pd.DatetimeIndex(local), attribute), dtype=float)

@@ -301,7 +301,7 @@ def _date_format(column: Column, profile: Profile, conventions: Conventions) -> 
         column = replace(column, zone="", short_dates=bool(profile.short_dates))
         stamps = dates.parse(profile.sample[0], order, column.short_dates)
     timed = ("hour",) if (dates.part(stamps, "hour") > 0).any() else ()
-    parts = ("days", "year", "month", "day", "weekday", *timed)
+    parts = ("days", "year", "month", "day", "weekday", *timed, *dates.SEASONS)
     return replace(column, date_order=order, parts=parts)
 
 

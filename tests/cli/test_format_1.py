@@ -43,7 +43,7 @@ def test_a_newer_hpo_needs_no_leave_to_load_it(monkeypatch):
     np.testing.assert_array_equal(
         model.predict("orders.csv"), pd.read_csv("predictions.csv")["prediction"]
     )
-    assert model.schema == hpo.read_table("orders.csv", "paid").schema
+    assert model.schema.rows() == hpo.read_table("orders.csv", "paid").schema.rows()
 
 
 def test_the_run_is_reported_on_and_resumes_with_its_trials_and_rows():

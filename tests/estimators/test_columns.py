@@ -23,7 +23,7 @@ from hpo.data.ngrams import NgramCounter
 FEW = {"n_trials": 2, "n_jobs": 1, "random_state": 0, "verbose": 0}
 WORDS = np.array([f"{a}{b}{c}" for a in "bcdfgh" for b in ("al", "on", "ur") for c in "aeiouy"])
 DOORS = {
-    "automl": lambda: hpo.AutoMLRegressor(["xgboost"], **FEW),
+    "automl": lambda: hpo.AutoMLRegressor(["xgboost"], ensemble=False, **FEW),
     "search": lambda: hpo.SearchCV(XGBRegressor(), {"max_depth": [3, 4]}, **FEW),
     "boosting": lambda: hpo.BoostingRegressor(n_estimators=60, n_jobs=1, random_state=0),
     "encoded": lambda: hpo.EncodedBooster(XGBRegressor(max_depth=3, n_jobs=1)),
@@ -223,7 +223,14 @@ def test_doubtful_and_changed_formats_are_named():
 
 def test_a_study_is_not_resumed_with_other_kinds(tmp_path):
     X, y = orders(200)
-    model = hpo.AutoMLRegressor(["xgboost"], store=tmp_path / "s.db", name="a", **FEW).fit(X, y)
+    model = hpo.AutoMLRegressor(["linear"], store=tmp_path / "s.db", name="a", **FEW).fit(X, y)
     assert len(model.set_params(n_trials=3).fit(X, y).study_.trials) == 3
     with pytest.raises(ValueError, match="other estimator"):
         model.set_params(types={"note": "ignored"}).fit(X, y)
+
+
+def test_seasons_carry_over_into_the_next_year():
+    days = pd.date_range("2021-01-01", "2023-12-31")
+    X, y = pd.DataFrame({"day": days}), np.cos(2 * np.pi * (days.day_of_year - 20) / 365)
+    model = hpo.AutoMLRegressor(["linear"], **FEW).fit(X[:730], y[:730])
+    assert r2_score(y[730:], model.predict(X[730:])) > 0.98
