@@ -14,7 +14,7 @@ from numpy.random import Generator
 from experiments.datasets import Table
 
 Signal = Callable[[np.ndarray], np.ndarray]
-TERMS, BLOCK_CELLS = 30, 100_000
+TERMS, BLOCK_CELLS, VOCABULARY = 30, 100_000, 20_000
 # The first columns carry the signal. Each tenth is a category, and each fifth has gaps.
 INFORMATIVE, LEVELS, GAPS = 30, (3, 8, 20, 50, 200), 0.1
 
@@ -50,12 +50,16 @@ KINDS = {"network": network, "bumps": bumps}
 
 @dataclass(frozen=True)
 class Source:
-    """One population. With `levels`, the first column is text with so many levels."""
+    """One population. With `levels`, the first column is a category with so many levels.
+
+    With `words`, the third column is known only through a text of so many words.
+    """
 
     kind: str
     columns: int = 50
     classes: int = 2
     levels: int | None = None
+    words: int | None = None
     #: The deviation of a logit. The lower it is, the noisier are the labels.
     strength: float = 2.5
 
@@ -77,6 +81,7 @@ class Source:
             signal = logits(hidden)
             y[block] = (signal + rng.gumbel(size=signal.shape)).argmax(axis=1)
         named = {f"x{at}": _typed(column, counts.get(at)) for at, column in enumerate(columns)}
+        named |= {"x2": _sentences(columns[2], self.words, rng)} if self.words else {}
         task = "binary" if self.classes == 2 else "multiclass"
         return Table(self.kind, task, pd.DataFrame(named, copy=False), y)
 
@@ -103,6 +108,18 @@ class Source:
             return codes
         values = np.exp(hidden) if at % 3 == 0 else hidden
         return np.where(rng.random(len(values)) < GAPS, np.nan, values) if at % 5 == 1 else values
+
+
+def _sentences(values: np.ndarray, length: int, rng: Generator) -> pd.Series:
+    """Random words of a Zipf distribution, and one of 500 that tells the value."""
+    letters = np.random.default_rng(0).choice(list("abcdefghiklmnoprstuw"), (VOCABULARY, 6))
+    words = np.array(["".join(word) for word in letters], object)
+    blocks = []
+    for block in np.array_split(values, len(values) * length // BLOCK_CELLS + 1):
+        codes = rng.zipf(1.2, (len(block), length)) % VOCABULARY
+        codes[:, 0] = -1 - (np.clip(block / 6 + 0.5, 0, 1) * 499).astype(int)
+        blocks.append(pd.Series([" ".join(row) for row in words[rng.permuted(codes, axis=1)]]))
+    return pd.concat(blocks, ignore_index=True)
 
 
 def _typed(column: np.ndarray, levels: int | None) -> np.ndarray | pd.Categorical:

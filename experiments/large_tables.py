@@ -34,6 +34,8 @@ class Case:
 CASES = {
     "100k": Case(100_000, 120),
     "1m": Case(1_000_000, 120),
+    "100k-text": Case(100_000, 120, shape={"words": 10}),
+    "1m-text": Case(1_000_000, 120, shape={"words": 10}),
     "100k-12s": Case(100_000, 12),
     "300k-15s": Case(300_000, 15),
     "wide": Case(5_000, 30, shape={"columns": 2000}),
@@ -108,6 +110,8 @@ def peak_megabytes() -> float:
 
 def measure(method: str, kind: str, case: Case, cores: int) -> dict[str, Any]:
     """For a process of its own. The memory is its peak over the imports', the table included."""
+    if cores == 1:
+        records.charge_cpu_time()
     for module in [*IMPORTS.split(), *(["flaml"] if "flaml" in method else [])]:
         import_module(module)
     imported, source = peak_megabytes(), Source(kind, **case.shape)
@@ -139,6 +143,7 @@ def run(args: argparse.Namespace) -> None:
             continue
         key = {"kind": args.kind, "case": name, "method": method, "cores": args.cores}
         key |= {"versions": records.versions(METHODS[method][1])}
+        key |= {"commit": records.commit()} if METHODS[method][1] == "surrogate-hpo" else {}
         records.once(args.out, key, partial(in_new_process, method, args.kind, case, args.cores))
 
 
@@ -146,6 +151,7 @@ def summary(args: argparse.Namespace) -> None:
     runs = (
         records.frame(args.out).query("kind == @args.kind").set_index(["case", "cores", "method"])
     )
+    runs = runs[~runs.index.duplicated(keep="last")].copy()
     runs["tables"] = (runs["megabytes"] / runs["table_megabytes"]).round(1)
     shown = ["loss", "seconds", "cpu_seconds", "megabytes", "tables", "trials"]
     print(runs[shown].sort_index().round(4).to_string())
