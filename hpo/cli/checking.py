@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
-from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.metrics import get_scorer
 
 from hpo import workers
 from hpo.boosting.stages import Prediction
@@ -16,6 +16,7 @@ from hpo.cli.task import TableTask
 from hpo.data.cells import listing
 from hpo.data.dataset import Rows, seeded
 from hpo.estimators.automl.joint_space import FAMILY
+from hpo.evaluation.scoring import stand_in
 from hpo.models.families import weight_params
 from hpo.reporting import answer
 from hpo.reporting.metric import Metric
@@ -59,14 +60,31 @@ def check(
         cautions.insert(0, _excuse(family, untuned))
         family = QUICK_FAMILY
         made["untuned"] = fit_and_predict(sides, search.untuned(family))
-    made["baseline"] = fit_and_predict(sides, _naive(task))
+    made["baseline"] = _naive(task, sides[0], len(test.y))
     result = _standings(search, task.metric) | {"untuned": family, "held_back_rows": len(test.y)}
     result |= _scores(made, task, Jackknife(test, blocks_of(task.table, plan.test)))
     result["influence"] = dict(sorted(drops.items(), key=lambda pair: -pair[1]))
     arrays = {"y": test.y, "predicted": made["tuned"].values, **test.score_params}
     if n_classes:
         arrays |= {"predicted": made["tuned"].choices, "probabilities": made["tuned"].values}
-    return {"verdict": answer.verdict(result, task.metric) + cautions} | result, arrays
+    if n_classes == 2:
+        result["threshold"] = search.threshold_
+    said = answer.verdict(result, task.metric) + _about_predictions(result, task, arrays)
+    return {"verdict": said + cautions} | result, arrays
+
+
+def _about_predictions(
+    result: dict[str, Any], task: TableTask, arrays: dict[str, Any]
+) -> list[str]:
+    if len(task.labels) == 2 and task.trials_metric != task.metric:
+        return [
+            f"It predicts {task.labels[1]!r} from a probability of {result['threshold']:g} on, "
+            f"which suited {task.metric.label} best. hpo predict --threshold changes that."
+        ]
+    if task.objective.quantile in (None, 0.5):
+        return []
+    covered = np.average(arrays["y"] <= arrays["predicted"], weights=arrays.get("sample_weight"))
+    return [f"{covered:.0%} of the held-back rows are at or below their prediction."]
 
 
 def _cautions(task: TableTask, plan: ValidationPlan) -> list[str]:
@@ -109,10 +127,24 @@ def _excuse(family: str, untuned: workers.Result) -> str:
     return f"Untuned {family} {cause}, and might have done better than untuned {QUICK_FAMILY}."
 
 
-def _naive(task: TableTask) -> Any:
-    if task.labels:
-        return DummyClassifier()
-    return DummyRegressor(strategy="median" if "absolute" in task.metric.scorer else "mean")
+def _naive(task: TableTask, train: Rows, rows: int) -> Prediction:
+    """The one answer for all rows that does best on the training rows."""
+    weights, classes = train.fit_params.get("sample_weight"), np.arange(len(task.labels))
+    if not task.labels:
+        return Prediction(np.full(rows, task.objective.best_constant(train.y, weights)))
+    totals = np.bincount(train.y, weights, len(classes))
+
+    def always(label: int, rows: int) -> Prediction:
+        return Prediction(np.tile(totals / totals.sum(), (rows, 1)), chosen=np.full(rows, label))
+
+    def score(label: int) -> float:
+        model = stand_in(always(label, len(classes)), classes)
+        with warnings.catch_warnings(action="ignore"):
+            return get_scorer(task.metric.scoring)(model, None, classes, sample_weight=totals)
+
+    # To flag every row has an F1 above 0, which the likeliest class may not have.
+    ranked = np.argsort(-totals, kind="stable")
+    return always(ranked[0] if task.trials_metric == task.metric else max(ranked, key=score), rows)
 
 
 def _scores(made: dict[str, Prediction], task: TableTask, jackknife: Jackknife) -> dict[str, Any]:

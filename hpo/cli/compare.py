@@ -82,7 +82,7 @@ def _scoring(task: TableTask, plan: ValidationPlan, estimator: Any) -> Any:
     sides = (rows for split in plan.splits for rows in split)
     if task.labels and any(len(np.unique(task.y[rows])) < len(task.labels) for rows in sides):
         return AutoScoring(estimator, task.metric.scorer, classifies=True).scorer
-    return task.metric.scorer
+    return task.metric.scoring
 
 
 def _show(found: comparison.Comparison, task: TableTask) -> None:

@@ -40,7 +40,7 @@ def predictions_of(model: Any, X: pd.DataFrame, n_classes: int) -> Prediction:
 def _scorer(metric: Metric) -> Any:
     if metric.scorer in OF_PROBABILITIES:
         return partial(score_probabilities, metric.scorer)
-    return metrics.get_scorer(metric.scorer)
+    return metrics.get_scorer(metric.scoring)
 
 
 def _score(metric: Metric, made: Prediction, rows: Rows, own: np.ndarray, offset: int = 0) -> float:

@@ -67,7 +67,12 @@ class Columns:
 class Search:
     space: Annotated[Path | None, _option("FILE", "A ConfigSpace file for --model.")] = None
     metric: Annotated[
-        Text, _option("NAME", "log_loss or rmse by default; auc, accuracy, f1, mae, r2...")
+        Text,
+        _option(
+            "NAME",
+            "log_loss or rmse by default; auc, accuracy, f1, mae, r2, rmsle, poisson, gamma, "
+            "tweedie:1.5, quantile:0.9...",
+        ),
     ] = None
     trial_timeout: Annotated[
         float | None, _option("SECONDS", "Kill longer trials.", callback=_seconds)
@@ -129,6 +134,10 @@ class _Predicting:
     run: RunFolder
     data: Data
     out: Annotated[Path, _option("FILE", "CSV, TSV, Parquet or xlsx.")] = Path("predictions.csv")
+    threshold: Annotated[
+        float | None,
+        _option("P", "Predict the positive class from this probability on.", min=0, max=1),
+    ] = None
     allow_changes: Annotated[
         bool, Option("--allow-changes", help="Load a model saved with other library versions.")
     ] = False

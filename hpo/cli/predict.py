@@ -17,6 +17,8 @@ from hpo.tables import Schema, Table, write_predictions
 def predict(options: Predict) -> None:
     model = load_model(options.run, allow_changes=options.allow_changes)
     _refuse_to_overwrite(options)
+    if options.threshold is not None:
+        model.threshold_ = options.threshold
     table = model.schema.read(options.data, **options.formats())
     for note in table.notes:
         complain("note", note)
@@ -24,6 +26,8 @@ def predict(options: Predict) -> None:
     # The predictions themselves may be going to standard output.
     if not is_stream(options.out.expanduser()):
         say(f"Wrote {count(len(table.X), 'prediction')} to {options.out}.")
+        if getattr(model, "threshold_", None) not in (None, 0.5):
+            say(f"{model.labels[1]!r} is predicted from a probability of {model.threshold_:g} on.")
 
 
 def _refuse_to_overwrite(options: Predict) -> None:

@@ -46,6 +46,7 @@ def settings_for(
         name = f"tune-{digest(repr(stated | {'store': None}))}"
         seed = _stored_seed(options.store, name) if seed is None else seed
     chosen = {"seed": as_seed(seed), "name": name, "strategy": options.strategy, "seasons": True}
+    chosen["trials_metric"] = task.trials_metric.scorer
     return stated | chosen | {"store": stated["store"] or None}
 
 

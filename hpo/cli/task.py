@@ -1,5 +1,6 @@
 """From the options to a table, its labels and its metric."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,17 +9,19 @@ from sklearn.metrics import get_scorer_names
 
 from hpo.cli.options import Compare, Learning, Tune
 from hpo.cli.terminal import say
-from hpo.data.cells import count, find_name, words
+from hpo.data.cells import count, find_name
 from hpo.data.dataset import Rows
+from hpo.data.labels import positive_position
 from hpo.estimators.automl import FAMILY_NAMES, AutoMLClassifier, AutoMLRegressor
+from hpo.estimators.automl.deciding import needs_decision
 from hpo.estimators.saved import encode_labels
-from hpo.reporting.metric import SHORT_NAMES, Metric
+from hpo.evaluation.scorers import Inside
+from hpo.models.objectives import Objective, objective_for
+from hpo.reporting.metric import SHORT_NAMES, WITH_NUMBER, Metric
 from hpo.tables import Table, ValidationPlan, plan_validation, read_table
 from hpo_spaces import did_you_mean
 
-_YES = {"1", "yes", "y", "true", "t", "positive", "pos"}
-_NO = {"0", "no", "n", "not", "non", "none", "false", "negative", "neg"}
-_FOR_NUMBERS = ("r2", "neg_m", "neg_root", "explained", "d2_absolute")
+_FOR_NUMBERS = ("r2", "neg_m", "neg_root", "explained", "d2_absolute", *WITH_NUMBER)
 _OVER_CLASSES = {"roc_auc": "roc_auc_ovr"} | {
     name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")
 }
@@ -32,6 +35,16 @@ class TableTask:
     labels: tuple[Any, ...]
     metric: Metric
     y: np.ndarray
+
+    @property
+    def objective(self) -> Objective:
+        return Objective() if self.labels else objective_for(Inside(self.metric.scoring))
+
+    @property
+    def trials_metric(self) -> Metric:
+        """A metric of hard labels only chooses the threshold."""
+        is_hard = self.labels and needs_decision(Inside(self.metric.scoring))
+        return Metric("neg_log_loss") if is_hard else self.metric
 
     def rows(self, positions: np.ndarray) -> Rows:
         weights = self.table.weights
@@ -73,7 +86,10 @@ def read_task(options: Learning) -> TableTask:
     )
     labels = _ordered_labels(table, options.positive)
     metric = _metric(options.metric, str(table.schema.task))
-    return TableTask(table, labels, metric, encode_labels(table.y, labels))
+    task = TableTask(table, labels, metric, encode_labels(table.y, labels))
+    # The search would check only the rows that are not held back.
+    task.objective.check(task.y)
+    return task
 
 
 def automl_for(task: TableTask, options: Tune | Compare) -> Any:
@@ -85,7 +101,7 @@ def automl_for(task: TableTask, options: Tune | Compare) -> Any:
     return (AutoMLClassifier if task.labels else AutoMLRegressor)(
         None if options.model == "auto" else [options.model],
         space=options.space and options.space.expanduser(),
-        scoring=task.metric.scorer,
+        scoring=task.metric.scoring,
         time_column=(),
         trial_timeout=options.trial_timeout,
         # A family that is asked for by name gives one model, with settings that can be copied.
@@ -113,8 +129,7 @@ def _ordered_labels(table: Table, positive: str | None) -> tuple[Any, ...]:
         return classes
     if positive is None:
         sizes = np.bincount(encode_labels(table.y, classes))
-        last = max((1, 0), key=lambda i: (_assent(str(classes[i])), -sizes[i]))
-        last = 1 if isinstance(classes[0], int) else last
+        last = positive_position(classes, sizes.tolist())
     elif found := find_name(positive, map(str, classes)):
         last = int(found == str(classes[1]))
     else:
@@ -122,18 +137,20 @@ def _ordered_labels(table: Table, positive: str | None) -> tuple[Any, ...]:
     return classes[1 - last], classes[last]
 
 
-def _assent(label: str) -> int:
-    """1 for "Yes", -1 for "not fire", and 0 for "cat"."""
-    first = words(label)[0]
-    return (first in _YES) - (first in _NO)
-
-
 def _metric(given: str | None, task: str) -> Metric:
     is_regression, known = task == "regression", get_scorer_names()
-    name = (given or ("rmse" if is_regression else "log_loss")).lower().replace("-", "_")
-    name = SHORT_NAMES.get(name, name if name in known else f"neg_{name}")
-    examples = "rmse, mae, mape or r2" if is_regression else "log_loss, auc, accuracy or f1"
-    if name not in known:
+    name = (given or ("rmse" if is_regression else "log_loss")).lower()
+    name = "tweedie:1.5" if name == "tweedie" else name
+    if found := re.fullmatch(r"(quantile|pinball|tweedie)[:=_-]?(\d*\.?\d+)", name):
+        name = f"{found[1].replace('pinball', 'quantile')}:{float(found[2])}"
+    elif name.startswith(("pinball", *WITH_NUMBER)):
+        raise ValueError(f"--metric {given} needs a number: write quantile:0.9 or tweedie:1.5.")
+    else:
+        name = name.replace("-", "_")
+        name = SHORT_NAMES.get(name, name if name in known else f"neg_{name}")
+    examples = "log_loss, auc, accuracy or f1"
+    examples = "rmse, mae, rmsle, poisson or quantile:0.9" if is_regression else examples
+    if not found and name not in known:
         typed = [*SHORT_NAMES, *(other.removeprefix("neg_") for other in known)]
         hint = did_you_mean(given, typed)
         raise ValueError(

@@ -156,7 +156,7 @@ def _search(search: Any, task: TableTask, plan: ValidationPlan, budget: Budget) 
     rows = task.rows(plan.train)
     closing = CLOSING_SECONDS + CLOSING_SHARE * (budget.time_budget or 0)
     reserve = Reserve([1.0, len(task.y) / len(plan.train)], untuned_fits=1, seconds=closing)
-    with live_progress(task.metric, budget) as on_trial:
+    with live_progress(task.trials_metric, budget) as on_trial:
         search.set_params(callbacks=[on_trial])
         may_drop = folds.has_many_groups(task.table.groups, len(plan.splits))
         fit_within(search, (rows.X, rows.y, rows.fit_params), budget, reserve, may_drop)

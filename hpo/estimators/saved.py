@@ -23,6 +23,7 @@ from hpo.data.cells import option, to_cell, to_text
 from hpo.data.columns import match_categories
 from hpo.data.files import replacing
 from hpo.data.frames import as_pandas
+from hpo.estimators.automl.ensemble import Ensemble, choices
 from hpo.tables import Schema
 from hpo.tables.sources import Source
 
@@ -52,6 +53,8 @@ class TableModel(BaseEstimator):
 
     Attributes:
         classes_: The labels in the order of the columns of `predict_proba`. Only for classifiers.
+        threshold_: Of two classes, the positive one is predicted from this probability on. Assign
+            another to change it. None for more classes, and for regression.
 
     Example:
         >>> import hpo
@@ -64,6 +67,8 @@ class TableModel(BaseEstimator):
         [5.0]
     """
 
+    _threshold: float | None = None
+
     def __init__(self, schema: Schema, estimator: Any, labels: Sequence[Any] = ()) -> None:
         self.schema = schema
         self.estimator = estimator
@@ -74,6 +79,25 @@ class TableModel(BaseEstimator):
         if not self.labels:
             raise AttributeError("A regression model has no classes.")
         return np.array(self.schema.classes)
+
+    @property
+    def threshold_(self) -> float | None:
+        return self._decision().get("threshold", 0.5) if len(self.labels) == 2 else None
+
+    @threshold_.setter
+    def threshold_(self, threshold: float) -> None:
+        if len(self.labels) != 2:
+            raise ValueError(
+                f"A threshold needs two classes, but this model's task is {self.schema.task}."
+            )
+        if not 0 <= threshold <= 1:
+            raise ValueError(f"A threshold is a probability, from 0 to 1; got {threshold}.")
+        self._threshold = threshold
+
+    def _decision(self) -> dict[str, Any]:
+        if self._threshold is not None:
+            return {"threshold": self._threshold}
+        return self.estimator.decision if isinstance(self.estimator, Ensemble) else {}
 
     def fit(self, X: Source, y: Any, **params: Any) -> Self:
         """Train again with the same schema and settings. `params` go to the estimator's `fit`."""
@@ -106,7 +130,8 @@ class TableModel(BaseEstimator):
             return np.ravel(self.estimator.predict(features) if len(features) else []), None
         by_code = all_probabilities(self.estimator, features, len(self.labels))
         columns = [self.labels.index(label) for label in self.schema.classes]
-        return np.array(self.labels)[by_code.argmax(axis=1)], by_code[:, columns]
+        chosen = choices(by_code, np.arange(len(self.labels)), **self._decision())
+        return np.array(self.labels)[chosen], by_code[:, columns]
 
     def _features(self, X: Source) -> pd.DataFrame:
         table = self.schema.read(X)

@@ -115,6 +115,13 @@ def neg_absolute_error(truth: np.ndarray, predicted: Prediction, weights: Weight
     return -_mean(np.abs(_errors(truth, predicted, weights)), weights)
 
 
+def neg_pinball_loss(
+    quantile: float, truth: np.ndarray, predicted: Prediction, weights: Weights
+) -> float:
+    errors = _errors(truth, predicted, weights)
+    return -_mean(errors * (quantile - (errors < 0)), weights)
+
+
 def r2(truth: np.ndarray, predicted: Prediction, weights: Weights) -> float:
     spread = _mean((truth - _mean(truth, weights)) ** 2, weights)
     return 1 + neg_squared_error(truth, predicted, weights) / spread

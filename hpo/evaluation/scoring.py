@@ -4,7 +4,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -22,6 +22,7 @@ from hpo.boosting.stages import Prediction
 from hpo.data.dataset import Rows
 from hpo.evaluation import metrics
 from hpo.evaluation.ranking import NDCG, QUERIES, QueryScorer, mean_ndcg
+from hpo.evaluation.scorers import Inside
 from hpo_spaces import did_you_mean
 
 Scores = dict[str, float]
@@ -30,6 +31,9 @@ SINGLE = "score"
 
 class Scoring:
     """One metric or several. The search follows the one that `refit` names, or else the first."""
+
+    #: Stands in for the one scorer at a booster's rounds, if that has no quick form by its name.
+    quick: metrics.Metric | None = None
 
     def __init__(self, estimator: Any, scoring: Any, refit: Any = True) -> None:
         self.several = isinstance(scoring, list | tuple | set | dict)
@@ -63,6 +67,13 @@ class Scoring:
     def followed(self, names: Mapping[str, Any]) -> str:
         is_named = isinstance(self._refit, str) and self._refit in names
         return self._refit if is_named else next(iter(names))
+
+    @cached_property
+    def objective(self) -> metrics.Metric | None:
+        """For a quantile. Its squared error falls the more it overfits, so no fit would stop."""
+        metric = Inside(self.scorers[self.followed(self.scorers)])
+        is_pinball = "pinball" in metric.name
+        return partial(metrics.neg_pinball_loss, metric.arguments["alpha"]) if is_pinball else None
 
     @property
     def uses_only_predictions(self) -> bool:
@@ -206,7 +217,7 @@ class StageScorer:
             self._truth = self._truth.astype(float)
         weights = rows.score_params.get("sample_weight")
         self._weights = None if weights is None else np.asarray(weights)
-        self._quick = self._quick_metric()
+        self._quick = scoring.quick or self._quick_metric()
 
     def _quick_metric(self) -> metrics.Metric | None:
         spec, classes = self._scoring.specs.get(SINGLE), self._classes
@@ -234,7 +245,7 @@ class StageScorer:
             gains = self._truth - self._truth.min(initial=0)
             return mean_ndcg(gains, predicted.values, self._rows.score_params[QUERIES])
         metric = metrics.neg_squared_error if self._classes is None else metrics.neg_log_loss
-        return metric(self._truth, predicted, self._weights)
+        return (self._scoring.objective or metric)(self._truth, predicted, self._weights)
 
     def score(self, predicted: Prediction, quickly: bool, metric: metrics.Metric | None) -> Scores:
         if metric := metric or (self._quick if quickly else None):

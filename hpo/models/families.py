@@ -8,9 +8,11 @@ from typing import Any
 
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
+from sklearn.linear_model import TweedieRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import LIBRARIES, adapter_for, copy_model, final_step
 from hpo.boosting.nesting import core_of
 from hpo.data.columns import Column
@@ -19,7 +21,10 @@ from hpo.evaluation.scoring import SINGLE
 from hpo.models import spec
 from hpo.models.checks import check_column_settings, check_estimator, check_own_space
 from hpo.models.measuring import measure_input
+from hpo.models.objectives import Objective
 from hpo.models.prepared import Prepared
+from hpo.models.quantile_ridge import QuantileRidge
+from hpo.models.target import TargetScale
 from hpo_spaces import BuiltIn, as_space, did_you_mean
 from hpo_spaces.boosters import MANY_ROWS
 
@@ -44,6 +49,7 @@ class Family:
         is_named: Whether the user asked for it.
         settings: For the classifier.
         space, estimator: The user's own.
+        objective: What a built-in regressor is trained for, and the `scale` of its target.
     """
 
     name: str
@@ -59,6 +65,8 @@ class Family:
     settings: dict[str, Any] = field(default_factory=dict)
     space: Any = None
     estimator: Any = None
+    objective: Objective = field(default_factory=Objective)
+    scale: TargetScale | None = None
 
     def plain(self, classifies: bool) -> Any:
         """The library's estimator. Raises ImportError if the library is missing."""
@@ -66,7 +74,21 @@ class Family:
             return copy_model(self.estimator)
         module, classifier, regressor = self.classes
         kind = getattr(import_module(module), classifier if classifies else regressor)
-        return kind(**(self.settings if classifies else {}))
+        settings = self.settings if classifies else self._for_objective(kind)
+        if self.classes == _LINEAR and settings and not classifies:
+            kind = TweedieRegressor if self.objective.quantile is None else QuantileRidge
+        return kind(**settings)
+
+    def _for_objective(self, kind: Any) -> dict[str, Any]:
+        """Nothing, if the user's space has a say in the objective."""
+        if (settings := self.objective.settings(self.name)) is None:
+            raise Unsuited(self.objective.lack)
+        if self.space is None or not settings:
+            return settings
+        entries = self.space.entries if isinstance(self.space, BuiltIn) else self.space
+        names = set(as_space(entries, grid=entries == {}).names)
+        names = adapter.spellings(names) if (adapter := adapter_for(kind())) else names
+        return {} if next(iter(settings)) in names else settings
 
     def model(self, classifies: bool, columns: Sequence[Column] | None = None) -> Any:
         plain = self.plain(classifies)
@@ -105,7 +127,8 @@ class Family:
         except ImportError as error:
             raise Unsuited(f"It needs `pip install {self.classes[0]}` ({error}).") from error
         rows = base.data.rows
-        rows = replace(rows, fit_params=weight_params(model, rows.fit_params.get("sample_weight")))
+        weights = rows.fit_params.get("sample_weight")
+        rows = replace(rows, fit_params=weight_params(model, weights, rows.y, self.scale))
         wrapper_names = ("scaling", "calibration") if self.estimator is None else ()
         return replace(
             base,
@@ -119,8 +142,7 @@ class Family:
 
     def _check(self, problem: Problem) -> None:
         data, most = problem.data, self.most_rows
-        last = final_step(self.plain(data.classifies))[1]
-        if data.rows.fit_params and not has_fit_parameter(last, "sample_weight"):
+        if data.rows.fit_params and not _takes_weights(problem.estimator):
             raise Unsuited("It takes no sample_weight.")
         needs_probabilities = problem.scoring.specs[SINGLE] in ("neg_log_loss", "neg_brier_score")
         if needs_probabilities and not hasattr(problem.estimator, "predict_proba"):
@@ -138,7 +160,18 @@ class Family:
             raise Unsuited("It would take several times the table's memory. Name it in families.")
 
 
-def weight_params(model: Any, sample_weight: Any) -> dict[str, Any]:
+def _takes_weights(model: Any) -> bool:
+    last = final_step(model)[1]
+    last = last.estimator if isinstance(last, Prepared | EncodedBooster) else last
+    return has_fit_parameter(last, "sample_weight")
+
+
+def weight_params(
+    model: Any, sample_weight: Any, y: Any = None, scale: TargetScale | None = None
+) -> dict[str, Any]:
+    """The arguments of `fit`, for a target `y` that is on the `scale` already."""
+    if scale is not None and _takes_weights(model):
+        sample_weight = scale.weights(y, sample_weight)
     return {} if sample_weight is None else {f"{final_step(model)[0]}sample_weight": sample_weight}
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn import metrics
 
 SHORT_NAMES = {
     "auc": "roc_auc",
@@ -12,11 +13,23 @@ SHORT_NAMES = {
     "mae": "neg_mean_absolute_error",
     "mape": "neg_mean_absolute_percentage_error",
     "mse": "neg_mean_squared_error",
+    "msle": "neg_mean_squared_log_error",
     "rmse": "neg_root_mean_squared_error",
+    "rmsle": "neg_root_mean_squared_log_error",
+    "mcc": "matthews_corrcoef",
+    "poisson": "neg_mean_poisson_deviance",
+    "gamma": "neg_mean_gamma_deviance",
+}
+# Each is named with its number, as in "quantile:0.9": the function, that argument, and the label.
+WITH_NUMBER = {
+    "quantile": (metrics.mean_pinball_loss, "alpha", "pinball loss at {}"),
+    "tweedie": (metrics.mean_tweedie_deviance, "power", "Tweedie deviance at {}"),
 }
 _LABELS = {scorer: short.upper() for short, scorer in SHORT_NAMES.items()} | {
     "neg_brier_score": "Brier score",
     "neg_log_loss": "log loss",
+    "neg_mean_poisson_deviance": "Poisson deviance",
+    "neg_mean_gamma_deviance": "gamma deviance",
     "r2": "R²",
     "f1": "F1",
 }
@@ -29,15 +42,32 @@ class Metric:
     scorer: str
 
     @property
+    def scoring(self) -> Any:
+        """As `scoring=` takes it."""
+        name, _, number = self.scorer.partition(":")
+        if not number:
+            return name
+        function, argument, _ = WITH_NUMBER[name]
+        return metrics.make_scorer(function, greater_is_better=False, **{argument: float(number)})
+
+    @property
     def is_loss(self) -> bool:
-        return self.scorer.startswith("neg_")
+        return self.scorer.startswith(("neg_", *WITH_NUMBER))
 
     @property
     def label(self) -> str:
+        name, _, number = self.scorer.partition(":")
+        if number:
+            return WITH_NUMBER[name][2].format(number)
         return _LABELS.get(self.scorer, self.scorer.removeprefix("neg_").replace("_", " "))
 
     def shown(self, score: Any) -> Any:
         return 0.0 - score if self.is_loss else score
+
+
+def trials_scoring_of(estimator: Any) -> Any:
+    """What a search's trials were judged by. AutoML takes log loss for a metric of hard labels."""
+    return getattr(estimator, "_guide", None) or scoring_of(estimator)
 
 
 def scoring_of(estimator: Any) -> Any:

@@ -66,7 +66,8 @@ def write_report(study: Any, path: str | os.PathLike[str]) -> None:
 
 def run_page(study: Any, summary: Facts, held_back: dict[str, np.ndarray] | None) -> str:
     """The report on a run of `hpo tune`. `held_back` goes with the summary's result."""
-    data, trials = summary["data"], Trials.of(study, summary["settings"]["metric"])
+    data, settings = summary["data"], summary["settings"]
+    trials = Trials.of(study, settings.get("trials_metric", settings["metric"]))
     title, status = f"Predicting {data['target']} in {data['file']}", summary["status"]
     notice = {
         "running": "This run is still going.",
@@ -170,7 +171,7 @@ def _model_sections(summary: Facts, held_back: dict[str, np.ndarray]) -> list[Se
         items.append(_picture(model_plots.plot_residuals, y, predicted))
     sections = [Section("On the held-back rows", items)]
     if len(labels) == 2 == len(np.unique(y)):
-        sections.append(_threshold_section(held_back, str(labels[1])))
+        sections.append(_threshold_section(held_back, str(labels[1]), result.get("threshold", 0.5)))
     choice: list[Any] = [
         f"The model's cross-validated score is {format_value(result['cross_validated'])}. It was "
         "chosen on those folds, so the held-back score is the one to trust.",
@@ -180,12 +181,14 @@ def _model_sections(summary: Facts, held_back: dict[str, np.ndarray]) -> list[Se
     return [*sections, Section("Model families, and the chosen model", choice)]
 
 
-def _threshold_section(held_back: dict[str, np.ndarray], positive: str) -> Section:
+def _threshold_section(held_back: dict[str, np.ndarray], positive: str, own: float) -> Section:
     data, weights = (held_back["y"], held_back["probabilities"]), held_back.get("sample_weight")
-    table = model_plots.threshold_table(*data, sample_weight=weights)
+    thresholds = sorted({*model_plots.THRESHOLDS, own})
+    table = model_plots.threshold_table(*data, thresholds=thresholds, sample_weight=weights)
     rows = [["threshold", *(name.replace("_", " ") for name in table)]]
     for threshold, *shares in table.itertuples():
-        rows.append([str(threshold), *("" if np.isnan(s) else f"{s:.1%}" for s in shares)])
+        name = f"{threshold} (the model's)" if threshold == own else str(threshold)
+        rows.append([name, *("" if np.isnan(s) else f"{s:.1%}" for s in shares)])
     curve = _picture(partial(model_plots.plot_roc, sample_weight=weights), *data)
     return Section(f"When to predict {positive}", [curve, rows])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hpo.estimators.automl.joint_space import FAMILY
 from hpo.reporting.canvas import without_stragglers
-from hpo.reporting.metric import Metric, metric_of, scoring_of
+from hpo.reporting.metric import Metric, metric_of, trials_scoring_of
 from hpo.study.front import SIGNS, Front
 from hpo.study.study import Study
 from hpo_spaces import Choice, Space
@@ -46,7 +46,7 @@ class Trials:
             raise TypeError(
                 f"Pass a study, or a search that has been fitted; got {type(source).__name__}."
             )
-        scoring = scoring or scoring_of(source)
+        scoring = scoring or trials_scoring_of(source)
         trials, count = study.trials_in_space, len(study.directions)
         names = ["value"] if count == 1 else [f"value {index}" for index in range(count)]
         metrics = tuple(map(Metric, names))

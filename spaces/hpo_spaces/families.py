@@ -101,6 +101,13 @@ def ridge(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     return BuiltInSpace({"alpha": _around(centre, 1e3, 1e4)}, starts)
 
 
+def tweedie(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
+    # Its penalty stands beside the mean deviance, where Ridge's stands beside a sum.
+    most = units.variance * units.target ** (2 - params["power"])
+    starts = [{"alpha": most / shape.rows}, {"alpha": 100 * most / shape.rows}]
+    return BuiltInSpace({"alpha": _around(most, 1e6, 10)}, starts)
+
+
 def lasso(shape: Shape, units: Units, params: Params) -> BuiltInSpace:
     # At about this penalty every coefficient is zero.
     most = units.target * units.variance**0.5
@@ -204,6 +211,8 @@ BUILT_IN: dict[str, Callable[[Shape, Units, Params], BuiltInSpace]] = {
     "LinearSVC": inverse_penalty,
     "Ridge": ridge,
     "RidgeClassifier": ridge,
+    "QuantileRidge": ridge,
+    "TweedieRegressor": tweedie,
     "Lasso": lasso,
     "ElasticNet": elastic_net,
     "DecisionTreeClassifier": tree,

@@ -1,6 +1,6 @@
-"""A weighted mean of models."""
+"""A weighted mean of models, and the way from that mean to a prediction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,23 +16,50 @@ from hpo.data.frames import as_pandas
 from hpo.evaluation.scoring import sorted_probabilities
 from hpo.models.families import weight_params
 from hpo.models.prepared import TakesTables
+from hpo.models.target import TargetScale
 
 
 class Ensemble(TakesTables):
     """Averages probabilities or numbers. `estimators_` are the fitted members.
 
-    scikit-learn's voting estimators would recode the labels, and cannot take fitted members.
+    scikit-learn's voting estimators would recode the labels, and cannot take fitted members. Its
+    FixedThresholdClassifier takes two classes only, and `sample_weight` only by metadata routing.
+
+    Args:
+        scale: The members learn the target on this scale, and are averaged on it.
+        threshold: `predict` gives `pos_label` from this probability on. None gives the likeliest
+            class. It can be changed without fitting again.
+        class_weights: By label. `predict` gives the class with the most probability times weight.
     """
 
-    def __init__(self, estimators: Sequence[Any], weights: Sequence[float]) -> None:
+    # For models saved in format 1.
+    scale: TargetScale | None = None
+    threshold: float | None = None
+    pos_label: Any = None
+    class_weights: Mapping[Any, float] | None = None
+
+    def __init__(
+        self,
+        estimators: Sequence[Any],
+        weights: Sequence[float],
+        scale: TargetScale | None = None,
+        threshold: float | None = None,
+        pos_label: Any = None,
+        class_weights: Mapping[Any, float] | None = None,
+    ) -> None:
         self.estimators = estimators
         self.weights = weights
+        self.scale = scale
+        self.threshold = threshold
+        self.pos_label = pos_label
+        self.class_weights = class_weights
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, sample_weight = map(as_pandas, (X, y, sample_weight))
+        y = y if self.scale is None else self.scale.forward(y)
         with config_context(enable_metadata_routing=False), sharing():
             fitted = [
-                copy_model(member).fit(X, y, **weight_params(member, sample_weight))
+                copy_model(member).fit(X, y, **weight_params(member, sample_weight, y, self.scale))
                 for member in self.estimators
             ]
         return self.adopt(fitted, X)
@@ -47,8 +74,16 @@ class Ensemble(TakesTables):
 
     def predict(self, X: Any) -> np.ndarray:
         if is_classifier(self):
-            return self.classes_[self.predict_proba(X).argmax(axis=1)]
-        return self._mean(lambda member, X: member.predict(X), X)
+            chances = self.predict_proba(X)
+            return self.classes_[choices(chances, self.classes_, **self.decision)]
+        mean = self._mean(lambda member, X: member.predict(X), X)
+        return mean if self.scale is None else self.scale.predictions(mean)
+
+    @property
+    def decision(self) -> dict[str, Any]:
+        """The parameters that turn probabilities into labels, as far as they are set."""
+        names = ("threshold", "pos_label", "class_weights")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     @available_if(is_classifier)
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -65,3 +100,24 @@ class Ensemble(TakesTables):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimators[0])
+
+
+def choices(
+    chances: np.ndarray,
+    classes: np.ndarray,
+    threshold: float | None = None,
+    pos_label: Any = None,
+    class_weights: Mapping[Any, float] | None = None,
+) -> np.ndarray:
+    """For each row, the column of the class to predict."""
+    labels = classes.tolist()
+    if threshold is None:
+        weights = [(class_weights or {}).get(label, 1.0) for label in labels]
+        return (chances * weights).argmax(axis=1)
+    if len(labels) > 2 or not 0 <= threshold <= 1:
+        raise ValueError(
+            f"A threshold is a probability, from 0 to 1, for one of two classes; got {threshold} "
+            f"for {len(labels)} classes."
+        )
+    column = len(labels) - 1 if pos_label is None or len(labels) < 2 else labels.index(pos_label)
+    return np.where(chances[:, column] >= threshold, column, len(labels) - 1 - column)

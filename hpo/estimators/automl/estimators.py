@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ import pandas as pd
 from sklearn import config_context
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import adapter_for, copy_model
@@ -20,13 +22,17 @@ from hpo.data.frames import as_pandas
 from hpo.estimators.automl.ensemble import Ensemble
 from hpo.estimators.automl.inputs import checked_weights
 from hpo.estimators.automl.judging import AutoScoring
-from hpo.estimators.automl.leaderboard import leaderboard, members_table
+from hpo.estimators.automl.leaderboard import ScoreOf, leaderboard, members_table
+from hpo.estimators.automl.leaders import Mixture
 from hpo.estimators.automl.session import AutoSearch, Lineup
 from hpo.estimators.delegation import HoldsBest
 from hpo.estimators.results import warn_of_failures
 from hpo.estimators.session import Options
+from hpo.evaluation.scorers import Inside
 from hpo.evaluation.scoring import SINGLE
-from hpo.models.families import Family, read_families
+from hpo.models.families import Family, Unsuited, read_families
+from hpo.models.objectives import Objective, objective_for
+from hpo.models.target import TargetScale
 from hpo.planning.costs import Reserve
 from hpo.store.log import Location
 from hpo.store.passwords import HoldsHandles
@@ -52,7 +58,9 @@ class _AutoML(HoldsHandles, HoldsBest):
         time_budget: Seconds for the whole of `fit`: imports, search, ensembling and refits. A
             budget too small to match the first family's defaults is overrun with a warning.
         trial_timeout: Seconds after which a trial is killed and counts as failed.
-        scoring: One scikit-learn scorer. By default, log loss or RMSE.
+        scoring: One scikit-learn scorer. By default, log loss or RMSE. The models are trained for
+            it: a quantile, absolute, deviance or logarithmic metric sets their objective, and one
+            of hard labels, such as F1 or a cost, sets `threshold_`.
         cv: A splitter, index pairs or a number of folds. By default five, and fewer for a large
             table or a short time, or where rows, groups or a second class are scarce. Folds that
             are not given keep copies and groups together, and run forwards where time matters.
@@ -77,6 +85,8 @@ class _AutoML(HoldsHandles, HoldsBest):
         best_estimator_: The ensemble or the single model, fitted on all rows.
         best_score_: Its cross-validated score. It was chosen on those folds, so this is optimistic.
         best_params_, best_single_score_: Of the best single trial.
+        threshold_, pos_label_: Of two classes, `predict` gives `pos_label_` from this probability
+            on. Both are None for more classes, and a regressor has neither.
         ensemble_: A row for each member of `best_estimator_`, with its weight.
         leaderboard_: A row for each family, with its best score or the reason that it has none.
         study_: The `Study`, with every trial.
@@ -97,6 +107,11 @@ class _AutoML(HoldsHandles, HoldsBest):
     """
 
     _columns: Sequence[Column] | None = None
+    _objective: Objective | None = None
+    _scale: TargetScale | None = None
+    _positive: Any = None
+    #: What the study's values are, if they are not of the user's metric.
+    _guide: str | None = None
 
     def __init__(
         self,
@@ -147,7 +162,9 @@ class _AutoML(HoldsHandles, HoldsBest):
         self.callbacks = callbacks
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **metadata: Any
+    ) -> Self:
         """Search, then refit the ensemble on all rows.
 
         Args:
@@ -155,11 +172,12 @@ class _AutoML(HoldsHandles, HoldsBest):
             y: The labels or the numbers to predict.
             sample_weight: Used both to fit and to score.
             groups: Rows that share a value stay on one side of each fold.
+            **metadata: For the metric alone, such as an `amount` for each row of a cost.
         """
         budget = Budget(self.n_trials, self.time_budget, self.trial_timeout)
         params = {} if sample_weight is None else {"sample_weight": checked_weights(sample_weight)}
         params |= {} if groups is None else {"groups": np.asarray(groups)}
-        fit_within(self, (X, y, params), budget, Reserve(), may_drop_folds=self.cv is None)
+        fit_within(self, (X, y, params | metadata), budget, Reserve(), self.cv is None)
         budget.warn_of_overrun()
         return self
 
@@ -167,19 +185,34 @@ class _AutoML(HoldsHandles, HoldsBest):
         """The labels or numbers that the best estimator predicts."""
         return self._best().predict(as_pandas(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """By the metric of the search, so that higher is better."""
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **metadata: Any) -> float:
+        """By the metric of the search, so that higher is better. `metadata` is as in `fit`."""
         scoring = AutoScoring(self._best(), self.scoring, is_classifier(self))
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return scoring.score(self._best(), Rows(as_pandas(X), as_pandas(y), score_params=weights))[
-            SINGLE
-        ]
+        if is_classifier(self):
+            scoring.detect(self._positive)
+        X, y = as_pandas(X), as_pandas(y)
+        params = {} if sample_weight is None else {"sample_weight": sample_weight}
+        params |= scoring.own_params(metadata, len(y))
+        return scoring.score(self._best(), Rows(X, y, score_params=params))[SINGLE]
 
     def untuned(self, family: str) -> Any:
-        """An unfitted model of the family with its library's defaults, which takes raw tables."""
-        columns = self._columns
-        model = self._family(family).model(is_classifier(self), columns)
-        return EncodedBooster(model, columns=columns) if adapter_for(model) else model
+        """An unfitted model of the family with its library's defaults, which takes raw tables.
+
+        It has the metric's objective, and after `fit` also the target's scale and the threshold.
+        """
+        columns, classifies, objective = self._columns, is_classifier(self), self._objective
+        if objective is None:
+            metric = AutoScoring(self, self.scoring, classifies).inside
+            objective = Objective() if classifies else objective_for(metric)
+        try:
+            model = replace(self._family(family), objective=objective).model(classifies, columns)
+        except Unsuited as reason:
+            raise ValueError(f"{family} does not suit the metric. {reason}") from None
+        model = EncodedBooster(model, columns=columns) if adapter_for(model) else model
+        best = getattr(self, "best_estimator_", None)
+        if best is None or not (self._scale or self._guide):
+            return model
+        return copy_model(best).set_params(estimators=[model], weights=[1.0])
 
     def search_for(self, family: str, X: Any, y: Any) -> tuple[Any, Any]:
         """A built-in family's estimator and space on this table, for `SearchCV` or `compare`."""
@@ -190,6 +223,14 @@ class _AutoML(HoldsHandles, HoldsBest):
         # SearchCV has the boosters' spaces built in, and knows the others' names in full.
         space = None if spec.adapter else spec.problem.in_full(spec.ranges or {})
         return spec.problem.estimator, space
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """What the scorer has asked for reaches it through `fit` and `score`."""
+        request = super().get_metadata_routing()
+        for name in Inside(self.scoring).requests().keys() - {"sample_weight"}:
+            request.fit.add_request(param=name, alias=True)
+            request.score.add_request(param=name, alias=True)
+        return request
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -213,21 +254,25 @@ class _AutoML(HoldsHandles, HoldsBest):
     def _refit(self, search: AutoSearch) -> None:
         start = time.perf_counter()
         mixture, members = search.refit()
-        self.best_estimator_, self.best_score_ = members[0], mixture.score
-        if len(members) > 1:
-            ensemble = Ensemble([copy_model(m) for m in members], list(mixture.weights.values()))
-            self.best_estimator_ = ensemble.adopt(members, search.session.data.rows.X)
         self.refit_time_ = time.perf_counter() - start
-        self.ensemble_ = members_table(mixture.weights)
-        self._summarise(search, mixture.weights)
+        decision, self.best_score_, score_of = search.decide(mixture)
+        best = members[0]
+        if len(members) > 1 or decision or self._scale:
+            unfitted, weights = [copy_model(m) for m in members], list(mixture.weights.values())
+            best = Ensemble(unfitted, weights, self._scale, **decision)
+            best.adopt(members, search.session.data.rows.X)
+        self.best_estimator_, self.ensemble_ = best, members_table(mixture.weights, score_of)
+        self._summarise(search, mixture.weights, score_of)
         warn_of_failures(search.trials())
 
-    def _summarise(self, search: AutoSearch, weights: dict[Trial, float]) -> None:
+    def _summarise(
+        self, search: AutoSearch, weights: dict[Trial, float], score_of: ScoreOf
+    ) -> None:
         leaders, lineup = search.evaluator.leaders, search.lineup
         trials, names, best = search.trials(), list(lineup.families), leaders.ranked()[0]
-        self.best_params_, self.best_single_score_ = dict(best.params), best.values[0]
+        self.best_params_, self.best_single_score_ = dict(best.params), score_of(best)
         self.leaderboard_: pd.DataFrame = leaderboard(
-            names, trials, weights, lineup.unsuited, self.splits_, leaders.paired_scores
+            names, trials, weights, lineup.unsuited, self.splits_, leaders.paired_scores, score_of
         )
 
 
@@ -250,7 +295,10 @@ def fit_within(
             lineup, type(automl).__name__, automl.ensemble, options, budget, reserve
         )
         automl._begin(search.session)
-        automl._columns = lineup.columns
+        aim = lineup.aim
+        automl._columns, automl._positive = lineup.columns, aim.metric.positive
+        automl._objective, automl._scale = aim.objective, aim.scale
+        automl._guide = aim.decider and aim.scoring.spec
         try:
             search.run()
             automl._refit(search)
@@ -260,13 +308,25 @@ def fit_within(
                 attach(automl.study_, interrupt)
             # The standings so far stay within reach, though without a model.
             if any(trial.can_win for trial in search.trials()):
-                automl._summarise(search, {})
+                best = search.evaluator.leaders.ranked()[0]
+                automl._summarise(search, {}, search.decide(Mixture({best: 1.0}, best.value))[2])
             raise
 
 
 class AutoMLClassifier(ClassifierMixin, _AutoML):
     __doc__ = _AutoML.__doc__
     score = _AutoML.score
+
+    @property
+    def pos_label_(self) -> Any:
+        self._best()
+        return self._positive
+
+    @property
+    def threshold_(self) -> float | None:
+        best = self._best()
+        threshold = best.threshold if isinstance(best, Ensemble) else None
+        return 0.5 if threshold is None and len(self.classes_) == 2 else threshold
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A column for each of `classes_`."""

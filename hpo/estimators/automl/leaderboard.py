@@ -12,10 +12,13 @@ from hpo.estimators.automl.joint_space import FAMILY, unqualified
 from hpo.study.front import Front
 from hpo_strategies import Role, Trial
 
+# By the user's metric, which is not always the trial's own value.
+ScoreOf = Callable[[Trial], float]
 
-def members_table(weights: Mapping[Trial, float]) -> pd.DataFrame:
+
+def members_table(weights: Mapping[Trial, float], score_of: ScoreOf) -> pd.DataFrame:
     rows = [
-        {FAMILY: trial.params[FAMILY], "weight": weight} | _facts(trial)
+        {FAMILY: trial.params[FAMILY], "weight": weight} | _facts(trial, score_of)
         for trial, weight in weights.items()
     ]
     return pd.DataFrame(rows)
@@ -28,6 +31,7 @@ def leaderboard(
     reasons: Mapping[str, str],
     splits: Sequence[Split],
     scores_of: Callable[[Trial], list[float]],
+    score_of: ScoreOf,
 ) -> pd.DataFrame:
     """A row for each family, best first. `reasons` say why a family was not tried."""
     best = _best(trials)
@@ -43,7 +47,7 @@ def leaderboard(
         row["weight"] = float(sum(weights.get(trial, 0) for trial in own))
         row |= {"trials": len(own), "seconds": float(sum(trial.cost for trial in own))}
         row["note"] = "" if leader else _excuse(own, reasons.get(name))
-        rows.append(row | (_facts(leader) if leader else {"trial": None, "params": None}))
+        rows.append(row | (_facts(leader, score_of) if leader else {"trial": None, "params": None}))
     board = pd.DataFrame(rows).astype({"trial": "Int64"})
     return board.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
@@ -52,9 +56,9 @@ def _best(trials: Sequence[Trial]) -> Trial | None:
     return Front(["maximize"], trials).best
 
 
-def _facts(trial: Trial) -> dict[str, Any]:
+def _facts(trial: Trial, score_of: ScoreOf) -> dict[str, Any]:
     params = unqualified(trial.params[FAMILY], trial.params)
-    return {"score": trial.values[0], "trial": trial.number, "params": params}
+    return {"score": score_of(trial), "trial": trial.number, "params": params}
 
 
 def _excuse(trials: Sequence[Trial], reason: str | None) -> str:

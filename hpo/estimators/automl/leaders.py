@@ -4,6 +4,7 @@ import io
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from hpo_strategies import Trial
 KEPT_A_FAMILY = 6
 # More would hardly change the weights.
 SELECTION_ROWS, ROUNDS = 30_000, 25
-Loss = Callable[[np.ndarray], np.ndarray]
+# Of the truth and the outcomes, for each row.
+Loss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,13 @@ class Leaders:
 
     def __init__(self, folds: Sequence[Fold], loss: Loss, study: Study | None, mixes: bool) -> None:
         self._mixes = mixes
-        self._folds, self._loss, self._study = folds, loss, study
+        self._folds, self._study = folds, study
         self._leaders: dict[str, list[Trial]] = defaultdict(list)
         self._predictions: dict[int, Predictions | None] = {}
         weights = np.concatenate([fold.weights for fold in folds])
         self._rows = slice(None, None, len(weights) // SELECTION_ROWS + 1)
         self._row_weights = weights[self._rows]
+        self._loss = partial(loss, np.concatenate([fold.truth for fold in folds])[self._rows])
 
     def offer(self, trial: Trial, predictions: Predictions) -> None:
         """Before the trial is committed, so that no stored leader lacks its predictions."""
@@ -72,7 +75,7 @@ class Leaders:
         ranked = (
             [t for t in ranked if t is ranked[0] or cost(t) <= allowance] if self._mixes else []
         )
-        known = {t: found for t in ranked if (found := self._predictions_of(t)) is not None}
+        known = {t: found for t in ranked if (found := self.predictions_of(t)) is not None}
         if len(known) < 2:
             return alone
         outcomes = np.array([self._outcomes(predictions) for predictions in known.values()])
@@ -81,20 +84,14 @@ class Leaders:
         weights = {trial: float(w) for trial, w in zip(known, shares, strict=True) if w > 0}
         if len(weights) < 2:
             return alone
-        by_fold = zip(*(known[trial] for trial in weights), strict=True)
-        mixed = [self._mix(members, list(weights.values())) for members in by_fold]
-        score = mean_score(self._folds, mixed)
+        score = mean_score(self._folds, mix([known[t] for t in weights], list(weights.values())))
         return Mixture(weights, score) if score > alone.score else alone
 
     def paired_scores(self, trial: Trial) -> list[float]:
         """A leader's scores on rows that all trials share: each fold's, or parts of a lone one."""
-        if len(self._folds) == 1 and (predictions := self._predictions_of(trial)) is not None:
+        if len(self._folds) == 1 and (predictions := self.predictions_of(trial)) is not None:
             return self._folds[0].part_scores(predictions[0])
         return [next(iter(fold["test"].values())) for fold in trial.details["folds"]]
-
-    def _mix(self, members: Predictions, weights: list[float]) -> np.ndarray:
-        mean = np.average(members, axis=0, weights=weights)
-        return mean if mean.ndim == 1 else mean / mean.sum(axis=1, keepdims=True)
 
     def _with(self, trial: Trial) -> list[Trial]:
         return sorted([*self._leaders[trial.params[FAMILY]], trial], key=_order)[:KEPT_A_FAMILY]
@@ -103,7 +100,7 @@ class Leaders:
         pairs = zip(self._folds, predictions, strict=True)
         return np.concatenate([fold.outcomes(found) for fold, found in pairs])[self._rows]
 
-    def _predictions_of(self, trial: Trial) -> Predictions | None:
+    def predictions_of(self, trial: Trial) -> Predictions | None:
         if trial.number not in self._predictions:
             content = None if self._study is None else self._study.fetch(_key(trial))
             self._predictions[trial.number] = self._read(content) if content else None
@@ -126,12 +123,21 @@ def _key(trial: Trial) -> str:
     return f"predictions {trial.number} {trial.values[0]!r}"
 
 
-def log_loss(probabilities: np.ndarray) -> np.ndarray:
+def mix(members: Sequence[Predictions], weights: Sequence[float]) -> Predictions:
+    means = [np.average(fold, axis=0, weights=weights) for fold in zip(*members, strict=True)]
+    return [mean if mean.ndim == 1 else mean / mean.sum(axis=1, keepdims=True) for mean in means]
+
+
+def log_loss(_: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return -np.log(probabilities + 1e-15)
 
 
 def greedy_weights(
-    outcomes: np.ndarray, row_weights: np.ndarray, loss: Loss, costs: np.ndarray, allowance: float
+    outcomes: np.ndarray,
+    row_weights: np.ndarray,
+    loss: Callable[[np.ndarray], np.ndarray],
+    costs: np.ndarray,
+    allowance: float,
 ) -> np.ndarray:
     """Add the model that lowers the loss most, again and again, and return the best mixture.
 

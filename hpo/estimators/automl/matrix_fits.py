@@ -49,7 +49,9 @@ def fit_matrix(problem: Problem, params: dict[str, Any], fold: int, share: float
         seconds = time.perf_counter() - start
         return Rows(matrix, train.y, train.fit_params), encoder.transform(test.X), seconds
 
-    cached = problem.transformed.borrow((fold, model.scaling), encode)
+    # A percentage error gives weights only to the families that take them.
+    key = fold, model.scaling, *problem.data.rows.fit_params
+    cached = problem.transformed.borrow(key, encode)
     threads = limit_threads(problem.threads)
     with threads, config_context(**problem.config), cached as (train, test, encoding):
         if share < 1:

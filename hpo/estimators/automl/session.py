@@ -3,6 +3,8 @@
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,16 +12,18 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from hpo.data.frame_reading import Reading
+from hpo.estimators.automl.aim import Aim
+from hpo.estimators.automl.deciding import Decision
 from hpo.estimators.automl.evaluator import FamiliesEvaluator, FamilySearch
 from hpo.estimators.automl.inputs import checked_table, checked_target
 from hpo.estimators.automl.joint_space import FAMILY, JointSpace, unqualified
-from hpo.estimators.automl.judging import AutoScoring, Fold
-from hpo.estimators.automl.leaders import Leaders, Mixture, log_loss
+from hpo.estimators.automl.judging import AutoScoring, Fold, Predictions
+from hpo.estimators.automl.leaders import Leaders, Mixture, mix
 from hpo.estimators.automl.matrix_fits import MatrixValidation
 from hpo.estimators.descriptions import describe_estimator, describe_metric, describe_reading
 from hpo.estimators.session import Inputs, Options, Session, read_inputs
 from hpo.evaluation.cross_validation import CrossValidation
-from hpo.evaluation.problem import Problem
+from hpo.evaluation.problem import Problem, fit_fold
 from hpo.models.families import BY_NAME, Family, Unsuited
 from hpo.models.spec import ModelSpec
 from hpo.planning.costs import Reserve
@@ -46,16 +50,20 @@ class Lineup:
     ) -> None:
         X, y, params = arguments
         stand_in = BY_NAME["linear"].model(classifies)
-        self.scoring = AutoScoring(stand_in, scoring, classifies)
+        metric = AutoScoring(stand_in, scoring, classifies)
         arguments = checked_table(X), checked_target(y, classifies), params
         # Tables often come sorted by their target.
         folding = {"shuffles": True, "may_drop": may_drop}
         self.inputs: Inputs = read_inputs(
-            stand_in, self.scoring, arguments, cv, options.random_state, read, **folding
+            stand_in, metric, arguments, cv, options.random_state, read, **folding
         )
         data, seed, reading = self.inputs.data, self.inputs.folds.seed, self.inputs.reading
         self.columns = reading.instructions() if reading else ()
+        self.aim = aim = Aim(metric, data.rows, classifies, families, y)
+        self.scoring = aim.scoring
+        data = replace(data, rows=aim.rows)
         base = Problem(stand_in, data, self.scoring, seed, columns=self.columns)
+        families = [replace(each, objective=aim.objective, scale=aim.scale) for each in families]
         self.families = {family.name: family for family in families}
         self.specs: dict[str, ModelSpec] = {}
         self.unsuited: dict[str, str] = {}
@@ -71,10 +79,10 @@ class Lineup:
 
     def describe(self) -> dict[str, Any]:
         """A part for each family, so that one can be added or left out on resuming."""
-        metric = self.scoring.spec
+        metric = self.aim.metric.spec
         parts = {
             "estimator": "AutoML" + describe_reading(self.inputs.reading),
-            "metric": describe_metric(metric, None),
+            "metric": describe_metric(metric, None) + self.aim.describe(),
             "metric code": Code(metric),
         }
         for name, spec in self.specs.items():
@@ -97,18 +105,19 @@ class AutoSearch:
         # The built-in families do their work outside the GIL. The user's own may not.
         is_native = all(family.estimator is None for family in lineup.families.values())
         is_native = is_native and lineup.scoring.uses_only_predictions
-        first = next(iter(specs.values()))
+        first, aim = next(iter(specs.values())), lineup.aim
+        if aim.decider is not None:
+            reserve = replace(reserve, seconds=reserve.seconds + aim.decider.seconds)
         self.session = session = Session(lineup.inputs, first, is_native, options, budget, reserve)
         session.reading = lineup.inputs.reading
         space = JointSpace({name: spec.space for name, spec in specs.items()})
         session.open(space, title, lineup.describe)
-        data = session.data
+        data = replace(session.data, rows=aim.rows)
         folds = [Fold(data, lineup.scoring, index) for index in range(len(data.splits))]
         searches = {name: self._search(name, specs[name] is first, folds) for name in specs}
         _share_caches(list(searches.values()))
-        error = np.abs if "absolute" in str(lineup.scoring.spec) else np.square
         stored = None if options.store is None else session.study
-        leaders = Leaders(folds, log_loss if data.classifies else error, stored, ensemble)
+        leaders = Leaders(folds, aim.loss, stored, ensemble)
         self.evaluator = FamiliesEvaluator(searches, space, leaders, session)
 
     def run(self) -> None:
@@ -151,6 +160,25 @@ class AutoSearch:
             if len(missing) > 1 and sum(map(cost, mixture.weights)) > seconds():
                 mixture = evaluator.leaders.mixture(cost, seconds())
         return mixture, [fitted[trial] for trial in mixture.weights]
+
+    def decide(self, mixture: Mixture) -> tuple[Decision, float, Callable[[Trial], float]]:
+        """How the mixture predicts labels, and the user's metric for it and for any leader."""
+        decider, data = self.lineup.aim.decider, self.session.data
+        if decider is None:
+            return {}, mixture.score, lambda trial: trial.values[0]
+        mixed = mix([self._out_of_fold(t) for t in mixture.weights], [*mixture.weights.values()])
+        decision = decider.choose(data, mixed)
+        score_of = cache(lambda t: decider.score(data, mix([self._out_of_fold(t)], [1]), decision))
+        return decision, decider.score(data, mixed, decision), score_of
+
+    def _out_of_fold(self, trial: Trial) -> Predictions:
+        """A stored trial that leads only since the space has changed has none kept."""
+        if (kept := self.evaluator.leaders.predictions_of(trial)) is not None:
+            return kept
+        family = trial.params[FAMILY]
+        problem, params = self.evaluator.context[family], unqualified(family, trial.params)
+        folds = (fit_fold(problem, params, fold, 1.0) for fold in range(len(problem.data.splits)))
+        return [np.asarray(fold.predicted) for fold in folds]
 
     def _fit(self, trial: Trial) -> Any:
         family = trial.params[FAMILY]

@@ -1,0 +1,81 @@
+"""Look inside a scorer from `make_scorer`, or one of scikit-learn's names for such a scorer."""
+
+import inspect
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import get_scorer
+from sklearn.metrics._scorer import _Scorer
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from hpo.data.labels import positive_position
+
+
+class Inside:
+    """A scorer's metric. Any other callable has no `function` that can be known.
+
+    Attributes:
+        name: The function's, if it is one of scikit-learn's.
+        given: The arguments that the scorer sets.
+        arguments: Those, and the defaults of all that follow the truth and the prediction.
+    """
+
+    def __init__(self, scoring: Any) -> None:
+        self.scorer = get_scorer(scoring) if isinstance(scoring, str) else scoring
+        self.function: Any = None
+        self.name, self.reads_predict, self.is_loss = "", False, False
+        self.given: dict[str, Any] = {}
+        self.arguments: dict[str, Any] = {}
+        if type(self.scorer) is not _Scorer:
+            return
+        self.function = function = self.scorer._score_func
+        self.reads_predict = np.ravel(self.scorer._response_method)[0] == "predict"
+        self.is_loss, self.given = self.scorer._sign < 0, self.scorer._kwargs
+        parameters = list(inspect.signature(function).parameters.values())[2:]
+        named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+        self.arguments = {each.name: each.default for each in named} | self.given
+        if isinstance(function, partial):
+            function, self.given = function.func, function.keywords | self.given
+        if getattr(function, "__module__", "").startswith("sklearn."):
+            self.name = function.__name__
+
+    def positive(self, y: np.ndarray) -> Any:
+        """Of two classes, the scorer's own `pos_label` or else the usual one. None for more."""
+        classes, sizes = (part.tolist() for part in np.unique(y, return_counts=True))
+        if len(classes) != 2:
+            return None
+        if (own := self.arguments.get("pos_label")) in classes:
+            return classes[classes.index(own)]
+        if self.given.get("pos_label") is not None:
+            raise ValueError(f"The scorer has pos_label={own!r}. Set it to one of {classes}.")
+        return classes[positive_position(classes, sizes)]
+
+    def with_positive(self, positive: Any) -> Any:
+        """A scorer that knows the positive class, or None if this one needs no telling."""
+        own = self.arguments.get("pos_label", positive)
+        if own == positive or "pos_label" in self.given:
+            return None
+        if own is None and not isinstance(positive, str):
+            return None
+        is_mean = self.arguments.get("average", "binary") != "binary"
+        if is_mean and self.reads_predict:
+            positive = None
+        elif positive is None:
+            return None
+        scorer = copy(self.scorer)
+        scorer._kwargs = scorer._kwargs | {"pos_label": positive}
+        return scorer
+
+    def requests(self) -> dict[str, str]:
+        """By the name that `fit` may be given, the argument of the metric that it is for."""
+        if self.function is None:
+            return {}
+        asked = get_routing_for_object(self.scorer).score.requests
+        unset = dict.fromkeys(self.arguments.keys() - self.given.keys())
+        return {
+            alias if isinstance(alias, str) else name: name
+            for name, alias in (unset | asked).items()
+            if alias is not False
+        }
