@@ -135,12 +135,13 @@ def _naive(task: TableTask, train: Rows, rows: int) -> Prediction:
     totals = np.bincount(train.y, weights, len(classes))
 
     def always(label: int, rows: int) -> Prediction:
-        return Prediction(np.tile(totals / totals.sum(), (rows, 1)), chosen=np.full(rows, label))
+        shares = np.broadcast_to(totals / totals.sum(), (rows, len(classes)))
+        return Prediction(shares, chosen=np.full(rows, label))
 
     def score(label: int) -> float:
-        model = stand_in(always(label, len(classes)), classes)
+        model = stand_in(always(label, len(train.y)), classes)
         with warnings.catch_warnings(action="ignore"):
-            return get_scorer(task.metric.scoring)(model, None, classes, sample_weight=totals)
+            return get_scorer(task.metric.scoring)(model, None, train.y, **train.score_params)
 
     # To flag every row has an F1 above 0, which the likeliest class may not have.
     ranked = np.argsort(-totals, kind="stable")

@@ -39,7 +39,8 @@ def compare(options: Compare) -> None:
             estimator,
             space if options.space is None else _own_space(options.space, estimator),
             task.table.X,
-            task.y,
+            # A logarithmic error is the squared error of the logarithms.
+            np.log1p(task.y) if task.objective.is_log else task.y,
             strategies=names or None,
             n_trials=options.n_trials,
             repeats=options.repeats,
@@ -82,7 +83,7 @@ def _scoring(task: TableTask, plan: ValidationPlan, estimator: Any) -> Any:
     sides = (rows for split in plan.splits for rows in split)
     if task.labels and any(len(np.unique(task.y[rows])) < len(task.labels) for rows in sides):
         return AutoScoring(estimator, task.metric.scorer, classifies=True).scorer
-    return task.metric.scoring
+    return task.metric.scorer.replace("_log", "") if task.objective.is_log else task.metric.scoring
 
 
 def _show(found: comparison.Comparison, task: TableTask) -> None:

@@ -30,15 +30,16 @@ class Inside:
         self.arguments: dict[str, Any] = {}
         if type(self.scorer) is not _Scorer:
             return
-        self.function = function = self.scorer._score_func
+        function: Any = self.scorer._score_func
+        self.function = function
         self.reads_predict = np.ravel(self.scorer._response_method)[0] == "predict"
         self.is_loss, self.given = self.scorer._sign < 0, self.scorer._kwargs
         parameters = list(inspect.signature(function).parameters.values())[2:]
         named = (p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
         self.arguments = {each.name: each.default for each in named} | self.given
         if isinstance(function, partial):
-            function, self.given = function.func, function.keywords | self.given
-        if getattr(function, "__module__", "").startswith("sklearn."):
+            self.given, function = function.keywords | self.given, function.func
+        if str(getattr(function, "__module__", "")).startswith("sklearn."):
             self.name = function.__name__
 
     def positive(self, y: np.ndarray) -> Any:

@@ -79,3 +79,22 @@ def test_the_rivals_aim_at_the_same_thing(name, label, function, tmp_path):
 def test_a_metric_that_cannot_work_is_refused_before_the_run(name, message, tmp_path):
     assert message in tune(tmp_path, np.arange(100) % 7, np.arange(100) - 0.5, name).error
     assert not (tmp_path / "run").exists()
+
+
+def test_a_class_that_only_held_back_rows_have_survives_the_threshold(tmp_path):
+    x = np.random.default_rng(0).normal(size=200)
+    y = np.where(np.arange(200) > 190, "new", np.where(x > 0.5, "high", "low"))
+    days = pd.date_range("2024-01-01", periods=200)
+    pd.DataFrame({"day": days, "x": x, "y": y}).to_csv(data := tmp_path / "t.csv", index=False)
+    options = ("--metric", "f1", "--n-trials", 1, "--time-column", "day", "--out", tmp_path / "run")
+    assert hpo_command("tune", data, "--target", "y", *options, *QUICK).status == 0
+    assert np.mean(hpo.load_model(tmp_path / "run").predict(data) == y) > 0.85
+
+
+@pytest.mark.parametrize("name", ["rmsle", "quantile:0.9"])
+def test_compare_takes_them_too(name, tmp_path):
+    x = np.linspace(-3, 3, 100)
+    pd.DataFrame({"x": x, "y": np.exp(2 * x)}).to_csv(data := tmp_path / "t.csv", index=False)
+    options = ("--metric", name, "--n-trials", 1, "--repeats", 1, "--strategies", "random")
+    outcome = hpo_command("compare", data, "--target", "y", *options, *QUICK)
+    assert (outcome.status, outcome.err) == (0, "")

@@ -48,7 +48,8 @@ class Aim:
         scored = rows.score_params | metric.own_params(metadata, len(rows.y))
         self.metric = self.scoring = metric
         self.rows = Rows(rows.X, rows.y, weighted, scored)
-        self.objective, self.scale = Objective(), None
+        self.objective = Objective()
+        self.scale: TargetScale | None = None
         self.decider: Decider | None = None
         self.loss: Loss = log_loss
         if classifies:

@@ -1,7 +1,7 @@
 """Choose how probabilities become labels, for a metric of hard labels."""
 
 import math
-import time
+import timeit
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -45,9 +45,9 @@ class Decider:
     def __init__(self, metric: AutoScoring, rows: Rows) -> None:
         self._metric, self._rows = metric, rows
         self._classes, self._truth = np.unique(rows.y, return_inverse=True)
-        start, everyone = time.perf_counter(), np.arange(len(self._truth))
+        score, guess = self._scorer(np.arange(len(self._truth))), np.roll(self._truth, 1)
         try:
-            self._scorer(everyone)(np.roll(self._truth, 1))
+            seconds = min(timeit.repeat(lambda: score(guess), number=1, repeat=2))
         except ValueError as error:
             raise ValueError(
                 f"scoring={metric.spec!r} cannot score these classes. Choose a metric that suits "
@@ -57,7 +57,7 @@ class Decider:
         # scikit-learn's metrics treat all classes alike. A cost may not.
         self._weighs_each = not metric.inside.name and count <= MOST_WEIGHED_CLASSES
         calls = CUTS if count == 2 else STEPS * (1 + count * self._weighs_each)
-        self.seconds = (calls + OTHER_CALLS) * (time.perf_counter() - start)
+        self.seconds = (calls + OTHER_CALLS) * seconds
 
     def choose(self, data: Dataset, predictions: Predictions) -> Decision:
         rows = np.concatenate([test for _, test in data.splits])

@@ -114,10 +114,12 @@ def choices(
     if threshold is None:
         weights = [(class_weights or {}).get(label, 1.0) for label in labels]
         return (chances * weights).argmax(axis=1)
-    if len(labels) > 2 or not 0 <= threshold <= 1:
+    if not 0 <= threshold <= 1 or (pos_label is None and len(labels) > 2):
         raise ValueError(
             f"A threshold is a probability, from 0 to 1, for one of two classes; got {threshold} "
             f"for {len(labels)} classes."
         )
-    column = len(labels) - 1 if pos_label is None or len(labels) < 2 else labels.index(pos_label)
-    return np.where(chances[:, column] >= threshold, column, len(labels) - 1 - column)
+    # A refit on other rows may meet a third class, or only one.
+    is_positive = classes == (classes[-1] if pos_label is None else pos_label)
+    others = np.where(is_positive, -1, chances).argmax(axis=1)
+    return np.where(chances @ is_positive >= threshold, is_positive.argmax(), others)

@@ -298,7 +298,7 @@ def fit_within(
         aim = lineup.aim
         automl._columns, automl._positive = lineup.columns, aim.metric.positive
         automl._objective, automl._scale = aim.objective, aim.scale
-        automl._guide = aim.decider and aim.scoring.spec
+        automl._guide = aim.scoring.spec if aim.decider else None
         try:
             search.run()
             automl._refit(search)
@@ -309,7 +309,9 @@ def fit_within(
             # The standings so far stay within reach, though without a model.
             if any(trial.can_win for trial in search.trials()):
                 best = search.evaluator.leaders.ranked()[0]
-                automl._summarise(search, {}, search.decide(Mixture({best: 1.0}, best.value))[2])
+                automl._summarise(
+                    search, {}, search.decide(Mixture({best: 1.0}, best.values[0]))[2]
+                )
             raise
 
 
