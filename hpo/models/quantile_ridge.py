@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
 
-STEPS = 20
+STEPS = 30
 # Smaller errors, as a share of the target's spread, weigh no more than this one.
 LEAST_ERROR = 1e-3
 

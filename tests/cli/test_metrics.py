@@ -95,6 +95,6 @@ def test_a_class_that_only_held_back_rows_have_survives_the_threshold(tmp_path):
 def test_compare_takes_them_too(name, tmp_path):
     x = np.linspace(-3, 3, 100)
     pd.DataFrame({"x": x, "y": np.exp(2 * x)}).to_csv(data := tmp_path / "t.csv", index=False)
-    options = ("--metric", name, "--n-trials", 1, "--repeats", 1, "--strategies", "random")
+    options = ("--metric", name, "--n-trials", 1, "--repeats", 1, "--strategies", "random,tpe")
     outcome = hpo_command("compare", data, "--target", "y", *options, *QUICK)
     assert (outcome.status, outcome.err) == (0, "")
