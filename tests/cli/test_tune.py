@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.metrics import f1_score, log_loss, mean_absolute_error
+from sklearn.metrics import log_loss, mean_absolute_error, recall_score
 
 import hpo
 from hpo.cli.folder import Folder
@@ -166,14 +166,14 @@ def test_dated_rows_hold_back_the_latest_and_weights_count(tmp_path):
 
 def test_a_space_that_only_harms_is_said_not_to_help(tuned, tmp_path):
     space = space_of_c(tmp_path, [1e-5, 1e-4])
-    options = ("--space", space, "--strategy", "grid", "--metric", "f1", "--out", tmp_path)
+    options = ("--space", space, "--strategy", "grid", "--metric", "recall", "--out", tmp_path)
     outcome = hpo_command("tune", tuned.data, *TARGET, *options, *QUICK)
-    assert "Tuning did not help: F1 is" in outcome.out
+    assert "Tuning did not help: recall is" in outcome.out
     assert "worse than with untuned linear" in outcome.out
     assert "does not clearly beat guessing" in outcome.out
     with np.load(tmp_path / "held_back.npz") as held:
-        expected = f1_score(held["y"], held["predicted"])
-    assert summary_of(tmp_path)["result"]["held_back"]["F1"]["tuned"]["value"] == expected
+        expected = recall_score(held["y"], held["predicted"])
+    assert summary_of(tmp_path)["result"]["held_back"]["recall"]["tuned"]["value"] == expected
 
 
 def test_all_families_on_groups_and_a_class_too_rare_to_validate(tmp_path):
