@@ -102,3 +102,19 @@ def test_anything_else_keeps_r2():
 def test_a_quantile_objective_without_its_quantile():
     with pytest.raises(ValueError, match="set quantile_alpha"):
         search(XGB(objective="reg:quantileerror"))
+
+
+@pytest.mark.parametrize(("family", "name"), [("xgboost", "max_depth"), ("catboost", "depth")])
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        metrics.make_scorer(metrics.mean_pinball_loss, greater_is_better=False, alpha=0.8),
+        metrics.make_scorer(metrics.mean_tweedie_deviance, greater_is_better=False, power=1.3),
+    ],
+    ids=["quantile", "tweedie"],
+)
+def test_the_objective_that_automl_takes_for_a_metric_leads_back_to_it(family, name, scoring):
+    options = {"space": hpo.BuiltIn({name: [2]}), "n_trials": 1, "cv": 2, "n_jobs": 1}
+    automl = hpo.AutoMLRegressor([family], scoring=scoring, **options).fit(X, Y)
+    booster = automl.search_for(family, X, Y)[0].set_params(n_estimators=4)
+    assert repr(search(booster, n_trials=1).scorer_) == repr(scoring)
