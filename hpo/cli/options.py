@@ -57,7 +57,7 @@ class Columns:
     ] = None
     missing: Annotated[list[str] | None, _option("CODE", "A code for no value.")] = None
     time_column: Annotated[
-        list[str] | None, _option("COLUMN", "Validate in its order. '' shuffles the rows.")
+        list[str] | None, _option("COLUMN", "Validate in its order. '' disregards time.")
     ] = None
     group_column: Annotated[Text, _option("COLUMN", "Keep each group's rows together.")] = None
     weight_column: Annotated[Text, _option("COLUMN", "Row weights.")] = None

@@ -102,12 +102,13 @@ def read_inputs(
     cv: Any,
     random_state: Any,
     read: Callable[[Any, Any, bool], Reading | None] | None,
+    is_ours: bool,
     may_drop: bool,
-    shuffles: bool = False,
+    allows_absent_classes: bool = False,
 ) -> Inputs:
     """`arguments` are X, y and the fit parameters. `read` is `read_frame` with the user's options.
 
-    The folds are ours if the search `may_drop` some, or if it `shuffles`, as AutoML does.
+    `is_ours` and `may_drop` are as in `Folds`. AutoML can score a fold that lacks a class.
     """
     X, y, given = checks.admit_data(estimator, scoring, *arguments)
     X, y = indexable(X, y)
@@ -122,10 +123,8 @@ def read_inputs(
         rows = Rows(X, y, params, {"sample_weight": weights} if is_weighted else {})
     data = Dataset(rows, [], is_classifier(estimator), get_tags(estimator).input_tags.pairwise)
     reading = read(X, y, data.classifies) if read else None
-    # AutoML scores around a class that a fold lacks.
-    sides = 0 if shuffles else 1 + _needs_every_class(scoring)
-    seed, is_ours = as_seed(random_state), may_drop or shuffles
-    folds = Folds(data, cv, split_params, seed, reading, is_ours, may_drop, sides)
+    sides = 0 if allows_absent_classes else 1 + _needs_every_class(scoring)
+    folds = Folds(data, cv, split_params, as_seed(random_state), reading, is_ours, may_drop, sides)
     data = replace(data, splits=folds.splits())
     if reading is not None:
         reading.settle(data.splits)

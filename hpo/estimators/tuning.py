@@ -66,12 +66,14 @@ class Tuning:
         racing = should_race(self.racing, options.strategy, len(directions))
         estimator = self._with_fixed_values()
         scoring = Scoring(estimator, self.metric, self.refit)
-        may_drop = self._may_drop_folds(options, budget)
+        is_ours = self._chooses_folds(options, budget)
+        # The choice among a front takes a standard error over the folds.
+        may_drop = is_ours and not self.predict_time.minimize
         X, adapter = collected(X), core_of(estimator).direct_adapter
         # A table that the booster takes as it is stays so, even if its labels need an encoder.
         encodes = bool(adapter and not adapter.absorb(params)[0].accepts_columns(as_pandas(X)))
-        read = read_frame if encodes or may_drop else None
-        arguments = (X, y, params), self.cv, options.random_state, read, may_drop
+        read = read_frame if encodes or is_ours else None
+        arguments = (X, y, params), self.cv, options.random_state, read, is_ours, may_drop
         inputs = (_read_ranked if scoring.ranks else read_inputs)(estimator, scoring, *arguments)
         reading = inputs.reading if encodes else None
         problem = Problem(
@@ -106,12 +108,10 @@ class Tuning:
     def _is_built_in(self) -> bool:
         return self.space is None or isinstance(self.space, BuiltIn)
 
-    def _may_drop_folds(self, options: Options, budget: Budget) -> bool:
+    def _chooses_folds(self, options: Options, budget: Budget) -> bool:
         """What GridSearchCV and RandomizedSearchCV could also be asked gets their folds."""
         is_ours = self._is_built_in or budget.time_budget is not None
-        # The choice among the front takes a standard error over the folds.
-        needs_all = self.predict_time.minimize or options.is_grid
-        return self.cv is None and is_ours and not needs_all
+        return self.cv is None and is_ours and not options.is_grid
 
     def _with_fixed_values(self) -> Any:
         estimator, fixed = copy_model(self.estimator), self.fixed

@@ -52,8 +52,7 @@ class Lineup:
         stand_in = BY_NAME["linear"].model(classifies)
         metric = AutoScoring(stand_in, scoring, classifies)
         arguments = checked_table(X), checked_target(y, classifies), params
-        # Tables often come sorted by their target.
-        folding = {"shuffles": True, "may_drop": may_drop}
+        folding = {"is_ours": True, "may_drop": may_drop, "allows_absent_classes": True}
         self.inputs: Inputs = read_inputs(
             stand_in, metric, arguments, cv, options.random_state, read, **folding
         )
