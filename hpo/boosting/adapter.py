@@ -294,6 +294,10 @@ class Adapter:
         """The same after each round."""
         raise NotImplementedError
 
+    def importance_counts(self) -> np.ndarray | None:
+        """For each column, the splits that its `feature_importances_` is the mean of, if it is."""
+        return None
+
     def gains(self) -> np.ndarray:
         """For each column, in proportion, how much its splits lowered the training loss."""
         return self.booster.feature_importances_

@@ -144,7 +144,7 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         classes_: A classifier's sorted labels, one for each column of `predict_proba`.
         n_features_in_: The number of columns in `fit`.
         feature_names_in_: Their names, if `X` was a frame.
-        feature_importances_: Those of `estimator_`, added up for each column.
+        feature_importances_: Those of `estimator_`, over all features of each column.
 
     Example:
         >>> import hpo, pandas as pd
@@ -253,7 +253,13 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return self.encoding_.by_column(self.estimator_.feature_importances_)
+        importances, by_column = self.estimator_.feature_importances_, self.encoding_.by_column
+        counts = require_adapter(self.estimator_).importance_counts()
+        if counts is None or np.array_equal(by_column(counts), counts):
+            return by_column(importances)
+        # A sum of means would favour the columns that have many features.
+        means = by_column(importances * counts) / np.maximum(by_column(counts), 1)
+        return means / (means.sum() or 1)
 
     def get_metadata_routing(self) -> Any:
         return get_routing_for_object(self.estimator)

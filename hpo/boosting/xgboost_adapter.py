@@ -257,11 +257,18 @@ class XGBoostAdapter(Adapter):
             )
             yield margins
 
+    def importance_counts(self) -> np.ndarray | None:
+        is_mean = self.params["importance_type"] in (None, "gain", "cover")
+        return self._scores("weight") if is_mean and self.params["booster"] != "gblinear" else None
+
     def gains(self) -> np.ndarray:
+        return self._scores("total_gain")
+
+    def _scores(self, kind: str) -> np.ndarray:
         model = self.booster.get_booster()
-        gains = model.get_score(importance_type="total_gain")
+        scores = model.get_score(importance_type=kind)
         names = model.feature_names or [f"f{index}" for index in range(model.num_features())]
-        return np.array([gains.get(name, 0.0) for name in names])
+        return np.array([scores.get(name, 0.0) for name in names])
 
 
 def _lean(X: Any) -> Any:

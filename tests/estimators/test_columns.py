@@ -148,7 +148,7 @@ def test_character_ngrams_are_those_of_scikit_learn(texts):
 def test_any_cells_can_be_called_text(cells):
     X = pd.DataFrame({"note": pd.Series(cells, dtype=object), "x": np.arange(len(cells)) % 2})
     columns = hpo.read_table(X, types={"note": "text"}).schema.columns[:1]
-    model = hpo.EncodedBooster(LGBMRegressor(n_estimators=1, verbose=-1), columns=columns)
+    model = hpo.EncodedBooster(LGBMRegressor(n_estimators=1, n_jobs=1, verbose=-1), columns=columns)
     assert np.isfinite(model.fit(X, X.x).predict(X)).all()
     assert np.isfinite(model.encoding_.features(X).select_dtypes("number")).all(axis=None)
 
@@ -184,8 +184,8 @@ def test_stated_kinds_hold_also_after_read_table():
         XGBRegressor(monotone_constraints=(0, 0, -1, 0, 0)),
         XGBRegressor(monotone_constraints="(0,0,-1,0,0)"),
         XGBRegressor(monotone_constraints={"price": -1}),
-        LGBMRegressor(monotone_constraints=[0, 0, -1, 0, 0], verbose=-1),
-        LGBMRegressor(mc=[0, 0, -1, 0, 0], verbose=-1),
+        LGBMRegressor(monotone_constraints=[0, 0, -1, 0, 0], n_jobs=1, verbose=-1),
+        LGBMRegressor(mc=[0, 0, -1, 0, 0], n_jobs=1, verbose=-1),
         CatBoostRegressor(monotone_constraints=[0, 0, -1, 0, 0], iterations=10, verbose=0),
         HistGradientBoostingRegressor(monotonic_cst=[0, 0, -1, 0, 0], max_iter=20),
     ],

@@ -47,16 +47,18 @@ def test_most_rows_keep_their_neighbours_and_each_fold_has_every_stretch(classif
         assert not classifies or y[test].sum() == pytest.approx(y.sum() / 5, abs=1)
 
 
+def test_a_front_gets_five_of_our_folds_for_its_standard_error():
+    tests = [test for _, test in splits(np.arange(100_000), minimize_predict_time=True)]
+    assert [test.mean() for test in tests] == pytest.approx([50_000] * 5, rel=0.03)
+
+
 def test_one_split_is_a_fair_sample_of_a_sorted_table():
     [(_, test)] = splits(np.arange(100_000))
     assert test.mean() == pytest.approx(50_000, rel=0.02)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{"time_budget": None}, {"strategy": "grid"}, {"cv": 5}, {"minimize_predict_time": True}],
-)
-def test_what_grid_search_could_be_asked_or_needs_a_standard_error_keeps_its_folds(options):
+@pytest.mark.parametrize("options", [{"time_budget": None}, {"strategy": "grid"}, {"cv": 5}])
+def test_what_grid_search_could_be_asked_keeps_its_folds(options):
     y = np.arange(100_000)
     pairs = zip(splits(y, **options), KFold(5).split(y), strict=True)
     assert all(np.array_equal(ours[1], theirs[1]) for ours, theirs in pairs)
