@@ -81,7 +81,12 @@ def _about_predictions(
             f"It predicts {task.labels[1]!r} from a probability of {result['threshold']:g} on, "
             f"which suited {task.metric.label} best. hpo predict --threshold changes that."
         ]
-    if task.objective.quantile in (None, 0.5):
+    if task.trials_metric != task.metric:
+        return [
+            f"It weighs the classes to suit {task.metric.label}, so it does not always predict "
+            "the likeliest."
+        ]
+    if task.aims_at_middle:
         return []
     covered = np.average(arrays["y"] <= arrays["predicted"], weights=arrays.get("sample_weight"))
     return [f"{covered:.0%} of the held-back rows are at or below their prediction."]
@@ -149,7 +154,9 @@ def _naive(task: TableTask, train: Rows, rows: int) -> Prediction:
 
 
 def _scores(made: dict[str, Prediction], task: TableTask, jackknife: Jackknife) -> dict[str, Any]:
-    shown = [task.metric, *map(Metric, ALSO_SHOWN[str(task.table.schema.task)])]
+    # A good model of a high quantile has a poor R², which would only mislead.
+    others = ALSO_SHOWN[str(task.table.schema.task)] if task.aims_at_middle else ()
+    shown = [task.metric, *map(Metric, others)]
     scores = {
         m: {who: jackknife.scores(m, made[who]) for who in made} for m in dict.fromkeys(shown)
     }

@@ -41,6 +41,10 @@ class TableTask:
         return Objective() if self.labels else objective_for(Inside(self.metric.scoring))
 
     @property
+    def aims_at_middle(self) -> bool:
+        return self.objective.quantile in (None, 0.5)
+
+    @property
     def trials_metric(self) -> Metric:
         """A metric of hard labels only chooses the threshold."""
         is_hard = self.labels and needs_decision(Inside(self.metric.scoring))

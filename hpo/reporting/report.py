@@ -178,6 +178,12 @@ def _model_sections(summary: Facts, held_back: dict[str, np.ndarray]) -> list[Se
         answer.leaderboard_rows(summary),
         answer.member_rows(summary),
     ]
+    settings = summary["settings"]
+    if settings.get("trials_metric", settings["metric"]) != settings["metric"]:
+        choice[0] += (
+            f" The trials were compared by log loss, since {answer.metric_of_run(summary).label} "
+            "moves in steps. It then chose how their probabilities become labels."
+        )
     return [*sections, Section("Model families, and the chosen model", choice)]
 
 

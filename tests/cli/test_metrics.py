@@ -25,6 +25,7 @@ def test_f1_gets_a_threshold_that_predict_can_change(tmp_path):
     own = result["threshold"]
     assert 0.1 < own == hpo.load_model(run).threshold_ < 0.3
     assert f"predicts 'churn' from a probability of {own} on" in outcome.out
+    assert "compared by log loss, since F1" in (run / "report.html").read_text(encoding="utf-8")
     scores, held = result["held_back"]["F1"], np.load(run / "held_back.npz")
     assert scores["baseline"]["value"] == pytest.approx(metrics.f1_score(held["y"], [1] * 200))
     assert scores["untuned"]["value"] == pytest.approx(scores["tuned"]["value"], abs=0.03)
@@ -34,6 +35,15 @@ def test_f1_gets_a_threshold_that_predict_can_change(tmp_path):
         made = pd.read_csv(tmp_path / "out.csv")
         assert (made["prediction"] == "churn").equals(made["probability_churn"] >= cut)
     assert "--threshold" in hpo_command(*predict, "--threshold", 40).error
+
+
+def test_the_verdict_tells_of_weighed_classes(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    y = np.array(["low", "high", "top"])[np.digitize(x + rng.normal(size=400), [1, 2])]
+    assert "does not always predict the likeliest" in tune(tmp_path, x, y, "balanced_accuracy").out
+    model, rows = hpo.load_model(tmp_path / "run"), pd.DataFrame({"x": x})
+    assert (model.predict(rows) != model.classes_[model.predict_proba(rows).argmax(axis=1)]).any()
 
 
 @pytest.mark.parametrize(
@@ -58,6 +68,7 @@ def test_the_rivals_aim_at_the_same_thing(name, label, function, tmp_path):
     assert tune(tmp_path, x, 10 * np.exp(x) * rng.gamma(2, size=1000), name).status == 0
     run = tmp_path / "run"
     scores, held = summary_of(run)["result"]["held_back"][label], np.load(run / "held_back.npz")
+    assert ("R²" in summary_of(run)["result"]["held_back"]) == (name != "quantile:0.9")
     tuned = function(held["y"], held["predicted"])
     assert scores["tuned"]["value"] == pytest.approx(tuned)
     # TweedieRegressor's own penalty is far too strong.
