@@ -1,15 +1,19 @@
-"""Look inside a scorer from `make_scorer`, or one of scikit-learn's names for such a scorer."""
+"""Look inside a scorer from `make_scorer`, or try out one that cannot be looked into."""
 
 import inspect
+import math
+import warnings
 from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.metrics._scorer import _Scorer
+from sklearn.utils import Tags, TargetTags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from hpo.data.dataset import Rows
 from hpo.data.labels import positive_position
 
 
@@ -41,6 +45,17 @@ class Inside:
             self.given, function = function.keywords | self.given, function.func
         if str(getattr(function, "__module__", "")).startswith("sklearn."):
             self.name = function.__name__
+
+    def try_out(self, rows: Rows, predicted: np.ndarray, classes: Any = None) -> float:
+        """The score of these predictions. NaN if the scorer fails, or wants more of the model."""
+        model = _Answers(rows.X, predicted, classes)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                score = float(self.scorer(model, rows.X, rows.y))
+        except Exception:
+            # It may need more arguments, or refuse such predictions. The trials report real faults.
+            return math.nan
+        return math.nan if model.was_not_enough else score
 
     def positive(self, y: np.ndarray) -> Any:
         """Of two classes, the scorer's own `pos_label` or else the usual one. None for more."""
@@ -80,3 +95,24 @@ class Inside:
             for name, alias in (unset | asked).items()
             if alias is not False
         }
+
+
+class _Answers:
+    """A model that can only predict one X. It notes any other use, whose error may be caught."""
+
+    def __init__(self, X: Any, predicted: np.ndarray, classes: Any) -> None:
+        self._X, self._predicted, self.classes_ = X, predicted, classes
+        self.was_not_enough = False
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._predicted.copy() if X is self._X else self.__getattr__("predict")
+
+    def __sklearn_tags__(self) -> Tags:
+        return Tags("regressor" if self.classes_ is None else "classifier", TargetTags(True))
+
+    def __getattr__(self, name: object) -> NoReturn:
+        self.was_not_enough = True
+        raise AttributeError(name)
+
+    # A scorer may weigh the pickled model.
+    __reduce_ex__ = __getattr__

@@ -8,10 +8,12 @@ from typing import Any
 
 from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import TweedieRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from hpo.boosting.adapter import changed_settings
 from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.libraries import LIBRARIES, adapter_for, copy_model, final_step
 from hpo.boosting.nesting import core_of
@@ -19,13 +21,13 @@ from hpo.data.columns import Column
 from hpo.evaluation.problem import Problem
 from hpo.evaluation.scoring import SINGLE
 from hpo.models import spec
-from hpo.models.checks import check_column_settings, check_estimator, check_own_space
+from hpo.models.checks import check_column_settings, check_estimator, check_own_space, read_entries
 from hpo.models.measuring import measure_input
 from hpo.models.objectives import Objective
 from hpo.models.prepared import Prepared
 from hpo.models.quantile_ridge import QuantileRidge
 from hpo.models.target import TargetScale
-from hpo_spaces import BuiltIn, as_space, did_you_mean
+from hpo_spaces import BuiltIn, Space, as_space, did_you_mean
 from hpo_spaces.boosters import MANY_ROWS
 
 # In single precision, a matrix with so many times the table's columns takes as much memory.
@@ -49,7 +51,7 @@ class Family:
         is_named: Whether the user asked for it.
         settings: For the classifier.
         space, estimator: The user's own.
-        objective: What a built-in regressor is trained for, and the `scale` of its target.
+        objective: What a regressor is trained for, and the `scale` of its target.
     """
 
     name: str
@@ -71,24 +73,32 @@ class Family:
     def plain(self, classifies: bool) -> Any:
         """The library's estimator. Raises ImportError if the library is missing."""
         if self.estimator is not None:
-            return copy_model(self.estimator)
+            return self._aimed(copy_model(self.estimator))
         module, classifier, regressor = self.classes
         kind = getattr(import_module(module), classifier if classifies else regressor)
-        settings = self.settings if classifies else self._for_objective(kind)
+        settings = self.settings if classifies else self._for_objective(self.name, kind())
         if self.classes == _LINEAR and settings and not classifies:
             kind = TweedieRegressor if self.objective.quantile is None else QuantileRidge
         return kind(**settings)
 
-    def _for_objective(self, kind: Any) -> dict[str, Any]:
-        """Nothing, if the user's space has a say in the objective."""
-        if (settings := self.objective.settings(self.name)) is None:
-            raise Unsuited(self.objective.lack)
-        if self.space is None or not settings:
-            return settings
-        entries = self.space.entries if isinstance(self.space, BuiltIn) else self.space
-        names = set(as_space(entries, grid=entries == {}).names)
-        names = adapter.spellings(names) if (adapter := adapter_for(kind())) else names
-        return {} if next(iter(settings)) in names else settings
+    def _aimed(self, model: Any) -> Any:
+        """With a built-in space, the user's booster gets the objective as a named one does."""
+        core = core_of(model)
+        sees_target = all(isinstance(layer, Pipeline) for layer, _ in core.layers)
+        if isinstance(self.space, BuiltIn) and core.adapter and sees_target:
+            settings = self._for_objective(core.adapter.library, model)
+            left_open = settings.keys() - changed_settings(core.model)
+            core.model.set_params(**{name: settings[name] for name in sorted(left_open)})
+        return model
+
+    def _for_objective(self, family: str, model: Any) -> dict[str, Any]:
+        own = self.space.names if isinstance(self.space, Space) else ()
+        names = read_entries(model, self.space) if isinstance(self.space, BuiltIn) else own
+        taken = spec.left_alone(core_of(model), names)
+        if (settings := self.objective.settings(family, taken)) is None:
+            hint = " Your settings rule that out." if self.objective.settings(family) else ""
+            raise Unsuited(self.objective.lack + hint)
+        return settings
 
     def model(self, classifies: bool, columns: Sequence[Column] | None = None) -> Any:
         plain = self.plain(classifies)
@@ -98,17 +108,11 @@ class Family:
 
     def describe(self, base: Problem, is_grid: bool, measured: dict[str, Any]) -> spec.ModelSpec:
         """`measured` is shared by the families, so that each scaling is measured once."""
-        problem = self._problem(base)
-        self._check(problem)
         added = BuiltIn() if self.space is None else self.space
         if not isinstance(added, BuiltIn):
-            plain = self.plain(base.data.classifies)
             space = as_space(self.space, grid=is_grid or self.space == {})
-            check_own_space(plain, space, f"The space of {self.name}")
-            if self.scaling is not None:
-                check_column_settings(problem.estimator, space, base.data.rows)
-            unseeded = spec.unseeded_names(plain, space.names)
-            return replace(spec.with_own_space(problem, space), unseeded=unseeded)
+            return replace(self, space=space)._with_own_space(base)
+        problem = self._problem(base)
         if is_grid:
             raise ValueError("strategy='grid' needs your own lists of values for every family.")
         if self.scaling is None:
@@ -121,6 +125,14 @@ class Family:
         check_column_settings(problem.estimator, described.space, base.data.rows)
         return described
 
+    def _with_own_space(self, base: Problem) -> spec.ModelSpec:
+        problem, plain, space = self._problem(base), self.plain(base.data.classifies), self.space
+        check_own_space(plain, space, f"The space of {self.name}")
+        if self.scaling is not None:
+            check_column_settings(problem.estimator, space, base.data.rows)
+        unseeded = spec.unseeded_names(plain, space.names)
+        return replace(spec.with_own_space(problem, space), unseeded=unseeded)
+
     def _problem(self, base: Problem) -> Problem:
         try:
             model = self.model(base.data.classifies, base.columns)
@@ -130,7 +142,7 @@ class Family:
         weights = rows.fit_params.get("sample_weight")
         rows = replace(rows, fit_params=weight_params(model, weights, rows.y, self.scale))
         wrapper_names = ("scaling", "calibration") if self.estimator is None else ()
-        return replace(
+        problem = replace(
             base,
             estimator=model,
             data=replace(base.data, rows=rows),
@@ -139,6 +151,8 @@ class Family:
             columns=None if isinstance(model, Pipeline) else base.columns,
             wrapper_names=None if self.scaling is None else wrapper_names,
         )
+        self._check(problem)
+        return problem
 
     def _check(self, problem: Problem) -> None:
         data, most = problem.data, self.most_rows
@@ -163,6 +177,7 @@ class Family:
 def _takes_weights(model: Any) -> bool:
     last = final_step(model)[1]
     last = last.estimator if isinstance(last, Prepared | EncodedBooster) else last
+    last = last.regressor if isinstance(last, TransformedTargetRegressor) else last
     return has_fit_parameter(last, "sample_weight")
 
 

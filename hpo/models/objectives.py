@@ -1,12 +1,15 @@
 """What a regression metric asks of the models: an objective, and a scale for the target."""
 
-import warnings
+from collections.abc import Set
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
+from sklearn.linear_model import Ridge
 
+from hpo.data.dataset import Rows
 from hpo.evaluation.scorers import Inside
 from hpo.models.quantile_ridge import quantile_of
 from hpo.models.target import TargetScale
@@ -14,6 +17,12 @@ from hpo.models.target import TargetScale
 # Predictions that must be positive are at least this share of the smallest positive target.
 FLOOR = 1e-6
 FORESTS = ("tree", "random_forest", "extra_trees")
+# A metric of the user's own is tried out on so many sets of predictions, for at most these rows.
+GUESSES, TRIED_ROWS = 8, 1000
+_NOT_WITH_QUANTILES = {
+    "lightgbm": {"monotone_constraints"},
+    "linear": Ridge().get_params().keys() - {"alpha"},
+}
 
 
 @dataclass(frozen=True)
@@ -70,14 +79,23 @@ class Objective:
             return float(scale.predictions(np.average(learnt, weights=weights)))
         return scale.unit * quantile_of(learnt, self.quantile, weights)
 
-    def settings(self, family: str) -> dict[str, Any] | None:
-        """For that family's regressor. None if it cannot serve this objective."""
+    def settings(self, family: str, taken: Set[str] = frozenset()) -> dict[str, Any] | None:
+        """For that family's regressor. None if it cannot serve this objective.
+
+        `taken` are the settings that the user has a say in. The first of ours names the objective.
+        """
         if self.quantile is not None:
-            # The mean is a fair guess at the median, which an SVM aims at anyway.
-            return _for_quantile(self.quantile).get(family, {} if self.quantile == 0.5 else None)
-        if self.power is not None and self.power >= 1:
-            return _for_deviance(self.power).get(family)
-        return {}
+            found = _for_quantile(self.quantile).get(family)
+        elif self.power is not None and self.power >= 1:
+            found = _for_deviance(self.power).get(family)
+        else:
+            return {}
+        if found and next(iter(found)) in taken:
+            return {}
+        if found and not (self.quantile and taken & _NOT_WITH_QUANTILES.get(family, set())):
+            return found
+        # The mean is a fair guess at the median, which an SVM aims at anyway.
+        return {} if self.quantile == 0.5 else None
 
     @property
     def lack(self) -> str:
@@ -106,6 +124,7 @@ def _for_quantile(quantile: float) -> dict[str, dict[str, Any]]:
             "leaf_estimation_iterations": 1,
         },
         "hist_gradient_boosting": {"loss": "quantile", "quantile": quantile},
+        "gradient_boosting": {"loss": "quantile", "alpha": quantile},
         "linear": {"quantile": quantile},
     }
 
@@ -135,11 +154,12 @@ def _refuse(is_bad: np.ndarray, need: str, other: str) -> None:
 
 
 _MEDIAN, _LOG = Objective(quantile=0.5), Objective(is_log=True)
+_PERCENTAGE = Objective(quantile=0.5, is_relative=True)
 _BY_FUNCTION = {
     "mean_absolute_error": _MEDIAN,
     "median_absolute_error": _MEDIAN,
     "d2_absolute_error_score": _MEDIAN,
-    "mean_absolute_percentage_error": Objective(quantile=0.5, is_relative=True),
+    "mean_absolute_percentage_error": _PERCENTAGE,
     "mean_squared_log_error": _LOG,
     "root_mean_squared_log_error": _LOG,
     "mean_poisson_deviance": Objective(power=1.0),
@@ -147,8 +167,8 @@ _BY_FUNCTION = {
 }
 
 
-def objective_for(metric: Inside, y: np.ndarray | None = None) -> Objective:
-    """With the target `y`, it also tries out a function of the user's own."""
+def objective_for(metric: Inside, rows: Rows | None = None) -> Objective:
+    """With `rows`, it also tries out a function of the user's own."""
     name, arguments = metric.name, metric.arguments
     if name.endswith(("_error", "_loss", "_deviance")) and not metric.is_loss:
         raise ValueError(
@@ -163,21 +183,32 @@ def objective_for(metric: Inside, y: np.ndarray | None = None) -> Objective:
         if 0 < (power := arguments["power"]) < 1:
             raise ValueError(f"No Tweedie deviance has power {power}. Use 0, or 1 or more.")
         return Objective(power=float(power) or None)
-    if metric.function and not name and y is not None:
-        return Objective(quantile=_hidden_quantile(metric, y))
+    if not name and rows is not None:
+        return _recognised(metric, rows)
     return _BY_FUNCTION.get(name, Objective())
 
 
-def _hidden_quantile(metric: Inside, y: np.ndarray) -> float | None:
-    """A price for each unit too few and another for each unit too many is a pinball loss."""
-    steps = (y.std() or 1) * np.random.default_rng(0).uniform(0.1, 1, len(y))
-    shifts = 0 * steps, -steps, steps, -3 * steps, 3 * steps[::-1]
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            values = np.array([metric.function(y, y + each, **metric.given) for each in shifts])
-        under, over, *further = (values[1:] - values[0]) * (1 if metric.is_loss else -1)
-    except Exception:
-        # It may need more arguments, or refuse such predictions. The trials report real faults.
-        return None
-    is_linear = min(under, over) > 0 and np.allclose(further, [3 * under, 3 * over], 1e-6, 0)
-    return round(float(under / (under + over)), 6) if is_linear else None
+def _recognised(metric: Inside, rows: Rows) -> Objective:
+    """The objective whose loss, or its root, the scores of made-up predictions follow exactly."""
+    sample = rows.take(np.arange(0, len(rows.y), len(rows.y) // TRIED_ROWS + 1))
+    y, rng = sample.y, np.random.default_rng(0)
+    biases, spreads = rng.uniform((-1, 0.1), 1, (GUESSES, 2)).T[..., None]
+    guesses = y + (y.std() or 1) * rng.normal(biases, spreads, (GUESSES, len(y)))
+    guesses = abs(guesses) if y.min() >= 0 else guesses
+    losses = -np.array([metric.try_out(sample, guess) for guess in guesses])
+    if not (np.isfinite(losses).all() and np.ptp(losses)):
+        return Objective()
+    # A price for each unit too few and another for each unit too many is a pinball loss.
+    sides = np.array([y - guesses, guesses - y]).clip(0).mean(axis=2).T
+    under, over = np.linalg.lstsq(sides - sides.mean(axis=0), losses, rcond=None)[0]
+    pinball = [Objective(round(float(under / (under + over)), 6))] if min(under, over) > 0 else []
+    deviances = [Objective(power=tenths / 10) for tenths in range(10, 21)]
+    for objective in (Objective(), *pinball, _LOG, _PERCENTAGE, *deviances):
+        with suppress(ValueError), np.errstate(all="ignore"):
+            objective.check(rows.y)
+            scale = objective.scale(y) or TargetScale()
+            learnt = scale.forward(guesses).reshape(guesses.shape)
+            means = objective.loss(scale, scale.forward(y), learnt).mean(axis=1)
+            if np.corrcoef([losses, means, means**0.5])[0, 1:].max() > 1 - 1e-10:
+                return objective
+    return Objective()

@@ -149,7 +149,7 @@ def _spec(
     built_in = replace(built_in, starts=[nearest(s, built_in.space) | s for s in built_in.starts])
     ruled_out = [name for name, needed in built_in.needs.items() if needed in core.own(entries)]
     prefix = core.prefix
-    built_in = built_in.without(*_left_alone(core, [*fixed, *entries]), *ruled_out)
+    built_in = built_in.without(*left_alone(core, [*fixed, *entries]), *ruled_out)
     if not (ranges := _prefixed(prefix, built_in.space) | entries):
         raise ValueError(
             f"Every parameter of the built-in space for {type(core.model).__name__} is set on the "
@@ -173,7 +173,7 @@ def _spec(
     )
 
 
-def _left_alone(core: Core, names: Collection[str]) -> set[str]:
+def left_alone(core: Core, names: Collection[str]) -> set[str]:
     """The core's settings that the user has made, or has named, in every spelling."""
     changed = [core.prefix + name for name in changed_settings(core.model)]
     return core.own(core.spellings([*changed, *names]))
@@ -206,7 +206,7 @@ def _booster(
     settings = built_in.settings | adapter.settings_for_built_in_space()
     if data.is_large:
         settings |= adapter.lean_settings(data.row_count, data.cells)
-    taken = _left_alone(problem.core, [*fixed, *entries])
+    taken = left_alone(problem.core, [*fixed, *entries])
     # A listed value may rule out a built-in entry, or need plain fits, which choose no rounds.
     variants = [{name: value} for name in entries for value in _listed(name, entries[name])]
     others = (core_of(problem.build(variant)).adapter or adapter for variant in variants)

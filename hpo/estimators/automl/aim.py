@@ -10,7 +10,7 @@ import pandas as pd
 
 from hpo.boosting.stages import Prediction
 from hpo.data.dataset import Rows
-from hpo.estimators.automl.deciding import Decider, needs_decision
+from hpo.estimators.automl.deciding import Decider, needs_decision, reads_only_labels
 from hpo.estimators.automl.judging import AutoScoring
 from hpo.estimators.automl.leaders import Loss, log_loss
 from hpo.models.families import BY_NAME, Family
@@ -59,7 +59,7 @@ class Aim:
 
     def _at_numbers(self) -> None:
         metric, rows = self.metric, self.rows
-        self.objective = objective_for(metric.inside, rows.y)
+        self.objective = objective_for(metric.inside, rows)
         self.objective.check(rows.y)
         self.scale = metric.scale = self.objective.scale(
             rows.y, rows.fit_params.get("sample_weight")
@@ -77,10 +77,12 @@ class Aim:
         metric, rows = self.metric, self.rows
         metric.detect(metric.inside.positive(rows.y))
         own = (family.model(True) for family in families if family.estimator is not None)
-        if needs_decision(metric.inside) and all(hasattr(m, "predict_proba") for m in own):
-            # A cost may look up each row's amount by its index.
-            labels = pd.Series(rows.y, y.index) if isinstance(y, pd.Series) else rows.y
-            self.decider = Decider(metric, Rows(rows.y, labels, {}, rows.score_params))
+        # A cost may look up each row's amount by its index, and a plain function in X.
+        labels = pd.Series(rows.y, y.index) if isinstance(y, pd.Series) else rows.y
+        scored = Rows(rows.y if metric.inside.function else rows.X, labels, {}, rows.score_params)
+        is_hard = needs_decision(metric.inside) or reads_only_labels(metric.inside, scored)
+        if is_hard and all(hasattr(model, "predict_proba") for model in own):
+            self.decider = Decider(metric, scored)
             self.scoring = AutoScoring(BY_NAME["linear"].model(True), None, classifies=True)
             self.rows = replace(rows, score_params=rows.fit_params)
 

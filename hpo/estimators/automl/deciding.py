@@ -35,6 +35,18 @@ def needs_decision(metric: Inside) -> bool:
     return metric.reads_predict and not (is_recall or metric.name in _ACCURACIES + _ONE_SIDED)
 
 
+def reads_only_labels(metric: Inside, rows: Rows) -> bool:
+    """Whether it is a plain function of the model, whose score follows from `predict` alone."""
+    if metric.function is not None:
+        return False
+    classes, truth = np.unique(rows.y, return_inverse=True)
+    half_wrong = truth - np.arange(len(truth)) % 2
+    guesses = classes[truth], classes[half_wrong], classes[half_wrong]
+    right, wrong, again = (metric.try_out(rows, guess, classes) for guess in guesses)
+    # One that times the predictions would not repeat its score.
+    return right > wrong == again
+
+
 class Decider:
     """Scores decisions on out-of-fold probabilities. `rows` hold what the metric is given.
 

@@ -67,7 +67,7 @@ class AutoScoring(Scoring):
             if name not in requests:
                 raise TypeError(
                     f"Got an unexpected argument {name!r}, which the scorer does not ask for. "
-                    "Only a metric from make_scorer can take more than sample_weight."
+                    "Give your metric a parameter of that name, and wrap it in make_scorer."
                 )
             if count_rows(value) not in (None, rows):
                 raise ValueError(f"X has {rows} rows, but {name} has {count_rows(value)}.")

@@ -1,5 +1,7 @@
 """The metric decides what is trained, and how probabilities become labels."""
 
+import pickle
+import time
 from functools import partial
 
 import numpy as np
@@ -8,9 +10,13 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn import config_context, metrics
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.linear_model import QuantileRegressor, Ridge, RidgeClassifier
 from sklearn.metrics import get_scorer, make_scorer
 from sklearn.model_selection import cross_val_score, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from xgboost import XGBRegressor
 
 import hpo
 
@@ -76,6 +82,7 @@ def test_a_pinball_metric_gives_its_quantile(family):
         make_scorer(metrics.d2_pinball_score, alpha=0.2),
         loss(partial(metrics.mean_pinball_loss, alpha=0.2)),
         loss(lambda y, stock: np.sum(np.maximum(y - stock, 4 * (stock - y)))),
+        lambda model, X, y: -metrics.mean_pinball_loss(y, model.predict(X), alpha=0.2),
     ],
 )
 def test_a_quantile_is_known_in_any_spelling(scoring):
@@ -140,6 +147,54 @@ def test_a_metric_is_better_served_by_its_own_objective(scoring):
     assert_real(own, X, y, scoring)
 
 
+@pytest.mark.parametrize(
+    ("own", "known"),
+    [
+        (
+            loss(lambda y, p: metrics.mean_squared_log_error(y, p) ** 0.5),
+            "neg_root_mean_squared_log_error",
+        ),
+        (loss(lambda y, p: 100 * np.mean(abs(1 - p / y))), "neg_mean_absolute_percentage_error"),
+        (loss(lambda y, p: np.sum(p - y * np.log(p))), "neg_mean_poisson_deviance"),
+        (lambda m, X, y: -metrics.mean_gamma_deviance(y, m.predict(X)), "neg_mean_gamma_deviance"),
+        (loss(lambda y, p: abs(y - p).sum() / y.sum()), "neg_mean_absolute_error"),
+        (loss(lambda y, p: np.mean(abs(y - p) ** 1.1)), None),
+        (loss(lambda y, p: np.mean(abs(y - p) / (abs(y) + abs(p)))), None),
+        (loss(lambda y, p: -np.mean(abs(y - p))), None),
+    ],
+)
+def test_a_metric_of_the_users_own_trains_what_its_twin_does(own, known):
+    X, y = skewed(200)
+    found, twin = (regressor(["linear"], each).fit(X, y) for each in (own, known))
+    assert found.predict(X) == pytest.approx(twin.predict(X))
+    assert_real(found, X, y, own)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "space", "is_aimed"),
+    [
+        (XGBRegressor(), hpo.BuiltIn({"max_depth": [2]}), True),
+        (make_pipeline(StandardScaler(), XGBRegressor(max_depth=2)), hpo.BuiltIn(), True),
+        (XGBRegressor(objective="reg:absoluteerror"), hpo.BuiltIn(), False),
+        (XGBRegressor(), hpo.BuiltIn({"objective": ["reg:squarederror"]}), False),
+        (XGBRegressor(), {"max_depth": [2]}, False),
+    ],
+)
+def test_the_users_booster_with_a_built_in_space_gets_the_objective(estimator, space, is_aimed):
+    X, y = skewed(1400)
+    scoring = loss(metrics.mean_pinball_loss, alpha=0.9)
+    found = regressor([(estimator, space)], scoring).fit(X[:400], y[:400])
+    assert (np.mean(found.predict(X[400:]) >= y[400:]) > 0.78) == is_aimed
+    assert_real(found, X, y, scoring)
+
+
+def test_a_family_under_a_transformed_target_takes_weights():
+    X, y = skewed(100)
+    logged = TransformedTargetRegressor(Ridge(), func=np.log, inverse_func=np.exp)
+    found = regressor([(logged, hpo.BuiltIn())], "r2").fit(X, y, sample_weight=y)
+    assert_real(found, X, y, "r2", sample_weight=y)
+
+
 def test_counts_get_no_negative_prediction_from_any_family():
     X, y = skewed(300)
     y = np.floor(y)
@@ -149,12 +204,34 @@ def test_counts_get_no_negative_prediction_from_any_family():
         assert_real(found, X, y, scoring)
 
 
+def test_a_grid_with_a_pair_of_numbers_gets_the_objective():
+    X, y = skewed(200)
+    options = {"space": {"alpha": (1, 2)}, "strategy": "grid"}
+    found = regressor(["linear"], "neg_mean_absolute_error", **options).fit(X, y)
+    assert np.mean(found.predict(X) >= y) == pytest.approx(0.5, abs=0.01)
+
+
 def test_an_objective_in_the_users_space_is_left_alone():
     space = {"objective": ["Huber:delta=1"], "iterations": [5]}
     found = regressor(["catboost"], "neg_mean_gamma_deviance", space=space).fit(*skewed(100))
     assert (
         "Huber" in found.best_estimator_.estimators_[0].estimator_.get_all_params()["loss_function"]
     )
+
+
+@pytest.mark.parametrize(
+    ("family", "space"),
+    [("linear", {"solver": ["svd"]}), ("lightgbm", {"monotone_constraints": [[1, 0]]})],
+)
+def test_settings_that_rule_out_a_quantile(family, space):
+    X, y = skewed(100)
+    median, mean = (
+        regressor([family], scoring, space=space).fit(X, y)
+        for scoring in ("neg_mean_absolute_error", None)
+    )
+    assert median.predict(X) == pytest.approx(mean.predict(X))
+    with pytest.raises(ValueError, match=r"0\.9 quantile\. Your settings rule that out"):
+        regressor([family], loss(metrics.mean_pinball_loss, alpha=0.9), space=space).fit(X, y)
 
 
 @pytest.mark.parametrize(
@@ -221,6 +298,38 @@ def test_amounts_reach_the_metric_and_not_the_models():
         found.fit(X, y)
     with pytest.raises(TypeError, match="'amuont'"):
         found.fit(X, y, amuont=amount)
+
+
+def test_a_plain_function_that_reads_its_amounts_from_the_table():
+    def saved(model, X, y):
+        flagged = model.predict(X) == "fraud"
+        return np.mean(flagged * (X["amount"] * (y == "fraud") - 1))
+
+    X, y, _ = rare()
+    X = pd.DataFrame({"x": X[:, 0], "amount": 20 + X[:, 1]}, index=np.arange(len(y))[::-1])
+    y = pd.Series(np.where(y, "fraud", "fine"), X.index)
+    found = classifier(saved).fit(X, y)
+    assert 0.03 < found.threshold_ < 0.075
+    again = cross_val_score(found.best_estimator_, X, y, cv=found.splits_, scoring=saved)
+    assert found.best_score_ == pytest.approx(again.mean())
+    named = classifier(lambda *arguments: get_scorer("f1_macro")(*arguments)).fit(X, y)
+    assert named.threshold_ == classifier("f1_macro").fit(X, y).threshold_
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    [
+        lambda model, X: model.predict_proba(X).std(),
+        lambda model, X: getattr(model, "n_features_in_", 0),
+        lambda model, X: len(pickle.dumps(model)),
+        lambda model, X: model.predict(X[::-1])[0],
+        lambda model, X: time.perf_counter(),
+    ],
+)
+def test_a_plain_function_that_needs_more_than_labels_judges_real_models(penalty):
+    X, y, _ = rare(300)
+    found = classifier(lambda m, X, y: -cost(y, m.predict(X)) - penalty(m, X)).fit(X, y)
+    assert (found.threshold_, found.best_score_) == (0.5, found.study_.best.value)
 
 
 def test_a_regression_metric_takes_an_amount_too():
