@@ -126,7 +126,7 @@ def _recorded(
         record("interrupted")
         say(_how_to_go_on(search, summary, folder))
         raise
-    except Exception:
+    except Exception as error:
         # The first error is the one to report, and it may be that the disk or the store is gone.
         with suppress(Exception):
             if earlier is not None and not hasattr(search, "study_"):
@@ -136,6 +136,12 @@ def _recorded(
                 record("failed")
             if earlier is None and not scored():
                 folder.discard()
+        cause, is_changed, _ = str(error).partition(" Pass another name=")
+        if is_changed:
+            # The study's remedies are arguments that this command does not have.
+            raise ValueError(
+                f"{cause} Name another --out, and another --store if you gave one."
+            ) from None
         raise
     record("finished")
 

@@ -37,6 +37,18 @@ def test_f1_gets_a_threshold_that_predict_can_change(tmp_path):
     assert "--threshold" in hpo_command(*predict, "--threshold", 40).error
 
 
+def test_a_run_whose_trials_meant_something_else_is_refused(tmp_path, monkeypatch):
+    x = np.random.default_rng(0).normal(size=100)
+    with monkeypatch.context() as released:
+        released.setattr("hpo.estimators.automl.aim.needs_decision", lambda metric: False)
+        assert tune(tmp_path, x, x > 1, "f1").status == 0
+    error = tune(tmp_path, x, x > 1, "f1").error
+    assert "by way of log loss" in error
+    assert "another --out" in error
+    assert "allow_changes" not in error
+    assert summary_of(tmp_path / "run")["status"] == "finished"
+
+
 def test_the_verdict_tells_of_weighed_classes(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=400)
