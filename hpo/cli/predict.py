@@ -41,7 +41,9 @@ def _refuse_to_overwrite(options: Predict) -> None:
 
 def _predictions(model: TableModel, table: Table) -> pd.DataFrame:
     # Empty rows and titles are skipped, so a prediction needs something to be matched by.
-    columns = list(table.identifiers.items()) or [("line", table.lines)]
+    columns = list(table.identifiers.items())
+    if not any(model.schema.kinds[name] == "identifier" for name, _ in columns):
+        columns.insert(0, ("line", table.lines))
     spelt, (predicted, chances) = _spellings(model.schema), model.answers(table.X)
     results = [("prediction", pd.Series(predicted).map(spelt) if spelt else predicted)]
     if chances is not None:

@@ -40,6 +40,8 @@ class Cells:
     point_is_usual: bool = True
     # The columns that held True and False themselves. None where only their spelling can tell.
     booleans: frozenset[str] | None = None
+    # Whether a frame holds fractions as numbers, so that whatever read it met decimal points.
+    has_fractions: bool = False
 
 
 def clean(text: str) -> str:
@@ -105,7 +107,10 @@ def cells_of(frame: pd.DataFrame, first_row: int = 0) -> Cells:
     given = {name: column for name, (_, column) in zip(names, frame.items(), strict=True)}
     columns = {name: tidy(column) for name, column in given.items()}
     booleans = frozenset(n for n, column in given.items() if infer_dtype(column) == "boolean")
-    return Cells(pd.DataFrame(columns, index=frame.index, copy=False), booleans=booleans)
+    floats = (column.to_numpy()[:100] for column in columns.values() if column.dtype.kind == "f")
+    has_fractions = any((values % 1 > 0).any() for values in map(np.nan_to_num, floats))
+    frame = pd.DataFrame(columns, index=frame.index, copy=False)
+    return Cells(frame, booleans=booleans, has_fractions=has_fractions)
 
 
 def tidy(column: pd.Series) -> pd.Series:
@@ -125,7 +130,13 @@ def tidy(column: pd.Series) -> pd.Series:
         stamps = column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
         naive, zone = pd.Series(stamps, column.index, name=column.name), column.dt.tz
         return naive if zone is None else naive.dt.tz_localize("UTC").dt.tz_convert(zone)
-    return column.dt.total_seconds() if kind == "m" else _encode(column)
+    return in_seconds(column) if kind == "m" else _encode(column)
+
+
+def in_seconds(spans: pd.Series) -> pd.Series:
+    """Through NumPy, since Arrow refuses to round a long span's nanoseconds."""
+    seconds = pd.to_timedelta(spans.to_numpy()).total_seconds()
+    return pd.Series(seconds, spans.index, name=spans.name)
 
 
 def _encode(column: pd.Series) -> pd.Series:

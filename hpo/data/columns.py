@@ -252,6 +252,12 @@ def order_error(cells: pd.Series, cell: Cell) -> TableError:
     )
 
 
+def in_python(error: TableError) -> TableError:
+    """One of those two errors, for an estimator, which has no options for formats."""
+    cause = str(error).rpartition(". ")[0]
+    return TableError(f"{cause}. Convert the column first, as with pd.to_datetime and a format.")
+
+
 def _key(text: str) -> str:
     """Equal for spellings that are one category wherever they meet: Yes, YES, yes.; 7, 7.0."""
     if whole := re.fullmatch(r"(-?\d+)\.0", text):

@@ -51,7 +51,7 @@ _WEEKS = ("w", "wk", "week", "cw", "kw")
 
 # The shape of a day after `_standard`, and the format of its numbers.
 _FORMATS = (
-    (r"\d{4}([/.: -]) ?\d\d?\1 ?\d\d?\.?", "%Y %m %d"),
+    (r"\d{4}([/.:_ -]) ?\d\d?\1 ?\d\d?\.?", "%Y %m %d"),
     (r"\d{4}-\d\d-\d\d/\d{4}-\d\d-\d\d", "%Y %m %d"),
     (r"\d{8}", "%Y%m%d"),
     (r"(19|20)\d\d[/-]\d\d", "%Y %m"),

@@ -11,8 +11,8 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from hpo.data.cache import shared
-from hpo.data.cells import name_columns, spread, tidy, to_cell, to_text
-from hpo.data.columns import Column, Context, match_categories, spellings
+from hpo.data.cells import TableError, in_seconds, name_columns, spread, tidy, to_cell, to_text
+from hpo.data.columns import Column, Context, in_python, match_categories, spellings
 from hpo.data.features import feature_name, features_of
 from hpo.data.frames import (
     NUMBER_KINDS,
@@ -32,7 +32,8 @@ Source = tuple[int, str]
 
 def most_categories(X: Any) -> int:
     columns = X.items() if isinstance(X, pd.DataFrame) else ()
-    return max((column.nunique() for _, column in columns if _has_categories(column)), default=0)
+    counts = (tidy(column).nunique() for _, column in columns if _has_categories(column))
+    return max(counts, default=0)
 
 
 class ColumnEncoder:
@@ -176,15 +177,25 @@ class ColumnEncoder:
 
 def _values(column: Column, given: pd.Series) -> Any:
     """A few unreadable cells are slips, as in training. More are a change of format."""
-    cells = tidy(given.set_axis(pd.RangeIndex(len(given), name="row")).rename(column.name))
+    cells = _cells(given, column.name)
     # Which categories there are is for the training rows to say.
     column = replace(column, kind="text") if column.kind == "category" else column
-    values = column.read(cells, context := Context([], from_frame=True))
-    if context.notes:
-        unread = pd.DataFrame(values).isna().all(axis=1).sum() - cells.isna().sum()
-        if unread > cells.count() / 2:
-            warnings.warn(context.notes[0], stacklevel=1)
+    try:
+        values = column.read(cells, context := Context([], from_frame=True))
+    except TableError as error:
+        raise in_python(error) from None
+    if _is_mostly_unread(cells, values, context):
+        warnings.warn(context.notes[0], stacklevel=1)
     return values
+
+
+def _cells(given: pd.Series, name: str) -> pd.Series:
+    return tidy(given.set_axis(pd.RangeIndex(len(given), name="row")).rename(name))
+
+
+def _is_mostly_unread(cells: pd.Series, values: Any, context: Context) -> bool:
+    unread = context.notes and pd.DataFrame(values).isna().all(axis=1).sum() - cells.isna().sum()
+    return bool(unread and unread > cells.count() / 2)
 
 
 def _texts_of(values: Any) -> list[str]:
@@ -219,18 +230,21 @@ def _encode(column: pd.Series, categories: pd.Index | None, is_loose: bool) -> A
         # In nanoseconds, a date past 2262 would overflow.
         column = column - pd.Timestamp(0, tz=column.dt.tz).as_unit("s")
     if column.dtype.kind == "m":
-        column = column.dt.total_seconds()
-    try:
-        # Plain floats are passed on without a copy.
-        is_plain = column.dtype in (np.float32, np.float64)
-        numbers = column.to_numpy() if is_plain else _as_floats(column)
-    except ValueError as error:
-        raise ValueError(f"The column {column.name!r} held numbers in fit. Now: {error}") from error
-    return overflow_as_missing(numbers)
+        column = in_seconds(column)
+    # Plain floats are passed on without a copy.
+    is_plain = column.dtype in (np.float32, np.float64)
+    return overflow_as_missing(column.to_numpy() if is_plain else _as_floats(column))
 
 
 def _as_floats(column: pd.Series) -> np.ndarray:
-    return pd.to_numeric(column).to_numpy(float, na_value=np.nan)
+    """A blank or a ? makes text of a whole column of numbers."""
+    if is_number(column.dtype):
+        return column.to_numpy(float, na_value=np.nan)
+    cells = _cells(column, str(column.name))
+    values = Column(str(column.name), "number").read(cells, context := Context([]))
+    if _is_mostly_unread(cells, values, context):
+        raise ValueError(f"The column {column.name!r} held numbers in fit. Now {context.notes[0]}")
+    return values
 
 
 def _positions_in(categories: pd.Index, column: pd.Series, is_loose: bool = False) -> np.ndarray:

@@ -17,8 +17,10 @@ from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.multiclass import type_of_target
 
 from hpo.data.cells import count
-from hpo.data.copies import find_copies
+from hpo.data.columns import Column
+from hpo.data.copies import find_copies, to_compare
 from hpo.data.dataset import Dataset, Split, count_rows, seeded
+from hpo.data.features import features_of
 from hpo.data.reading import Inference
 from hpo.data.splitter import USUAL_FOLDS, Splitter, joined
 from hpo.data.ties import Ties
@@ -114,15 +116,14 @@ class Folds:
         """The splitter, its folds, and what it had to disregard to get any that can be scored."""
         most = check_scalar(USUAL_FOLDS if self.cv is None else self.cv, "cv", Integral, min_val=2)
         rows, ties, excuse = np.arange(self.data.row_count, dtype=np.int32), self._ties(), ""
-        splitter = Splitter(
-            ties, None, self._classes, self._weights, self.seed, self.complete_sides
-        )
+        copies = find_copies(self._features(ties), self.data.rows.y)
+        known = self._classes, self._weights, self.seed, self.complete_sides
+        splitter = Splitter(ties, copies, *known)
         if ties.times is not None:
             if splits := splitter.folds(rows, most):
                 return splitter, splits, excuse
             excuse = "; the rows or a class are too scarce to run forwards in time"
-        copies = find_copies(self._features(), self.data.rows.y)
-        splitter = replace(splitter, ties=ties.without_time(), copies=copies)
+        splitter = replace(splitter, ties=ties.without_time())
         if len(splits := splitter.folds(rows, most)) > 1:
             return splitter, splits, excuse
         is_stated = self.params.get("groups") is not None or (
@@ -146,14 +147,23 @@ class Folds:
         codes = pd.factorize(groups, use_na_sentinel=False)[0]
         return ties.with_groups(None, joined(codes, ties.groups))
 
-    def _features(self) -> Any:
-        """Copies may differ in an identifier that no model sees."""
+    def _features(self, ties: Ties) -> Any:
         if (reading := self.reading) is None:
             return self.data.rows.X
-        values = {name: own for name, own in reading.values.items() if own.ndim == 1}
-        names = {*reading.values, *reading.repeating} - {reading.ties.group_column}
-        cells = {n: values.get(n, reading.frame[n].array) for n in reading.columns if n in names}
-        return pd.DataFrame(cells, copy=False)
+
+        def first_feature(column: Column) -> Any:
+            if column.name not in reading.values:
+                return reading.frame[column.name].array
+            return next(iter(features_of(column, reading.values[column.name]).values()))
+
+        ids = set(reading.repeating) - {reading.ties.group_column}
+        columns = [c for c in reading.columns.values() if c.is_feature or c.name in ids]
+        return to_compare(columns, ties, first_feature)
+
+    @property
+    def ties(self) -> Ties | None:
+        """Those that our folds heed."""
+        return self._ours[0].ties if self.is_ours else None
 
     @cached_property
     def _classes(self) -> np.ndarray | None:

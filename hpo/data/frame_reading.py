@@ -11,12 +11,13 @@ from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from hpo.data.cells import TableError, cells_of, distinct, is_text
-from hpo.data.columns import Column, Kind
+from hpo.data.columns import Column, Kind, in_python
 from hpo.data.dataset import Split
 from hpo.data.features import settled_kinds
 from hpo.data.frames import as_frame, has_text, is_category, is_foreign, is_number
 from hpo.data.kinds import Profile
 from hpo.data.reading import Inference, Stated
+from hpo.data.ties import Ties
 
 
 class Reading(Inference):
@@ -27,15 +28,19 @@ class Reading(Inference):
         names = list(cells.frame)
         self._given = {name: column for name, (_, column) in zip(names, frame.items(), strict=True)}
         super().__init__(cells, (Column(n, "ignored") for n in names), Stated.of(names, *options))
+        # As for pandas, 43,811 has a thousands mark unless the table shows a decimal comma.
+        self.conventions = replace(
+            self.conventions, seen_decimal=self.conventions.seen_decimal or "."
+        )
         self.read_features(names, y, classifies)
 
-    def settle(self, splits: Sequence[Split] = ()) -> None:
-        """The folds show which values new rows will share with the training rows."""
+    def settle(self, splits: Sequence[Split] = (), ties: Ties | None = None) -> None:
+        """The folds show which values new rows will share with the training rows.
 
-        def is_grouped_by(name: str) -> bool:
-            return not self._recurring(name, splits) if splits else name == self.ties.group_column
-
-        self.settle_identifiers(is_grouped_by)
+        `ties` are those that they heed, which the schema is to show.
+        """
+        self.ties = ties or Ties()
+        self.settle_identifiers(lambda name: bool(splits) and not self._recurring(name, splits))
         for name, column in self.columns.items():
             if column.kind == "text" and splits:
                 cells = self.frame[name].dropna()
@@ -60,8 +65,8 @@ class Reading(Inference):
     def read(self, column: Column) -> Any:
         """Only for the ties and the notes, so a large table of numbers is not copied."""
         cells = self.frame[column.name]
-        if column.kind in ("category", "text"):
-            return cells
+        if column.kind == "text":
+            return cells.array
         is_read = column.kind == "number" and cells.dtype.kind in "iuf"
         return cells.to_numpy() if is_read else super().read(column)
 
@@ -77,12 +82,9 @@ class Reading(Inference):
         try:
             super()._complete(name, kind)
         except TableError as error:
-            # An estimator has no options for formats: pandas has them.
-            cause = str(error).rpartition(". ")[0]
-            convert = "pd.to_datetime and its format" if kind == "date" else "pd.to_numeric"
             if name in self.stated.kinds:
-                raise TableError(f"{cause}. Convert the column first, with {convert}.") from None
-            self.notes.append(f"{cause}, so it is taken for a category. Convert it with {convert}.")
+                raise in_python(error) from None
+            self.notes.append(f"{in_python(error)} Until then, it is taken for a category.")
             warnings.warn(self.notes[-1], stacklevel=1)
             super()._complete(name, "category")
 

@@ -16,13 +16,18 @@ _INDIVIDUALS = {
     *("person", "employee", "student", "member", "account", "household", "device", "session"),
 }
 _PLACES = {"zip", "zipcode", "postcode", "postal", "plz"}
-# Fewer values than this are categories, such as five shops.
-_FEWEST_INDIVIDUALS = 10
+# Fewer values than these are categories, such as five shops.
+_FEWEST_INDIVIDUALS = 5
 _FEWEST_OTHERS = 20
+# Alone, these names are as often those of a size, a count or a kind.
+_ALSO_ATTRIBUTES = {"subject", "household", "device", "session", "account", "member"}
 # A column of 0, 1, 2, ... under such a name is a quantity, and not the number of its row.
 _QUANTITIES = {"t", "time", "step", "period", "hour", "day", "week", "month", "age"}
 # Two words, or a script that is written without spaces.
 _WORDS = re.compile(r"[^\W\d_]{2}\S* (.* )?\S*[^\W\d_]{2}|[\u0e00-\u0e7f\u3040-\u9fff]{3}")
+# A first name, or an address on the web or of an email.
+_ONE_WORD = re.compile(r"^[^\W\d_][a-z\u00df-\u024f\u0430-\u044f'-]{2,}$|://|^www\.|\w@\w+\.")
+_CODE = re.compile(r"^\S*\d\S*$")
 # A category with fewer rows than this says little, and its words may say more.
 _RARE_ROWS = 10
 
@@ -45,6 +50,8 @@ def names_identifier(name: str) -> bool:
 
 
 def _named_identifier(name: str, n_distinct: int, n_rows: int) -> bool:
+    if name.lower() in _ALSO_ATTRIBUTES - {"subject"}:
+        return n_distinct >= min(_FEWEST_OTHERS, n_rows)
     if names_individual(name):
         return n_distinct >= min(_FEWEST_INDIVIDUALS, n_rows)
     return _names_id(name) and n_distinct >= min(_FEWEST_OTHERS, n_rows)
@@ -73,9 +80,14 @@ def kind_of_numbers(name: str, whole: np.ndarray | None) -> Kind:
 def kind_of_text(name: str, cells: Sequence[Cell], counts: np.ndarray) -> Kind:
     """Tell categories from identifiers, which a model could only memorise, and from text."""
     n_rows = int(counts.sum())
-    if _named_identifier(name, len(cells), n_rows) and n_rows > 2:
+    is_text, is_named = _is_text(cells, counts), _named_identifier(name, len(cells), n_rows)
+    if name.lower() in _ALSO_ATTRIBUTES and not _mostly(_CODE, cells):
+        is_named = False
+    # People's names are an identifier where they repeat, and otherwise text.
+    is_description = is_text and not _names_id(name) and len(cells) > 0.9 * n_rows
+    if is_named and n_rows > 2 and not is_description:
         return "identifier"
-    if _is_text(cells, counts):
+    if is_text:
         return "text"
     if n_rows >= _FEWEST_OTHERS and len(cells) >= 0.9 * n_rows:
         return "identifier"
@@ -97,5 +109,11 @@ def _is_text(cells: Sequence[Cell], counts: np.ndarray) -> bool:
     rare = np.flatnonzero(counts < _RARE_ROWS)
     if len(rare) < 2 * _FEWEST_OTHERS or counts[rare].sum() < counts.sum() / 10:
         return False
-    some = [str(cells[index])[:200] for index in rare[:: len(rare) // 200 + 1]]
-    return sum(bool(_WORDS.search(text)) for text in some) >= len(some) / 3
+    return _mostly(_WORDS, [cells[index] for index in rare], 1 / 3) or (
+        len(cells) > counts.sum() / 2 and _mostly(_ONE_WORD, cells)
+    )
+
+
+def _mostly(pattern: re.Pattern[str], cells: Sequence[Cell], share: float = 1 / 2) -> bool:
+    some = [str(cell)[:200] for cell in cells[:: len(cells) // 200 + 1]]
+    return sum(bool(pattern.search(text)) for text in some) >= share * len(some)

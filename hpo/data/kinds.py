@@ -104,6 +104,8 @@ class Profile:
         elif numbers.MULTIPLES in tried:
             # 950 beside 1.2K is not 950 in the unit K.
             tried.sort(key=lambda notation: notation != numbers.MULTIPLES)
+        if numbers.DURATIONS in tried and numbers.has_months(found):
+            tried.remove(numbers.DURATIONS)
         best, most = None, 0
         for notation in tried:
             values = numbers.parse(found, ".", self.unit(notation), notation)
@@ -127,7 +129,9 @@ class Profile:
 
     def _is_named(self, names: set[str]) -> bool:
         *others, last = words(self.name)
-        return last in names | {"at"} or bool(names.intersection(others[:1]))
+        # Sales to date are an amount.
+        is_amount = others[-1:] == ["to"] and len(others) > 1 and last == "date"
+        return (last in names | {"at"} and not is_amount) or bool(names.intersection(others[:1]))
 
     @cached_property
     def short_dates(self) -> bool | None:

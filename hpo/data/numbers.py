@@ -158,8 +158,17 @@ def has_multiples(cells: Sequence[Cell]) -> bool:
     bare = [len(text) > 4 for text in texts if not re.search(r"[^\d,]", text)]
     is_sure = any(len(m[1]) > 1 or m[1] in "kK" or re.search(_CURRENCY, m.string) for m in scaled)
     is_sure = is_sure or used >= {"M", "B"} or ("M" in used and sum(bare) > len(bare) / 2)
+    # 400m, 5k and 10k are races.
+    is_terse = all(re.fullmatch(r"\d+[A-Za-z]", text) for text in texts)
+    is_sure = is_sure and not (is_terse and len(texts) <= 10)
     # One multiple throughout is just a unit.
     return is_sure and (len(used) > 1 or len(scaled) < len(texts))
+
+
+def has_months(cells: Sequence[Cell]) -> bool:
+    """Whether the m of 3m is not minutes, as beside 1d and 2w, with no hours or seconds."""
+    units = {unit for cell in cells for _, unit in _SPAN.findall(str(cell))}
+    return "m" in units and bool(units & {"d", "w"}) and not units & {"h", "s"}
 
 
 def _bare(cell: Cell, notation: str) -> tuple[Cell, float]:
@@ -191,7 +200,8 @@ def _standard(text: str, mark: str, unit: str) -> str | None:
     if is_plain(text, mark):
         return text.replace(",", ".")
     digits, found = _undress(text)
-    if found in ("", unit):
+    is_inflected = len(unit + found) > 6 and found.removesuffix("s") == unit.removesuffix("s")
+    if found in ("", unit) or is_inflected:
         for point in (mark, OTHER_MARK[mark]):
             if _fits(digits, point):
                 return re.sub(f"[ '{OTHER_MARK[point]}]", "", digits).replace(",", ".")

@@ -80,7 +80,7 @@ class Inference:
         texts = [profile for profile in self.profiles.values() if is_text(profile.cells)]
         marked = (cell for p in texts if p.is_numbers for cell in p.valued[0])
         dated = [cell for p in texts if p.is_dates and not p.is_times for cell in p.valued[0]]
-        seen = cells.decimal or numbers.proven_mark(marked)
+        seen = cells.decimal or numbers.proven_mark(marked) or "." * cells.has_fractions or None
         self.conventions = Conventions(
             decimal, date_order, decimal or seen, dates.evidence(dated).order, cells.point_is_usual
         )

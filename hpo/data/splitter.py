@@ -46,7 +46,7 @@ class Splitter:
 
     @cached_property
     def units(self) -> np.ndarray | None:
-        """A number for the rows that stay together. In time, copies do so by their date."""
+        """A number for the rows that stay together. In time, each fold sees to its copies."""
         return joined(self.ties.groups, self.copies if self.ties.times is None else None)
 
     def hold_back(self, rows: np.ndarray, share: float) -> Split:
@@ -142,6 +142,8 @@ class Splitter:
             remarks.append(f"; no {group} is on both sides")
             if held_back is not None:
                 remarks.append(f", which leaves {count(total - train - test, 'row')} out")
+        if self.copies is not None:
+            remarks.append("; no copy of a tested row is trained on")
         if undated := int(np.isnan(ties.times).sum()):
             remarks.append(f"; {count(undated, 'row')} without a time only used for training")
         names = " + ".join(map(repr, ties.time_columns))
@@ -170,6 +172,9 @@ class Splitter:
     def _at_time(self, rows: np.ndarray, start: float, end: float) -> Split:
         times, groups = self._times(rows), self.ties.groups
         train, test = rows[times < start], rows[(times >= start) & (times < end)]
+        if self.copies is not None:
+            originals = train[~np.isin(self.copies[train], self.copies[test])]
+            train = originals if len(originals) >= len(train) / 4 else train
         if groups is None:
             return train, test
         # A ranker needs whole queries, so groups that cross a cut are left out while they are few.

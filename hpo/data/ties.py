@@ -15,6 +15,8 @@ from hpo.data.identifiers import names_individual
 
 _PIECES = {"year": "year", "yr": "year", "month": "month", "mnth": "month", "day": "day"}
 _FEWEST_TIMES = 5
+# Undated rows are never validated on, so with more of them the score would not stand for all.
+_MOST_UNDATED = 1 / 3
 # Enough rows to tell by whether the times drift along the table.
 _DRIFT_ROWS = 5000
 # Such a date says how old something is, and not when the row arose.
@@ -85,7 +87,12 @@ def find_ties(
         usable = [c for c in columns if c.kind != "ignored" and not _is_of_origin(c.name)]
         ties = Ties(*_find_times(usable, values, frame, target, list(entities.values())))
     for name, groups in entities.items():
-        if group_column or ties.times is None or not _are_known(groups, ties.times, target):
+        if group_column or ties.times is None:
+            return ties.with_groups(name, groups)
+        if _hardly_repeats(np.bincount(groups)):
+            # A few rows that were entered twice are no reason to disregard time.
+            return replace(ties, group_column=name, groups=groups)
+        if not _are_known(groups, ties.times, target):
             return ties.with_groups(name, groups)
     return ties
 
@@ -181,7 +188,7 @@ def _timelines(
 def _is_ordered(times: np.ndarray) -> bool:
     """Allow for late entries, and for blocks (a region, a shop) that each start again."""
     known = times[~np.isnan(times)]
-    if len(known) < 0.9 * len(times) or not _has_enough(known):
+    if len(known) < (1 - _MOST_UNDATED) * len(times) or not _has_enough(known):
         return False
     steps = np.diff(known)
     forward = (steps > 0).sum() / (steps != 0).sum()
@@ -208,7 +215,7 @@ def _find_times(
         by_day = np.floor(times)
         if _is_ordered(times) and (not _has_enough(by_day) or _is_ordered(by_day)):
             return names, times
-        if np.isnan(times).mean() <= 0.1 and _has_enough(times):
+        if np.isnan(times).mean() <= _MOST_UNDATED and _has_enough(times):
             unordered.append((names, times))
     for names, times in unordered:
         if any(_are_known(groups, times, target) for groups in entities):
@@ -269,10 +276,15 @@ def group_codes(cells: pd.Series) -> np.ndarray:
     return np.where(codes < 0, len(found) + np.cumsum(codes < 0) - 1, codes.astype(int))
 
 
-def _repeating_identifiers(columns: list[Column], frame: pd.DataFrame) -> Iterator[str]:
-    """Those that name individuals come first."""
-    names = [column.name for column in columns if column.kind == "identifier"]
-    for name in sorted(names, key=lambda name: not names_individual(name)):
+def _repeating_identifiers(columns: list[Column], frame: pd.DataFrame) -> list[str]:
+    """Individuals come first, and a user before that user's sessions."""
+    ranks = {}
+    for name in (column.name for column in columns if column.kind == "identifier"):
         sizes = np.bincount(group_codes(frame[name]))
         if 1 < sizes.max() <= len(frame) / 2 and len(sizes) >= 5:
-            yield name
+            ranks[name] = _hardly_repeats(sizes), not names_individual(name), len(sizes)
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def _hardly_repeats(sizes: np.ndarray) -> bool:
+    return bool(len(sizes) > 0.95 * sizes.sum())

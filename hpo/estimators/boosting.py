@@ -26,6 +26,7 @@ from hpo.data.encoder import most_categories
 from hpo.data.folds import Folds
 from hpo.data.frame_reading import Reading, read_frame
 from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order
+from hpo.data.ties import Ties
 from hpo.evaluation import metrics
 from hpo.evaluation.fast_path import Curve, Recipe, Stages, boost_fold
 from hpo.evaluation.metrics import Metric
@@ -91,9 +92,9 @@ class _Boosting(BaseEstimator):
             self._exponential.offset = 0.0
         weighted = {} if sample_weight is None else {"sample_weight": weights}
         rows = Rows(X, y, weighted, weighted)
-        folds = self._split(rows, groups, reading, plain.seed)
+        folds, ties = self._split(rows, groups, reading, plain.seed)
         if reading is not None:
-            reading.settle(folds)
+            reading.settle(folds, ties)
         self.schema_, self.notes_ = schema_and_notes(reading)
         problem = Problem(
             adapter.booster,
@@ -182,10 +183,12 @@ class _Boosting(BaseEstimator):
             **own, seed=seed, weights=weights, shares=shares, categories=categories
         )
 
-    def _split(self, rows: Rows, groups: Any, reading: Reading | None, seed: int) -> list[Split]:
+    def _split(
+        self, rows: Rows, groups: Any, reading: Reading | None, seed: int
+    ) -> tuple[list[Split], Ties | None]:
         if self.cv is None:
             self.splits_, self.validation_ = [], "No validation, since cv is None."
-            return []
+            return [], None
         data, cv = Dataset(rows, [], is_classifier(self)), self.cv
         if is_ours := isinstance(cv, str) and cv == "auto":
             # Without row sampling, an unseeded model is the same from fit to fit.
@@ -202,7 +205,7 @@ class _Boosting(BaseEstimator):
                     "A fold trains on only one class, or has no weight on one side. Use fewer or "
                     "shuffled folds, or cv=None."
                 )
-        return folds
+        return folds, chosen.ties
 
     def _choose_rounds(self, adapter: Adapter, problem: Problem) -> None:
         metric = self._exponential.score if self._exponential else METRICS[self.loss]

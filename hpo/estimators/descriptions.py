@@ -29,7 +29,11 @@ def describe_folds(folds: Folds) -> str:
 def _describe_cv(folds: Folds) -> str:
     """Folds drawn at random are described by how they are drawn: the study keeps its own."""
     splitter, rows = folds.given, folds.data.rows
-    count, exact = len(folds.given_splits), digest_data(folds.given_splits)
+    try:
+        count, exact = len(folds.given_splits), digest_data(folds.given_splits)
+    except ValueError:
+        # There are fewer groups or rows than that, so only our own splitter has made any.
+        return f"at most {folds.cv} folds"
     varies = is_unseeded(splitter)
     if not varies and not type(splitter).__module__.startswith("sklearn."):
         # The user's own splitter may shuffle without saying so.

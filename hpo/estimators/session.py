@@ -127,7 +127,7 @@ def read_inputs(
     folds = Folds(data, cv, split_params, as_seed(random_state), reading, is_ours, may_drop, sides)
     data = replace(data, splits=folds.splits())
     if reading is not None:
-        reading.settle(data.splits)
+        reading.settle(data.splits, folds.ties)
     return Inputs(data, folds, given, reading)
 
 

@@ -245,6 +245,7 @@ def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def identifying(schema: Schema, frame: pd.DataFrame) -> dict[str, pd.Series]:
-    """Also those that are features, such as the shop whose sales are predicted."""
-    names = [c.name for c in schema.columns if c.kind == "identifier" or names_identifier(c.name)]
+    """Also those that are features, such as a person's name or the shop whose sales are sought."""
+    kinds = ("identifier", "text")
+    names = [c.name for c in schema.columns if c.kind in kinds or names_identifier(c.name)]
     return {name: frame[name] for name in names if name in frame and name != schema.target}

@@ -15,6 +15,8 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from xgboost import XGBClassifier, XGBRegressor
 
 import hpo
@@ -234,3 +236,69 @@ def test_seasons_carry_over_into_the_next_year():
     X, y = pd.DataFrame({"day": days}), np.cos(2 * np.pi * (days.day_of_year - 20) / 365)
     model = hpo.AutoMLRegressor(["linear"], **FEW).fit(X[:730], y[:730])
     assert r2_score(y[730:], model.predict(X[730:])) > 0.98
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        hpo.SearchCV(make_pipeline(FunctionTransformer(), XGBRegressor()), cv=3, **FEW),
+        hpo.EncodedBooster(XGBRegressor(n_estimators=30)),
+        hpo.BoostingRegressor(n_estimators=60, learning_rate=0.5, cv=None, n_jobs=1),
+    ],
+    ids=["pipeline", "encoded", "no folds"],
+)
+def test_an_identifier_that_no_folds_are_grouped_by_stays_a_feature(model):
+    rng = np.random.default_rng(0)
+    shop = rng.integers(0, 25, 400)
+    X = pd.DataFrame({"shop_id": shop, "kind": rng.choice(["a", "b"], 400)})
+    assert model.fit(X, y := rng.normal(size=25)[shop]).score(X, y) > 0.95
+
+
+def kind_in_python(name, cells):
+    X = pd.DataFrame({name: cells, "x": np.arange(len(cells)) % 7})
+    model = hpo.BoostingRegressor(n_estimators=1, cv=2, n_jobs=1).fit(X, X.x)
+    return model.schema_.kinds[name]
+
+
+MANY = [f"{a}{b}" for a in WORDS[:20] for b in WORDS[:10]]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("subject", [f"About the {word}" for word in MANY], "text"),
+        ("customer_name", [f"Mrs. {word}" for word in MANY], "text"),
+        ("first_name", [word.title() for word in MANY], "text"),
+        ("page", [f"https://example.com/{word}" for word in MANY], "text"),
+        ("booking", [word.upper() for word in MANY], "identifier"),
+        ("subject", np.repeat(WORDS[:12], 10), "category"),
+        ("device", np.repeat([f"Phone {number}" for number in range(30)], 10), "category"),
+        ("household", np.repeat(np.arange(1, 12), 10), "number"),
+        ("income", [f"${number:,}" for number in range(20_000, 90_000, 701)], "number"),
+        ("sales_to_date", np.arange(12_000, 70_000, 577), "number"),
+        ("tenor", ["1d", "1w", "1m", "3m", "6m"] * 20, "category"),
+        ("race", ["400m", "800m", "5k", "10k"] * 20, "category"),
+        ("date", pd.date_range("2019-01-10", periods=50).strftime("%Y_%m_%d"), "date"),
+        ("tags", [[n % 3, 1] for n in range(60)], "category"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_kinds_that_a_name_or_a_spelling_could_mislead_about(name, cells, kind):
+    assert kind_in_python(name, cells) == kind
+
+
+def test_a_unit_may_be_singular_or_plural():
+    stays = pd.DataFrame({"stay": [f"{n} day{'s' * (n > 1)}" for n in range(1, 30)]})
+    assert hpo.read_table(stays).X.stay.tolist() == list(range(1, 30))
+
+
+def test_a_frame_shows_its_decimal_point_as_its_file_does():
+    frame = pd.DataFrame({"income": ["43,811", "52,000", "61,500"], "x": [0.5, 1, 2]})
+    assert hpo.read_table(frame).X.income.tolist() == [43_811, 52_000, 61_500]
+
+
+def test_numbers_may_come_back_as_text_with_blanks():
+    X = pd.DataFrame({"x": np.arange(40) % 4 * 0.5, "kind": ["a", "b"] * 20})
+    model = hpo.EncodedBooster(XGBRegressor(n_estimators=5)).fit(X, X.x)
+    as_text, as_numbers = (X[:3].assign(x=x) for x in (["1.5", " ", "?"], [1.5, np.nan, np.nan]))
+    assert model.predict(as_text).tolist() == model.predict(as_numbers).tolist()
