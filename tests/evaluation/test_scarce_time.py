@@ -15,7 +15,7 @@ from sklearn.model_selection import cross_val_score
 from xgboost import XGBRegressor
 
 # Loaded now, or a module would keep the clock of whichever test first needed it.
-from hpo import AutoMLRegressor
+from hpo import AutoMLRegressor, BuiltIn
 from tests.boosting.helpers import assert_score_is_real, search
 
 HOUR = 3600.0
@@ -95,15 +95,14 @@ def test_a_forest_keeps_and_uses_its_budget(fits, clock, monkeypatch):
 
 
 @pytest.mark.filterwarnings("error:The search took")
-@pytest.mark.parametrize("rounds", [400, 3000])
-def test_automl_keeps_and_uses_its_budget(rounds, clock):
+@pytest.mark.parametrize("fits", [2.5, 5, 8, 20])
+def test_automl_keeps_and_uses_its_budget(fits, clock):
     X, y = make_friedman1(2000, 5, noise=1, random_state=0)
-    clock.step = HOUR
-    options = {"n_jobs": 1, "verbose": 0, "random_state": 0}
-    AutoMLRegressor(["xgboost", "linear", "lightgbm"], time_budget=rounds * HOUR, **options).fit(
-        X, y
-    )
-    assert 0.8 * rounds < clock.ahead / HOUR < 1.1 * rounds
+    slow = {"objective": slow_objective(clock, 2000), "n_jobs": 1}
+    families = [(XGBRegressor(**slow), BuiltIn({})), (LGBMRegressor(**slow), BuiltIn({}))]
+    budget = 100 * fits * HOUR
+    AutoMLRegressor(families, time_budget=budget, n_jobs=1, verbose=0, random_state=0).fit(X, y)
+    assert 0.8 * budget < clock.ahead < 1.1 * budget
 
 
 @pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])

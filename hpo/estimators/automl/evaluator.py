@@ -102,8 +102,9 @@ class FamiliesEvaluator(Evaluator):
                 self._mixture = None
 
     def is_settled(self) -> bool:
-        able = (each for each in self.searches.values() if not each.is_exhausted)
-        return all(search.validation.is_settled() for search in able)
+        """Only the first family gets time past the budget, so no other is waited for."""
+        first = next(iter(self.searches.values()))
+        return first.is_exhausted or first.validation.is_settled()
 
     def reserve(self) -> float:
         return self._refit_seconds() + self._session.reserve.seconds
