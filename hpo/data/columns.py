@@ -174,7 +174,7 @@ class Column:
     def _categories(self, cells: pd.Series, context: Context) -> pd.Categorical:
         blank = self._blank_category(cells, context)
         codes, found = distinct(self.without_missing(cells))
-        positions = match_categories(found, self.levels)
+        positions = Matcher(self.levels).positions(found)
         if (positions < 0).any():
             unseen = spread(positions < 0, codes, False)
             names = listing(quote(to_text(found[i])) for i in np.flatnonzero(positions < 0))
@@ -284,20 +284,31 @@ def spellings(cells: Sequence[Cell], counts: np.ndarray) -> list[list[str]]:
     return sorted(groups.values())
 
 
-def match_categories(cells: Sequence[Cell], categories: Sequence[str]) -> np.ndarray:
-    """Return the position of each cell among `categories`, or -1."""
-    texts = [to_text(cell) for cell in cells]
-    found = np.full(len(texts), -1)
-    keys: tuple[Callable[[str], object], ...] = (str, _key, _loose_key)
-    for key in keys:
-        unmatched = np.flatnonzero(found < 0)
-        if not len(unmatched):
-            break
-        positions: dict[object, int] = {}
-        for position, category in enumerate(map(key, categories)):
-            positions[category] = -1 if category in positions else position
-        found[unmatched] = [positions.get(key(texts[i]), -1) for i in unmatched]
-    return found
+class Matcher:
+    """Finds cells among categories: as they are spelt, or else as they might be."""
+
+    def __init__(self, categories: Sequence[str]) -> None:
+        self._categories = categories
+        self._tables: dict[object, dict[object, int]] = {}
+
+    def positions(self, cells: Sequence[Cell]) -> np.ndarray:
+        """Return the position of each cell, or -1."""
+        texts = [to_text(cell) for cell in cells]
+        found = np.full(len(texts), -1)
+        keys: tuple[Callable[[str], object], ...] = (str, _key, _loose_key)
+        for key in keys:
+            if len(unmatched := np.flatnonzero(found < 0)):
+                table = self._table(key)
+                found[unmatched] = [table.get(key(texts[i]), -1) for i in unmatched]
+        return found
+
+    def _table(self, key: Callable[[str], object]) -> dict[object, int]:
+        if key not in self._tables:
+            table: dict[object, int] = {}
+            for position, category in enumerate(map(key, self._categories)):
+                table[category] = -1 if category in table else position
+            self._tables[key] = table
+        return self._tables[key]
 
 
 def _confusable(categories: Sequence[str]) -> list[str]:

@@ -1,8 +1,9 @@
 """Turn any table into columns of numbers and categories, learning only from training rows."""
 
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import joblib
@@ -12,7 +13,7 @@ from pandas.api.types import infer_dtype
 
 from hpo.data.cache import shared
 from hpo.data.cells import TableError, in_seconds, name_columns, spread, tidy, to_cell, to_text
-from hpo.data.columns import Column, Context, in_python, match_categories, spellings
+from hpo.data.columns import Column, Context, Matcher, in_python, spellings
 from hpo.data.features import feature_name, features_of
 from hpo.data.frames import (
     NUMBER_KINDS,
@@ -28,6 +29,7 @@ from hpo.data.text import Lesson, TextEncoder, learn_text
 MANY_CATEGORIES = (20, 1000)
 # A feature's column by its position, and the part that it is of that column.
 Source = tuple[int, str]
+Match = Callable[[np.ndarray], np.ndarray]
 
 
 def most_categories(X: Any) -> int:
@@ -144,12 +146,28 @@ class ColumnEncoder:
         return parts
 
     def _encoded(self, features: dict[Source, pd.Series], rows: int) -> pd.DataFrame:
-        is_loose = self._read is not None
-        pairs = zip(features.values(), self.levels, strict=True)
-        columns = [_encode(feature, known, is_loose) for feature, known in pairs]
+        columns = [
+            _encode(feature, known, None if self._read is None else partial(self._match, index))
+            for index, (feature, known) in enumerate(
+                zip(features.values(), self.levels, strict=True)
+            )
+        ]
         named = dict(zip(self.feature_names(), columns, strict=True))
         # No estimator takes a table without columns, which is what identifiers alone leave.
         return pd.DataFrame(named or {"f0": np.zeros(rows)}, copy=False)
+
+    def _match(self, feature: int, values: np.ndarray) -> np.ndarray:
+        """Among many categories, to set this up takes longer than to predict a few rows."""
+        if feature not in self._matchers:
+            self._matchers[feature] = Matcher(_texts_of(self.levels[feature]))
+        return self._matchers[feature].positions(_texts_of(values))
+
+    @cached_property
+    def _matchers(self) -> dict[int, Matcher]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_matchers"}
 
     def _categories(self, column: pd.Series) -> pd.Index:
         counts = column.value_counts(sort=False)
@@ -222,9 +240,9 @@ def _has_categories(column: pd.Series) -> bool:
     return not (is_number(column.dtype) or column.dtype.kind in "mM")
 
 
-def _encode(column: pd.Series, categories: pd.Index | None, is_loose: bool) -> Any:
+def _encode(column: pd.Series, categories: pd.Index | None, match: Match | None) -> Any:
     if categories is not None:
-        codes = _positions_in(categories, column, is_loose)
+        codes = _positions_in(categories, column, match)
         return pd.Categorical.from_codes(codes, categories=range(max(len(categories), 1)))
     if column.dtype.kind == "M":
         # In nanoseconds, a date past 2262 would overflow.
@@ -247,16 +265,18 @@ def _as_floats(column: pd.Series) -> np.ndarray:
     return values
 
 
-def _positions_in(categories: pd.Index, column: pd.Series, is_loose: bool = False) -> np.ndarray:
-    """-1 for a missing value or an unknown category. `is_loose` finds "Yes" from " YES"."""
+def _positions_in(
+    categories: pd.Index, column: pd.Series, match: Match | None = None
+) -> np.ndarray:
+    """-1 for a missing value or an unknown category. `match` finds "Yes" from " YES"."""
     if is_category(column.dtype):
         codes, found = column.array.codes, column.array.categories
     else:
         codes, found = pd.factorize(column)
     found = found.to_numpy(object)
     positions = categories.get_indexer(found)
-    if is_loose and len(others := np.intersect1d(np.flatnonzero(positions < 0), pd.unique(codes))):
-        positions[others] = match_categories(_texts_of(found[others]), _texts_of(categories))
+    if match and len(others := np.intersect1d(np.flatnonzero(positions < 0), pd.unique(codes))):
+        positions[others] = match(found[others])
     return spread(positions, codes, -1)
 
 

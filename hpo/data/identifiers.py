@@ -109,7 +109,7 @@ def _is_text(cells: Sequence[Cell], counts: np.ndarray) -> bool:
     rare = np.flatnonzero(counts < _RARE_ROWS)
     if len(rare) < 2 * _FEWEST_OTHERS or counts[rare].sum() < counts.sum() / 10:
         return False
-    return _mostly(_WORDS, [cells[index] for index in rare], 1 / 3) or (
+    return _mostly(_WORDS, [cells[index] for index in rare.tolist()], 1 / 3) or (
         len(cells) > counts.sum() / 2 and _mostly(_ONE_WORD, cells)
     )
 

@@ -20,7 +20,7 @@ from sklearn.utils.metaestimators import available_if
 
 from hpo.boosting.libraries import copy_model
 from hpo.data.cells import option, to_cell, to_text
-from hpo.data.columns import match_categories
+from hpo.data.columns import Matcher
 from hpo.data.files import replacing
 from hpo.data.frames import as_pandas
 from hpo.estimators.automl.ensemble import Ensemble, choices
@@ -164,7 +164,7 @@ def _positions(y: Any, labels: Sequence[Any]) -> np.ndarray:
     """Or -1. A raw label is read as in training: " yes" is "yes", and 1.5 is "1.5"."""
     codes, found = pd.factorize(pd.Index(as_pandas(y)), use_na_sentinel=False)
     texts = [to_text(to_cell(label)) for label in labels]
-    return match_categories([to_text(to_cell(label)) for label in found], texts)[codes]
+    return Matcher(texts).positions([to_text(to_cell(label)) for label in found])[codes]
 
 
 def all_probabilities(estimator: Any, features: pd.DataFrame, n_classes: int) -> np.ndarray:
