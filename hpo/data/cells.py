@@ -14,7 +14,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from hpo.data.memory import release_freed_memory
+
 Cell = str | int | float
+_MANY_TEXTS = 100_000
 
 # Whether messages name the options of the command line, or the arguments of `read_table`.
 on_command_line = ContextVar("on_command_line", default=False)
@@ -145,6 +148,10 @@ def _encode(column: pd.Series) -> pd.Series:
     except (TypeError, NotImplementedError):  # Lists and dicts cannot be hashed.
         codes, values = pd.factorize(column.astype(object).map(str, na_action="ignore"))
     cells = np.asarray(values, dtype=object)
+    if len(cells) > _MANY_TEXTS:
+        # To find them took several times their size.
+        del values
+        release_freed_memory()
     if not _are_clean_texts(cells):
         merged, cells = pd.factorize(np.array([to_cell(cell) for cell in cells], dtype=object))
         codes = spread(merged, codes, -1)

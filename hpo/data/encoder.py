@@ -124,7 +124,7 @@ class ColumnEncoder:
         for position, (_, given) in enumerate(frame.items()):
             if self._read and position in self._read:
                 parts = self._parts(position, self._read[position], given, lesson)
-                features |= {(position, part): pd.Series(parts[part]) for part in parts}
+                features |= {(position, part): pd.Series(parts[part], copy=False) for part in parts}
             else:
                 features[position, ""] = given
         return features

@@ -17,8 +17,8 @@ from hpo.data.ngrams import MOST_CHARACTERS, Grams, NgramCounter
 
 TOPICS, COUNTED_WORDS, MOST_SCORES = 10, 15, 12
 PENALTY, INNER_FOLDS = 1.5, 5
-# It learns from at most so many rows and characters, and encodes about as many at a time.
-SAMPLED_ROWS, SAMPLED_CHARACTERS = 60_000, 4_000_000
+# It learns from at most so many rows and characters, and encodes a block at a time.
+SAMPLED_ROWS, SAMPLED_CHARACTERS, BLOCK_CHARACTERS = 60_000, 4_000_000, 3_000_000
 # The text is also a category if this share of the rows have it in common with another.
 REPEATED_SHARE = 0.1
 Features = dict[str, Any]
@@ -89,27 +89,30 @@ class TextEncoder:
         fits = [_cross_fit(each[places], targets[rows], weights[rows], folds) for each in both]
         self._models = [model for model, _ in fits]
 
-        numbers = np.empty((len(distinct), len(self._names())), np.float32)
-        numbers[sampled] = self._numbers(distinct[sampled], grams)
-        others = np.setdiff1d(np.unique(codes), sampled)
-        numbers[others] = self._in_blocks(distinct[others])
-        numbers, unseen = numbers[codes], np.hstack([scores for _, scores in fits])
+        known = self._numbers(distinct[sampled], grams)
+        del grams, both
+        numbers = self._in_blocks(distinct, codes, skipped=sampled)
+        is_known = np.isin(codes, sampled)
+        numbers[is_known] = known[np.searchsorted(sampled, codes[is_known])]
+        unseen = np.hstack([scores for _, scores in fits])
         numbers[rows, : unseen.shape[1]] = unseen
         return self._named(texts, numbers)
 
     def transform(self, texts: pd.Categorical) -> Features:
         def encode() -> Features:
-            distinct, codes = _with_blank(texts)
-            return self._named(texts, self._in_blocks(distinct)[codes])
+            return self._named(texts, self._in_blocks(*_with_blank(texts)))
 
         return shared(lambda: (self, _digest(texts)), encode, _cells(texts))
 
-    def _in_blocks(self, texts: np.ndarray) -> np.ndarray:
-        numbers = np.empty((len(texts), len(self._names())), np.float32)
-        blocks = np.cumsum(_sizes(texts)) // SAMPLED_CHARACTERS
-        for block in np.unique(blocks):
-            some = texts[blocks == block]
-            numbers[blocks == block] = self._numbers(some, self._counter.transform(some))
+    def _in_blocks(self, distinct: np.ndarray, codes: np.ndarray, skipped: Any = ()) -> np.ndarray:
+        """A row for each code. Those of the `skipped` texts are left for the caller to fill."""
+        numbers = np.empty((len(codes), len(self._names())), np.float32, order="F")
+        wanted = np.setdiff1d(codes, skipped)
+        blocks = np.cumsum(_sizes(distinct[wanted])) // BLOCK_CHARACTERS
+        for some in (wanted[blocks == block] for block in np.unique(blocks)):
+            rows = np.flatnonzero(np.isin(codes, some))
+            found = self._numbers(distinct[some], self._counter.transform(distinct[some]))
+            numbers[rows] = found[np.searchsorted(some, codes[rows])]
         return numbers
 
     def _numbers(self, texts: np.ndarray, grams: Grams) -> np.ndarray:
