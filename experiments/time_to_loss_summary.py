@@ -1,6 +1,7 @@
 """Tables and the headline plot from the results of `experiments.time_to_loss`."""
 
 import argparse
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -10,50 +11,67 @@ from experiments import records
 
 LABELS = {
     "hpo": "hpo",
-    "optuna-pruned": "Optuna, xgb.cv with pruning",
-    "optuna-plain": "Optuna, cross_val_score",
+    "optuna-informed": "Optuna: pruning, hpo's space and starts",
+    "optuna-pruned": "Optuna: pruning",
+    "optuna-plain": "Optuna: cross_val_score",
     "flaml": "FLAML",
     "randomized": "RandomizedSearchCV",
 }
+LIBRARIES = {"xgboost": "XGBoost", "lightgbm": "LightGBM", "catboost": "CatBoost"}
 
 
 def log_ratios(runs: pd.DataFrame) -> pd.DataFrame:
-    """Test loss over the untuned model's, by (table, seed) and (method, seconds)."""
-    losses = {
-        (run.table, run.seed, run.method, int(seconds)): loss
-        for run in runs.itertuples()
-        for seconds, loss in run.losses.items()
-    }
+    """Test loss over the untuned model's, by (table, seed) and (method, seconds).
+
+    Of several commits, the latest counts.
+    """
+    losses = {}
+    for run in runs.itertuples():
+        method = run.method if run.cores == 1 else f"{run.method} on {run.cores} cores"
+        losses |= {(run.table, run.seed, method, int(s)): loss for s, loss in run.losses.items()}
     wide = np.log(pd.Series(losses)).unstack([2, 3]).sort_index(axis=1)
     return wide.drop(columns="untuned", level=0).sub(wide["untuned", 0], axis=0)
 
 
+def show_gap(ratios: pd.DataFrame, ours: tuple[str, int], theirs: tuple[str, int]) -> None:
+    """Paired by seed, with the standard error over tables."""
+    gap = (ratios[ours] - ratios[theirs]).dropna().groupby(level=0).mean()
+    print(
+        f"{ours} against {theirs}: {gap.mean():+.2%} ± {gap.sem():.2%}, ahead on "
+        f"{(gap < 0).sum()} of {len(gap)}"
+    )
+
+
 def summarise(ratios: pd.DataFrame) -> None:
     print(np.exp(ratios.mean()).unstack().round(3).to_string(), end="\n\n")
-    by_table = np.exp(ratios.groupby(level=0).mean())
-    final = by_table.xs(60, axis=1, level=1)
-    if "hpo" in final:
-        peers = final.drop(columns="hpo")
-        print(final.assign(**{"hpo at 6 s": by_table["hpo", 6]}).round(3).to_string())
-        print("ahead at 60 s:", peers.gt(final["hpo"], axis=0).sum().to_dict())
-        for peer, seconds in [(peer, seconds) for peer in peers for seconds in (6, 60)]:
-            gap = (ratios["hpo", seconds] - ratios[peer, 60]).groupby(level=0).mean()
-            print(f"hpo at {seconds} s against {peer} at 60 s: {gap.mean():+.2%} ± {gap.sem():.2%}")
+    print(np.exp(ratios.groupby(level=0).mean()).round(3).to_string(), end="\n\n")
+    budgets = list(ratios["hpo"])
+    for less, more in itertools.pairwise(budgets):
+        show_gap(ratios, ("hpo", more), ("hpo", less))
+    for method, seconds in ratios.drop(columns="hpo", level=0):
+        if seconds in budgets:
+            show_gap(ratios, ("hpo", seconds), (method, seconds))
+        if seconds == max(ratios[method]) > 6:
+            for budget in (b for b in budgets if b != seconds):
+                show_gap(ratios, ("hpo", budget), (method, seconds))
 
 
-def plot(ratios: pd.DataFrame, path: Path) -> None:
+def plot(by_library: dict[str, pd.DataFrame], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(6.4, 3.8), layout="constrained")
-    axes, means = figure.subplots(), np.exp(ratios.mean())
-    for method, label in LABELS.items():
-        style = {"color": "black", "linewidth": 2.5} if method == "hpo" else {}
-        axes.plot(means[method], marker="o", label=label, **style)
-    axes.set(xscale="log", xlabel="seconds on one core", ylabel="test loss / untuned XGBoost's")
-    axes.set_xticks([6, 20, 60], ["6", "20", "60"])
-    axes.minorticks_off()
-    axes.legend(frameon=False)
-    figure.savefig(path, dpi=110)
+    figure = Figure(figsize=(4.6 * len(by_library), 3.6), layout="constrained")
+    panels = figure.subplots(1, len(by_library), squeeze=False)[0]
+    for axes, (library, ratios) in zip(panels, by_library.items(), strict=True):
+        means = np.exp(ratios.mean())
+        for method in (method for method in LABELS if method in ratios):
+            style = {"color": "black", "linewidth": 2.5} if method == "hpo" else {}
+            axes.plot(means[method], marker="o", label=LABELS[method], **style)
+        axes.set(title=LIBRARIES[library], xscale="log", xlabel="seconds on one core")
+        axes.set_xticks(means["hpo"].index, map(str, means["hpo"].index))
+        axes.minorticks_off()
+    panels[0].set(ylabel="test loss / the untuned model's")
+    panels[0].legend(frameon=False)
+    figure.savefig(path, dpi=100)
 
 
 def main() -> None:
@@ -61,12 +79,14 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=records.RESULTS / "time_to_loss.jsonl")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
-    for (library, cores), runs in records.frame(args.results).groupby(["library", "cores"]):
-        low, high = runs["calibration"].quantile([0.1, 0.9])
-        print(f"\n{library} on {cores} cores; calibration {low:.3f} to {high:.3f} s")
-        summarise(ratios := log_ratios(runs))
-        if args.plot and (library, cores) == ("xgboost", 1):
-            plot(ratios, args.plot)
+    by_library = {}
+    for library, runs in records.frame(args.results).groupby("library", sort=False):
+        print(f"\n{library}; median calibration:")
+        print(runs.groupby(["method", "cores"])["calibration"].median().to_string(), end="\n\n")
+        by_library[library] = log_ratios(runs)
+        summarise(by_library[library])
+    if args.plot:
+        plot(by_library, args.plot)
 
 
 if __name__ == "__main__":
