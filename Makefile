@@ -16,7 +16,8 @@ test: $(VENV)/.installed-test
 LOWEST = .venv-lowest
 LOWEST_TESTS ?= tests/tables/test_files.py tests/tables/test_schema.py tests/study/test_store.py \
 	tests/spaces/test_configspace.py tests/boosting/test_awkward_input.py tests/cli/test_predict.py \
-	tests/estimators/test_polars.py
+	tests/estimators/test_polars.py tests/estimators/test_columns.py tests/estimators/test_related_rows.py \
+	tests/estimators/automl/test_metrics.py
 lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest -q -n auto --dist loadfile $(LOWEST_TESTS)
 
