@@ -50,8 +50,8 @@ class Adapter:
     refuses_new_categories = False
     #: Whether it can train on a column of numbers that are all missing.
     takes_empty_columns = True
-    #: Whether the plain estimator reads the category columns of a polars frame.
-    takes_polars_categories = False
+    #: Which of a polars frame's "enums" and "categories" the plain estimator reads.
+    polars_kinds: ClassVar[Collection[str]] = ()
     #: The settings for columns that an encoding rewrites, and that `prepare` carries.
     naming_columns: ClassVar[Collection[str]] = ()
     #: The other settings that an encoding depends on or rewrites.
@@ -214,8 +214,7 @@ class Adapter:
     def accepts_columns(self, X: Any) -> bool:
         """A converted frame counts only if its source does, as the user will pass that again."""
         kinds = set(X.attrs.get(CONVERTED, ())) if isinstance(X, pd.DataFrame) else set()
-        taken = {"categories"} if self.takes_polars_categories else set()
-        return kinds <= taken and self._accepts_columns(X)
+        return kinds <= set(self.polars_kinds) and self._accepts_columns(X)
 
     def _accepts_columns(self, X: Any) -> bool:
         raise NotImplementedError

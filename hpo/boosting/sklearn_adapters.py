@@ -171,7 +171,7 @@ class HistGradientBoostingAdapter(ScikitLearnAdapter):
     releases_gil = False
     takes_empty_columns = False
     # Earlier releases need the interchange protocol, which polars has dropped.
-    takes_polars_categories = parse_version(sklearn.__version__).release >= (1, 9)
+    polars_kinds = ("enums", "categories") * (parse_version(sklearn.__version__).release >= (1, 9))
     naming_columns = ("monotonic_cst",)
     encoding_settings = ("max_bins", "categorical_features")
     lacks: ClassVar = {"subsample": 1, "min_split_gain": 0}

@@ -61,7 +61,7 @@ class XGBoostAdapter(Adapter):
     least_gain = 1e-3
     aliases = ALIASES
     refuses_new_categories = True
-    takes_polars_categories = True
+    polars_kinds = ("enums",)
     naming_columns = CONSTRAINTS
     encoding_settings = ("tree_method", "booster")
 

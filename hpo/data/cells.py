@@ -130,7 +130,7 @@ def tidy(column: pd.Series) -> pd.Series:
     # Arrow's dates without a time convert badly, so they are read as text.
     if kind == "M" and column.dtype.type is not datetime.date:
         # This gives UTC. Nanoseconds would reach only from 1677 to 2262.
-        stamps = column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT"))
+        stamps = column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
         naive, zone = pd.Series(stamps, column.index, name=column.name), column.dt.tz
         return naive if zone is None else naive.dt.tz_localize("UTC").dt.tz_convert(zone)
     return in_seconds(column) if kind == "m" else _encode(column)

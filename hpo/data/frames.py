@@ -146,7 +146,7 @@ def as_pandas(data: Any) -> Any:
 def _kind(dtype: Any) -> str:
     if dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean:
         return "numbers"
-    return "categories" if isinstance(dtype, nw.Enum | nw.Categorical) else "others"
+    return {nw.Enum: "enums", nw.Categorical: "categories"}.get(type(dtype), "others")
 
 
 def _as_series(column: nw.Series[Any]) -> pd.Series:

@@ -117,7 +117,9 @@ def test_messy_tables_quietly(library, messy, capfd, tmp_path, monkeypatch, recw
     new = X.assign(home="castle")
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict(new), model.predict(new))
     assert model.score(X, y) > 0.75
-    assert (capfd.readouterr(), list(tmp_path.iterdir()), recwarn.list) == (("", ""), [], [])
+    # scikit-learn's own boosting calls a function that the newest NumPy deprecates.
+    warned = [each for each in recwarn if "numpy.isfortran" not in str(each.message)]
+    assert (capfd.readouterr(), list(tmp_path.iterdir()), warned) == (("", ""), [], [])
 
 
 @pytest.mark.parametrize("library", [name for name in LIBRARIES if name != "catboost"])
