@@ -34,8 +34,8 @@ class Case:
 CASES = {
     "100k": Case(100_000, 120),
     "1m": Case(1_000_000, 120),
-    "100k-text": Case(100_000, 120, shape={"words": 10}),
-    "1m-text": Case(1_000_000, 120, shape={"words": 10}),
+    "1m-240s": Case(1_000_000, 240),
+    "1m-text-240s": Case(1_000_000, 240, shape={"words": 10}),
     "100k-12s": Case(100_000, 12),
     "300k-15s": Case(300_000, 15),
     "wide": Case(5_000, 30, shape={"columns": 2000}),
