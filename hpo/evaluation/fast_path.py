@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -77,6 +77,8 @@ class PreparedFold:
     native: Any
     scorers: list[StageScorer]
     target: TargetTransform | None
+    #: The seconds that a probe took to prepare it, until a trial has reported them.
+    unreported: list[float] = field(default_factory=list)
 
 
 def recipe_for(problem: Problem, params: dict[str, Any]) -> Recipe | None:
@@ -138,6 +140,11 @@ def _boost(
 
     cached = problem.prepared.borrow(key, prepare, fidelity)
     with config_context(**problem.config), cached as prepared, suppress(Timed):
+        if clock.is_probe:
+            prepared.unreported.append(time.monotonic() - clock.start)
+        while prepared.unreported and not clock.is_probe:
+            # The refit has its rows to prepare too, and its time is judged by this fit's.
+            clock.start -= prepared.unreported.pop()
         recorder = Recorder(problem, prepared.scorers, stages, clock, fidelity, prepared.target)
         control = FitControl(
             stages.checkpoints,

@@ -12,6 +12,8 @@ from lightgbm import LGBMRegressor
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from xgboost import XGBRegressor
 
 # Loaded now, or a module would keep the clock of whichever test first needed it.
@@ -64,6 +66,19 @@ def test_a_few_untuned_fits_of_time_are_kept_used_and_no_worse_than_untuned(nois
     untuned = XGBRegressor(n_jobs=1).fit(X, y).score(*later)
     assert found.score(*later) > untuned - (1e-3 if (noise, fits) == (0.1, 2) else 0)
     assert_score_is_real(found, X, y)
+
+
+@pytest.mark.filterwarnings("error:The search took")
+def test_the_refit_has_time_to_prepare_its_rows_though_a_probe_prepared_the_fold(clock):
+    def slow_step(X):
+        clock.ahead += 100 * HOUR * len(X) / 6000
+        return X
+
+    X, y = make_friedman1(6000, 6, noise=0.1, random_state=0)
+    booster = XGBRegressor(objective=slow_objective(clock, 6000))
+    model, budget = make_pipeline(FunctionTransformer(slow_step), booster), 700 * HOUR
+    search(model, time_budget=budget, cv=[(np.arange(5000), np.arange(5000, 6000))]).fit(X, y)
+    assert 0.8 * budget < clock.ahead < 1.1 * budget
 
 
 @pytest.mark.filterwarnings("ignore:The time_budget")
