@@ -11,7 +11,7 @@ from hpo.data.columns import Column
 from hpo.data.frames import as_frame
 from hpo.data.ties import Ties
 
-# Most tables have no two rows alike in this many columns, which saves reading the others.
+# Most tables have no two rows alike in one column, or in this many, which saves reading the others.
 _FIRST_COLUMNS = 8
 # Fewer different rows than these are the cells of a design, and too few to fill the folds.
 _FEWEST_ORIGINALS = 20
@@ -74,8 +74,9 @@ def _hashed_halves(X: Any) -> tuple[np.ndarray, np.ndarray] | None:
     is_array = isinstance(X, np.ndarray)
     frame = pd.DataFrame(X.reshape(len(X), -1), copy=False) if is_array else as_frame(X)
     width = frame.shape[1]
-    if _distinct(_hashed(frame.iloc[:, :: width // _FIRST_COLUMNS + 1])) == len(frame):
-        return None
+    for step in (max(width, 1), width // _FIRST_COLUMNS + 1):
+        if _distinct(_hashed(frame.iloc[:, ::step])) == len(frame):
+            return None
     return _hashed(frame.iloc[:, : width // 2]), _hashed(frame.iloc[:, width // 2 :])
 
 
@@ -90,4 +91,4 @@ def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _distinct(hashes: np.ndarray) -> int:
-    return len(pd.unique(hashes))
+    return int(np.count_nonzero(np.diff(np.sort(hashes)))) + bool(len(hashes))

@@ -47,6 +47,8 @@ class Reading(Inference):
                 repeated = cells.duplicated(keep=False).sum() / len(self.frame)
                 recurs = self._recurring(name, splits) >= repeated / 3
                 self.columns[name] = replace(column, recurs=bool(recurs))
+        # A column of text is as large as the rest of a table.
+        del self.frame, self.values, self.profiles
 
     def _recurring(self, name: str, splits: Sequence[Split]) -> float:
         """The share of the validation rows whose value is among their training rows."""
