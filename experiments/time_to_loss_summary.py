@@ -43,8 +43,9 @@ def show_gap(ratios: pd.DataFrame, ours: tuple[str, int], theirs: tuple[str, int
 
 
 def summarise(ratios: pd.DataFrame) -> None:
-    print(np.exp(ratios.mean()).unstack().round(3).to_string(), end="\n\n")
-    print(np.exp(ratios.groupby(level=0).mean()).round(3).to_string(), end="\n\n")
+    by_table = ratios.groupby(level=0).mean()
+    print(np.exp(by_table.mean()).unstack().round(3).to_string(), end="\n\n")
+    print(np.exp(by_table).round(3).to_string(), end="\n\n")
     budgets = list(ratios["hpo"])
     for less, more in itertools.pairwise(budgets):
         show_gap(ratios, ("hpo", more), ("hpo", less))
@@ -62,7 +63,7 @@ def plot(by_library: dict[str, pd.DataFrame], path: Path) -> None:
     figure = Figure(figsize=(4.6 * len(by_library), 3.6), layout="constrained")
     panels = figure.subplots(1, len(by_library), squeeze=False)[0]
     for axes, (library, ratios) in zip(panels, by_library.items(), strict=True):
-        means = np.exp(ratios.mean())
+        means = np.exp(ratios.groupby(level=0).mean().mean())
         for method in (method for method in LABELS if method in ratios):
             style = {"color": "black", "linewidth": 2.5} if method == "hpo" else {}
             axes.plot(means[method], marker="o", label=LABELS[method], **style)
