@@ -121,8 +121,8 @@ def summary(args: argparse.Namespace) -> None:
             f"{ratio.sem():.3f}, ahead on {(ratio < 0).sum()} of {len(ratio)}, longest fit "
             f"{seconds.max():.1f} s"
         )
-    print("\nCross-validated and test loss:")
-    print(runs.pivot_table(["cv", "loss"], "table", ["method", "budget"]).round(3).to_string())
+    shown = list(runs.filter(["cv", "loss"]))
+    print(runs.pivot_table(shown, "table", ["method", "budget"]).round(3).to_string())
 
 
 def main() -> None:
@@ -134,7 +134,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--budgets", nargs="+", type=int, help="default: 60, and 15 too for hpo")
     parser.add_argument("--cores", type=int, default=1)
-    parser.add_argument("--peer", choices=METHODS, default="autogluon", help="of the summary")
+    parser.add_argument("--peer", choices=METHODS, default="flaml", help="of the summary")
     parser.add_argument("--out", type=Path, default=records.RESULTS / "automl.jsonl")
     args = parser.parse_args()
     (run if args.command == "run" else summary)(args)
