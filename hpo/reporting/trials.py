@@ -134,7 +134,8 @@ class Trials:
         """The feasible ones with a value and a place in the space, best first."""
         scored = (State.COMPLETE, State.STOPPED)
         found = [t for t in self.all if t.vector is not None and t.state in scored and t.feasible]
-        return self._by_value(found)
+        # One that was passed over as too slow has a place, but no value.
+        return self._by_value([trial for trial in found if trial.values])
 
     @cached_property
     def vectors(self) -> np.ndarray:

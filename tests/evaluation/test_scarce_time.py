@@ -11,13 +11,14 @@ import pytest
 from lightgbm import LGBMRegressor
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from xgboost import XGBRegressor
 
 # Loaded now, or a module would keep the clock of whichever test first needed it.
-from hpo import AutoMLRegressor, BuiltIn
+from hpo import AutoMLRegressor, BuiltIn, Float, plot_parallel
 from tests.boosting.helpers import assert_score_is_real, search
 
 HOUR = 3600.0
@@ -172,3 +173,16 @@ def test_a_trial_that_was_set_aside_holds_up_no_later_call(role, clock, regressi
     found.set_params(n_trials=300).fit(*regression)
     assert clock.ahead < 3300 * HOUR
     assert any(trial.role == "confirm" and trial.can_win for trial in found.study_.trials)
+
+
+def test_trials_that_were_passed_over_as_too_slow_do_not_break_the_plots(clock, monkeypatch):
+    def slow_fit(model, X, y, fit=Ridge.fit):
+        clock.ahead += HOUR * len(X) / 2000 * (100 if model.alpha > 30 else 1)
+        return fit(model, X, y)
+
+    monkeypatch.setattr(Ridge, "fit", slow_fit)
+    space = BuiltIn({"alpha": Float(0.01, 1000, log=True)})
+    found = search(Ridge(), space, strategy="random", time_budget=25 * HOUR, cv=None)
+    found.fit(*make_friedman1(2000, 5, random_state=0))
+    assert "probe" in {trial.role for trial in found.study_.trials}
+    assert np.isfinite(plot_parallel(found).get_ylim()).all()
