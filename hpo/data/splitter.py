@@ -14,6 +14,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
+from hpo.data.blocks import dealt
 from hpo.data.cells import count
 from hpo.data.dataset import Split
 from hpo.data.ties import Ties
@@ -59,7 +60,7 @@ class Splitter:
         wanted = np.minimum(np.diff(np.ceil(sizes.cumsum() * share - 1e-9), prepend=0), sizes - 1)
 
         def draw() -> np.ndarray:
-            order = _dealt(len(strata), max(round(1 / share), 2), rng)
+            order = dealt(len(strata), max(round(1 / share), 2), rng)
             places = pd.Series(order).groupby(strata[order]).cumcount().to_numpy()
             return np.isin(units, order[places < wanted[strata[order]]])
 
@@ -92,7 +93,7 @@ class Splitter:
         units, strata = self._units_and_strata(rows)
         if (parts := min(parts, len(strata))) < 2:
             return
-        order = _dealt(len(strata), parts, np.random.default_rng(self.seed))
+        order = dealt(len(strata), parts, np.random.default_rng(self.seed))
         stratifies = self.classes is not None and np.bincount(strata).max() >= parts
         # A class that cannot reach every fold is for `serves` to judge.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -202,19 +203,6 @@ def joined(groups: np.ndarray | None, others: np.ndarray | None) -> Any:
     before, after = np.bincount(groups), np.bincount(merged)
     is_lump = after.max() > max(before.max(), len(groups) / USUAL_FOLDS)
     return groups if is_lump or np.count_nonzero(after) == np.count_nonzero(before) else merged
-
-
-def _dealt(size: int, hands: int, rng: np.random.Generator) -> np.ndarray:
-    """The positions up to `size`, cut into blocks that are dealt round, one hand after another.
-
-    Each hand has a share of every stretch of a sorted table, and most rows keep their neighbours.
-    """
-    rounds = math.ceil(2 * math.sqrt(size) / hands)
-    # Blocks shorten towards both ends, so that no hand gets all of a sorted table's extremes.
-    along = np.arccos(1 - (2 * np.arange(size) + 1) / size) / np.pi
-    hand = rng.permuted(np.tile(np.arange(hands), (rounds, 1)), axis=1).ravel()
-    turn = hand + rng.random(len(hand))
-    return np.argsort(turn[(along * len(hand)).astype(int)], kind="stable")
 
 
 def _cuts(times: np.ndarray, shares: list[float]) -> list[float]:

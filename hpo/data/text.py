@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from hpo.data.blocks import dealt
 from hpo.data.cache import shared
 from hpo.data.ngrams import MOST_CHARACTERS, Grams, NgramCounter
 
@@ -83,8 +84,11 @@ class TextEncoder:
         self._counter = NgramCounter()
         grams = self._counter.fit_transform(distinct[sampled])
         self._topics = _leading_components(grams.characters)
-        folds = np.random.default_rng(0).permutation(len(rows) if recurs else len(sampled))
-        folds = (folds if recurs else folds[places]) % INNER_FOLDS
+        # As in the search's own folds, a row's neighbours must not speak for it.
+        units = np.arange(len(rows)) if recurs else pd.factorize(places)[0]
+        count = units.max() + 1
+        turns = np.argsort(dealt(count, INNER_FOLDS, np.random.default_rng(0)))
+        folds = (turns * INNER_FOLDS // count)[units]
         both = grams.phrases, grams.characters
         fits = [_cross_fit(each[places], targets[rows], weights[rows], folds) for each in both]
         self._models = [model for model, _ in fits]

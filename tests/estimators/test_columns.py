@@ -302,3 +302,14 @@ def test_numbers_may_come_back_as_text_with_blanks():
     model = hpo.EncodedBooster(XGBRegressor(n_estimators=5)).fit(X, X.x)
     as_text, as_numbers = (X[:3].assign(x=x) for x in (["1.5", " ", "?"], [1.5, np.nan, np.nan]))
     assert model.predict(as_text).tolist() == model.predict(as_numbers).tolist()
+
+
+def test_words_that_neighbouring_rows_share_are_not_trusted_for_others():
+    rng = np.random.default_rng(0)
+    series = np.arange(1600) // 3
+    titles = [f"Series s{number} part {row}" for row, number in enumerate(series)]
+    X, y = pd.DataFrame({"title": titles}), rng.normal(size=534)[series]
+    model = hpo.EncodedBooster(XGBRegressor(n_estimators=10, max_depth=1)).fit(X, y)
+    gains = pd.Series(model.estimator_.get_booster().get_score(importance_type="total_gain"))
+    # Scores that had learnt from a row's neighbours would explain most of the target.
+    assert gains.filter(like="score").sum() < 0.2 * len(y) * y.var()

@@ -175,6 +175,7 @@ def test_a_trial_that_was_set_aside_holds_up_no_later_call(role, clock, regressi
     assert any(trial.role == "confirm" and trial.can_win for trial in found.study_.trials)
 
 
+@pytest.mark.filterwarnings("ignore:The search took")
 def test_trials_that_were_passed_over_as_too_slow_do_not_break_the_plots(clock, monkeypatch):
     def slow_fit(model, X, y, fit=Ridge.fit):
         clock.ahead += HOUR * len(X) / 2000 * (100 if model.alpha > 30 else 1)
