@@ -146,7 +146,9 @@ def as_pandas(data: Any) -> Any:
 def _kind(dtype: Any) -> str:
     if dtype.is_float() or dtype.is_integer() or dtype == nw.Boolean:
         return "numbers"
-    return {nw.Enum: "enums", nw.Categorical: "categories"}.get(type(dtype), "others")
+    if isinstance(dtype, nw.Enum):
+        return "enums"
+    return "categories" if isinstance(dtype, nw.Categorical) else "others"
 
 
 def _as_series(column: nw.Series[Any]) -> pd.Series:
