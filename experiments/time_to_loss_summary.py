@@ -71,7 +71,7 @@ def plot(by_library: dict[str, pd.DataFrame], path: Path) -> None:
         axes.set_xticks(means["hpo"].index, map(str, means["hpo"].index))
         axes.minorticks_off()
     panels[0].set(ylabel="test loss / the untuned model's")
-    panels[0].legend(frameon=False)
+    figure.legend(handles=panels[0].lines, loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=100)
 
 
