@@ -4,6 +4,7 @@ import argparse
 import itertools
 import tempfile
 import time
+import timeit
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,17 +19,17 @@ from experiments.datasets import Table
 Fitted = tuple[Any, dict[str, Any]]
 
 
-def ours(train: Table, budget: int, cores: int, seed: int) -> Fitted:
+def ours(train: Table, budget: int, cores: int, seed: int, **options: Any) -> Fitted:
     import hpo
 
     kind = hpo.AutoMLClassifier if train.classifies else hpo.AutoMLRegressor
-    model = kind(time_budget=budget, n_jobs=cores, random_state=seed, verbose=0)
+    model = kind(time_budget=budget, n_jobs=cores, random_state=seed, verbose=0, **options)
     model.fit(train.X, train.y)
     weights = model.ensemble_.groupby("family")["weight"].sum().round(2).to_dict()
     return model, {"trials": len(model.study_.trials), "chosen": weights, "cv": -model.best_score_}
 
 
-def flaml(train: Table, budget: int, cores: int, seed: int) -> Fitted:
+def flaml(train: Table, budget: int, cores: int, seed: int, ensemble: bool = False) -> Fitted:
     """Its default learners and its own choice of validation. Its refit comes after the budget."""
     from flaml import AutoML
 
@@ -41,6 +42,7 @@ def flaml(train: Table, budget: int, cores: int, seed: int) -> Fitted:
         time_budget=budget,
         n_jobs=cores,
         seed=seed,
+        ensemble=ensemble,
         verbose=0,
     )
     return model, {"chosen": {model.best_estimator: 1.0}}
@@ -63,6 +65,7 @@ def autogluon(train: Table, budget: int, cores: int, seed: int) -> Fitted:
         num_cpus=cores,
         ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
     )
+    predictor.persist()  # Otherwise each prediction loads the models from disk.
     model = SimpleNamespace(
         predict=predictor.predict, predict_proba=predictor.predict_proba, folder=folder
     )
@@ -72,7 +75,9 @@ def autogluon(train: Table, budget: int, cores: int, seed: int) -> Fitted:
 
 METHODS = {
     "hpo": (ours, "surrogate-hpo"),
+    "hpo_single": (partial(ours, ensemble=False), "surrogate-hpo"),
     "flaml": (flaml, "flaml"),
+    "flaml_ensemble": (partial(flaml, ensemble=True), "flaml"),
     "autogluon": (autogluon, "autogluon.tabular"),
 }
 
@@ -87,7 +92,14 @@ def measure(method: str, table: Table, budget: int, cores: int, seed: int) -> di
         "seconds": round(seconds, 2),
         "calibration": calibration,
         "loss": test.loss(model),
+        "predict_seconds": predict_seconds(model, test.X),
+        "row_seconds": predict_seconds(model, test.X.iloc[:1]),
     }
+
+
+def predict_seconds(model: Any, X: Any) -> float:
+    once = timeit.repeat(lambda: model.predict(X), timer=time.perf_counter, number=1, repeat=2)
+    return round(min(once), 5)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -96,10 +108,10 @@ def run(args: argparse.Namespace) -> None:
     tables = args.tables or datasets.names(args.data)
     for method, seed, name in itertools.product(args.methods, args.seeds, tables):
         table = datasets.load(args.data, name)
-        for budget in args.budgets or ([15, 60] if method == "hpo" else [60]):
+        for budget in args.budgets or ([6, 60] if method == "hpo" else [60]):
             key = {"method": method, "table": name, "seed": seed, "budget": budget}
             key |= {"cores": args.cores, "versions": records.versions(METHODS[method][1])}
-            key |= {"commit": records.commit()} if method == "hpo" else {}
+            key |= {"commit": records.commit()} if method.startswith("hpo") else {}
             with threadpool_limits(args.cores):
                 work = partial(measure, method, table, budget, args.cores, seed)
                 records.once(args.out, key, work)
@@ -132,7 +144,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=["hpo"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
-    parser.add_argument("--budgets", nargs="+", type=int, help="default: 60, and 15 too for hpo")
+    parser.add_argument("--budgets", nargs="+", type=int, help="default: 60, and 6 too for hpo")
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--peer", choices=METHODS, default="flaml", help="of the summary")
     parser.add_argument("--out", type=Path, default=records.RESULTS / "automl.jsonl")
