@@ -1,0 +1,1 @@
+"""Thin layers on other tools. Each imports its library only when it is used."""
