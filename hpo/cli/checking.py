@@ -13,8 +13,8 @@ from hpo import workers
 from hpo.boosting.stages import Prediction
 from hpo.cli.held_back import Jackknife, blocks_of, influence, predictions_of
 from hpo.cli.task import TableTask
-from hpo.data.cells import listing
 from hpo.data.dataset import Rows, seeded
+from hpo.data.messages import listing
 from hpo.estimators.automl.joint_space import FAMILY
 from hpo.evaluation.scoring import stand_in
 from hpo.models.families import weight_params

@@ -9,8 +9,8 @@ from hpo import comparison
 from hpo.cli.options import Compare
 from hpo.cli.task import TableTask, automl_for, read_task
 from hpo.cli.terminal import say
-from hpo.data.cells import aligned
 from hpo.data.files import write_text
+from hpo.data.messages import aligned
 from hpo.estimators.automl import FAMILY_NAMES
 from hpo.estimators.automl.judging import AutoScoring
 from hpo.study.study import as_seed

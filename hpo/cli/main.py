@@ -74,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(name: str, chosen: Any) -> None:
     """The libraries are imported only here, so that --help is quick."""
-    from hpo.data.cells import on_command_line
+    from hpo.data.messages import on_command_line
 
     on_command_line.set(True)
     getattr(import_module(f"hpo.cli.{name}"), name)(chosen)

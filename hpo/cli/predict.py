@@ -8,8 +8,9 @@ import pandas as pd
 from hpo.cli.folder import OWN_FILES, SUMMARY, Folder
 from hpo.cli.options import Predict
 from hpo.cli.terminal import complain, say
-from hpo.data.cells import count, name_columns
+from hpo.data.cells import name_columns
 from hpo.data.files import is_stream
+from hpo.data.messages import count
 from hpo.estimators.saved import TableModel, load_model
 from hpo.tables import Schema, Table, write_predictions
 

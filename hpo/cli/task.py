@@ -9,9 +9,10 @@ from sklearn.metrics import get_scorer_names
 
 from hpo.cli.options import Compare, Learning, Tune
 from hpo.cli.terminal import say
-from hpo.data.cells import count, find_name
+from hpo.data.cells import find_name
 from hpo.data.dataset import Rows
 from hpo.data.labels import positive_position
+from hpo.data.messages import count
 from hpo.estimators.automl import FAMILY_NAMES, AutoMLClassifier, AutoMLRegressor
 from hpo.estimators.automl.deciding import needs_decision
 from hpo.estimators.saved import encode_labels

@@ -17,7 +17,7 @@ from hpo.cli.resuming import as_begun, settings_for
 from hpo.cli.task import TableTask, automl_for, read_task
 from hpo.cli.terminal import complain, say
 from hpo.data import folds
-from hpo.data.cells import aligned, count
+from hpo.data.messages import aligned, count
 from hpo.estimators.automl.estimators import fit_within
 from hpo.estimators.saved import MODEL_FILE, TableModel, save_model
 from hpo.models.families import weight_params

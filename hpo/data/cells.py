@@ -3,10 +3,8 @@
 import datetime
 import decimal
 import re
-import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,19 +13,14 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from hpo.data.memory import release_freed_memory
+from hpo.data.messages import quote
 
 Cell = str | int | float
 _MANY_TEXTS = 100_000
 
-# Whether messages name the options of the command line, or the arguments of `read_table`.
-on_command_line = ContextVar("on_command_line", default=False)
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\u200b\ufeff\x00-\x08\x0e-\x1f\x7f-\x9f]")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
-
-
-class TableError(ValueError):
-    """A table cannot be read as asked. The message is one line and says what to do."""
 
 
 @dataclass
@@ -198,33 +191,6 @@ def locate(column: pd.Series, position: int) -> str:
     return f"{column.index.name} {column.index[position]}: {quote(value)}"
 
 
-def quote(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listing(items: Iterable[object], most: int = 5) -> str:
-    texts = [str(item) for item in items]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
-
-
-def count(number: int, noun: str) -> str:
-    plural = re.sub("(?<=[^aeiou])y$", "ie", noun) + "s"
-    return f"{number:,} {noun if number == 1 else plural}"
-
-
-def option(name: str, value: Any = None) -> str:
-    """Spell an argument of `read_table` as the caller would type it, for a message."""
-    if not on_command_line.get():
-        return f"`{name}`" if value is None else f"`{name}={value!r}`"
-    flag = "--" + {"types": "type"}.get(name, name).replace("_", "-")
-    if value is None or isinstance(value, bool):
-        return f"--no-{name}" if value is False else flag
-    if isinstance(value, dict):
-        [value] = map("=".join, value.items())
-    # After a space, a negative number would be taken for another option.
-    return flag + ("=" if str(value).startswith("-") else " ") + shlex.quote(str(value))
-
-
 def first_holding(column: pd.Series, cell: Cell) -> str:
     """Locate the first row of a text column that holds `cell`."""
     return locate(column, int(np.argmax((column == cell).to_numpy())))
@@ -237,9 +203,3 @@ def find_name(name: str, names: Iterable[str]) -> str | None:
         return name
     alike = [other for other in names if fold(other) == fold(name)]
     return alike[0] if len(alike) == 1 else None
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Return rows of text as a table to print."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

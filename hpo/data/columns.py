@@ -11,21 +11,8 @@ import numpy as np
 import pandas as pd
 
 from hpo.data import dates, numbers
-from hpo.data.cells import (
-    Cell,
-    TableError,
-    count,
-    distinct,
-    first_holding,
-    fold,
-    is_text,
-    listing,
-    locate,
-    option,
-    quote,
-    spread,
-    to_text,
-)
+from hpo.data.cells import Cell, distinct, first_holding, fold, is_text, locate, spread, to_text
+from hpo.data.messages import TableError, count, listing, option, quote
 
 Kind = Literal["number", "category", "text", "date", "identifier", "constant", "ignored"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

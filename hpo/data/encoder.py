@@ -12,7 +12,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from hpo.data.cache import shared
-from hpo.data.cells import TableError, in_seconds, name_columns, spread, tidy, to_cell, to_text
+from hpo.data.cells import in_seconds, name_columns, spread, tidy, to_cell, to_text
 from hpo.data.columns import Column, Context, Matcher, in_python, spellings
 from hpo.data.features import feature_name, features_of
 from hpo.data.frames import (
@@ -23,6 +23,7 @@ from hpo.data.frames import (
     is_number,
     overflow_as_missing,
 )
+from hpo.data.messages import TableError
 from hpo.data.text import Lesson, TextEncoder, learn_text
 
 # Categories are many if they outnumber half the rows, taken within these bounds.

@@ -16,11 +16,11 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, Stratified
 from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.multiclass import type_of_target
 
-from hpo.data.cells import count
 from hpo.data.columns import Column
 from hpo.data.copies import find_copies, to_compare
 from hpo.data.dataset import Dataset, Split, count_rows, seeded
 from hpo.data.features import features_of
+from hpo.data.messages import count
 from hpo.data.reading import Inference
 from hpo.data.splitter import USUAL_FOLDS, Splitter, joined
 from hpo.data.ties import Ties

@@ -10,12 +10,13 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
-from hpo.data.cells import TableError, cells_of, distinct, is_text
+from hpo.data.cells import cells_of, distinct, is_text
 from hpo.data.columns import Column, Kind, in_python
 from hpo.data.dataset import Split
 from hpo.data.features import settled_kinds
 from hpo.data.frames import as_frame, has_text, is_category, is_foreign, is_number
 from hpo.data.kinds import Profile
+from hpo.data.messages import TableError
 from hpo.data.reading import Inference, Stated
 from hpo.data.ties import Ties
 

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from hpo.data import dates, numbers
-from hpo.data.cells import Cell, distinct, is_text, listing, quote, tally, to_text, words
+from hpo.data.cells import Cell, distinct, is_text, tally, to_text, words
 from hpo.data.columns import Column, Kind, decimal_error, order_error, spellings
 from hpo.data.identifiers import kind_of_numbers, kind_of_text
+from hpo.data.messages import listing, quote
 
 _DATE_WORDS = {"date", "datum", "fecha", "datetime", "timestamp", "dob"}
 _PERIOD_WORDS = {"day", "dt", "month", "monat", "yearmonth", "yyyymm", "ym", "period", "time"}

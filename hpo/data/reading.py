@@ -7,10 +7,11 @@ from typing import Any, Self, cast
 import pandas as pd
 
 from hpo.data import dates, numbers
-from hpo.data.cells import Cells, TableError, find_name, is_text, listing, option
+from hpo.data.cells import Cells, find_name, is_text
 from hpo.data.columns import KINDS, Column, Context, Kind
 from hpo.data.identifiers import kind_of_repeating
 from hpo.data.kinds import Conventions, Profile, infer_format, infer_kind
+from hpo.data.messages import TableError, listing, option
 from hpo.data.ties import Ties, find_ties, mark_split_dates
 from hpo_spaces import did_you_mean
 

@@ -15,8 +15,8 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from hpo.data.blocks import dealt
-from hpo.data.cells import count
 from hpo.data.dataset import Split
+from hpo.data.messages import count
 from hpo.data.ties import Ties
 
 USUAL_FOLDS = 5

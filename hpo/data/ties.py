@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from hpo.data import dates
-from hpo.data.cells import TableError, distinct, listing, option, spread, to_text, words
+from hpo.data.cells import distinct, spread, to_text, words
 from hpo.data.columns import Column
 from hpo.data.identifiers import names_individual
+from hpo.data.messages import TableError, listing, option
 
 _PIECES = {"year": "year", "yr": "year", "month": "month", "mnth": "month", "day": "day"}
 _FEWEST_TIMES = 5

@@ -19,10 +19,11 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from hpo.boosting.libraries import copy_model
-from hpo.data.cells import option, to_cell, to_text
+from hpo.data.cells import to_cell, to_text
 from hpo.data.columns import Matcher
 from hpo.data.files import replacing
 from hpo.data.frames import as_pandas
+from hpo.data.messages import option
 from hpo.estimators.automl.ensemble import Ensemble, choices
 from hpo.tables import Schema
 from hpo.tables.sources import Source

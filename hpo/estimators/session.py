@@ -12,10 +12,10 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from hpo.data.cells import count
 from hpo.data.dataset import Dataset, Rows, count_rows
 from hpo.data.folds import Folds, pack, unpack
 from hpo.data.frame_reading import Reading
+from hpo.data.messages import count
 from hpo.estimators.descriptions import describe_data, describe_folds
 from hpo.evaluation.probe import expected_seconds
 from hpo.evaluation.scoring import Scoring

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from hpo.data.cells import count
+from hpo.data.messages import count
 from hpo.reporting.metric import Metric, format_interval, format_score, format_value
 
 Facts = dict[str, Any]

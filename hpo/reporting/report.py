@@ -17,8 +17,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hpo.data.cells import count
 from hpo.data.files import write_text
+from hpo.data.messages import count
 from hpo.estimators.automl.joint_space import FAMILY, unqualified
 from hpo.reporting import answer, model_plots, parameter_plots, study_plots
 from hpo.reporting.answer import Facts, Rows

@@ -3,8 +3,8 @@
 import sys
 
 from hpo.data import columns
-from hpo.data.cells import TableError
 from hpo.data.columns import KINDS, Column
+from hpo.data.messages import TableError
 from hpo.tables.inference import read_table
 from hpo.tables.predictions import write_predictions
 from hpo.tables.schema import Schema, Table

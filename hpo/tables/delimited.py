@@ -15,7 +15,8 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from hpo.data import numbers
-from hpo.data.cells import Cells, TableError, clean, listing, option, spread, tidy
+from hpo.data.cells import Cells, clean, spread, tidy
+from hpo.data.messages import TableError, listing, option
 from hpo.tables import layout, limits
 from hpo.tables.layout import Hints
 

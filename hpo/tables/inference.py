@@ -8,20 +8,11 @@ import numpy as np
 import pandas as pd
 
 from hpo.data import numbers
-from hpo.data.cells import (
-    TableError,
-    clean,
-    count,
-    distinct,
-    fold,
-    listing,
-    locate,
-    option,
-    quote,
-)
+from hpo.data.cells import clean, distinct, fold, locate
 from hpo.data.columns import Column, Context
 from hpo.data.features import expand
 from hpo.data.kinds import Conventions, Profile, infer_format
+from hpo.data.messages import TableError, count, listing, option, quote
 from hpo.data.reading import Inference, Stated, check_kinds, resolve
 from hpo.tables import suspects
 from hpo.tables.layout import Formats, Hints

@@ -13,20 +13,16 @@ from hpo.data import dates, numbers
 from hpo.data.cells import (
     Cell,
     Cells,
-    TableError,
-    count,
     distinct,
     fold,
     is_text,
-    listing,
     locate,
     name_columns,
-    option,
-    quote,
     spread,
     to_cell,
     to_text,
 )
+from hpo.data.messages import TableError, count, listing, option, quote
 
 Row = Sequence[str]
 Recheck = Callable[[pd.Index], list[int]]

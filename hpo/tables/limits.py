@@ -1,6 +1,6 @@
 """Sizes beyond which a file is refused before it can exhaust the memory."""
 
-from hpo.data.cells import TableError
+from hpo.data.messages import TableError
 
 MAX_BYTES = 2 * 2**30
 MAX_ROWS = 20_000_000

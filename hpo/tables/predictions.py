@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 from hpo.data import numbers
-from hpo.data.cells import TableError, to_cell
+from hpo.data.cells import to_cell
 from hpo.data.files import replacing
 from hpo.data.frames import as_pandas
+from hpo.data.messages import TableError
 from hpo.tables.sources import optional
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20].", re.DOTALL)

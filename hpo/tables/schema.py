@@ -9,21 +9,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from hpo.data.cells import (
-    Cells,
-    TableError,
-    aligned,
-    distinct,
-    find_name,
-    fold,
-    listing,
-    option,
-    spread,
-    to_text,
-)
+from hpo.data.cells import Cells, distinct, find_name, fold, spread, to_text
 from hpo.data.columns import KINDS, Column, Context
 from hpo.data.features import expand
 from hpo.data.identifiers import names_identifier
+from hpo.data.messages import TableError, aligned, listing, option
 from hpo.data.reading import Inference
 from hpo.tables.layout import Formats, Hints
 from hpo.tables.sources import Source, read_cells

@@ -14,18 +14,9 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from hpo.data.cells import (
-    Cells,
-    TableError,
-    cells_of,
-    clean,
-    listing,
-    option,
-    tidy,
-    to_cell,
-    to_text,
-)
+from hpo.data.cells import Cells, cells_of, clean, tidy, to_cell, to_text
 from hpo.data.frames import as_pandas
+from hpo.data.messages import TableError, listing, option
 from hpo.tables import layout, limits
 from hpo.tables.delimited import read_delimited
 from hpo.tables.layout import Hints

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from hpo.data.cells import count, listing, option
+from hpo.data.messages import count, listing, option
 
 # Enough rows to judge a leak by, however long the table.
 _SAMPLE = 4000

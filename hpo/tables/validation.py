@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from hpo.data.cells import TableError, count, option
+from hpo.data.messages import TableError, count, option
 from hpo.data.ties import Ties
 from hpo.tables.schema import Table
 
