@@ -2,7 +2,7 @@
 
 from hpo_spaces.built_in import BuiltIn
 from hpo_spaces.choice import Choice
-from hpo_spaces.dimensions import Dimension, Float, Integer, Vector
+from hpo_spaces.dimensions import Dimension, Float, Integer, Range, Vector
 from hpo_spaces.hints import did_you_mean
 from hpo_spaces.parsing import as_space
 from hpo_spaces.plain import Label, from_plain, to_plain
@@ -15,6 +15,7 @@ __all__ = [
     "Float",
     "Integer",
     "Label",
+    "Range",
     "Space",
     "Vector",
     "as_space",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hpo_spaces.choice import Choice
-from hpo_spaces.dimensions import Dimension, Integer, Range, is_finite_number
+from hpo_spaces.dimensions import Dimension, Range, is_finite_number
 
 # Where along a range the starts lie, in turn, if no value is known to be good.
 SPREAD = (0.5, 0.1, 0.9, 0.3, 0.7)
@@ -54,8 +54,7 @@ def starting_value(values: Dimension, wanted: Any, turn: int) -> Any:
     if (coordinate := values.encode(wanted)) is not None:
         return values.decode(coordinate)
     if is_finite_number(wanted) and isinstance(values, Range):
-        value = min(max(wanted, values.low), values.high)
-        return round(value) if isinstance(values, Integer) else float(value)
+        return values.nearest(wanted)
     if is_finite_number(wanted) and isinstance(values, Choice) and values.ranks is not None:
         return min(values.options, key=lambda option: abs(option - wanted))
     return values.decode(values.from_unit(np.array([SPREAD[turn % len(SPREAD)]]))[0])

@@ -75,10 +75,10 @@ class Choice(Dimension):
         return len(self.allowed)
 
     @property
-    def steps(self) -> int:
+    def walk_length(self) -> int:
         return len(self.listed)
 
-    def step(self, indices: NDArray[np.int64]) -> Vector:
+    def walk(self, indices: NDArray[np.int64]) -> Vector:
         return self.listed[indices]
 
     def from_unit(self, shares: Vector) -> Vector:

@@ -1,11 +1,12 @@
 """From ConfigSpace's objects to ours, which work on many vectors at once and can be stored."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hpo_spaces.choice import Choice
-from hpo_spaces.dimensions import Dimension, Float, Integer
+from hpo_spaces.dimensions import Dimension, Float, Integer, Range
 from hpo_spaces.limits import MAX_CHOICES, check_dimensions, check_limit
 from hpo_spaces.rules import Rule
 from hpo_spaces.space import Product
@@ -52,9 +53,11 @@ def dimension_of(parameter: Any) -> Dimension:
         raise TypeError(f"{parameter.name!r} is a {type(parameter).__name__}, which is unknown.")
     # Normal and beta parameters keep their distribution over [0, 1] here and nowhere public.
     prior = getattr(parameter._vector_dist, "rv", None)
-    if isinstance(parameter, kinds.IntegerHyperparameter):
-        return Integer(int(parameter.lower), int(parameter.upper), parameter.log, prior=prior)
-    return Float(float(parameter.lower), float(parameter.upper), parameter.log, prior=prior)
+    # ConfigSpace has no steps of its own, but keeps `meta`, in its files too.
+    step = parameter.meta.get("step") if isinstance(parameter.meta, Mapping) else None
+    is_whole = isinstance(parameter, kinds.IntegerHyperparameter)
+    make, cast = (Integer, int) if is_whole else (Float, float)
+    return make(cast(parameter.lower), cast(parameter.upper), parameter.log, step=step, prior=prior)
 
 
 def _rule(clause: Any, columns: dict[str, tuple[int, Dimension]]) -> Rule:
@@ -85,6 +88,9 @@ def _coordinate(value: Any, dimension: Dimension) -> float:
     if isinstance(dimension, Choice):
         return float(dimension.options.index(value))
     coordinate = dimension.encode(int(value) if isinstance(dimension, Integer) else value)
+    if coordinate is None and isinstance(dimension, Range) and dimension.step:
+        # Between two steps, it equals no value and still divides them.
+        return float(dimension.coordinates(value))
     if coordinate is None:
         raise ValueError(f"A clause of the search space has {value!r}, outside {dimension}.")
     return coordinate

@@ -6,6 +6,7 @@ A range has coordinates in [0, 1], a choice has indices, and NaN means inactive.
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, TypeAlias
@@ -40,11 +41,11 @@ class Dimension(ABC):
         return math.inf
 
     @property
-    def steps(self) -> int:
+    def walk_length(self) -> int:
         """The length of a walk through every coordinate."""
         return int(CELLS) + 1
 
-    def step(self, indices: NDArray[np.int64]) -> Vector:
+    def walk(self, indices: NDArray[np.int64]) -> Vector:
         return indices / CELLS
 
     def from_unit(self, shares: Vector) -> Vector:
@@ -70,14 +71,21 @@ class Dimension(ABC):
     def describe(self) -> dict[str, Any]: ...
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Range(Dimension):
     """`prior` is a frozen SciPy distribution of the coordinates."""
 
     low: float
     high: float
     log: bool = False
-    prior: Any = field(default=None, repr=False, kw_only=True)
+    step: float | None = field(default=None, kw_only=True)
+    prior: Any = field(default=None, kw_only=True)
+
+    def __repr__(self) -> str:
+        step = "" if self.step is None else f", step={self.step!r}"
+        return (
+            f"{type(self).__name__}(low={self.low!r}, high={self.high!r}, log={self.log!r}{step})"
+        )
 
     def __post_init__(self) -> None:
         if not (
@@ -90,21 +98,83 @@ class Range(Dimension):
             raise ValueError(f"{self} is empty. Give the lower bound first.")
         if self.log and self.low <= 0:
             raise ValueError(f"{self} has a log scale, so its lower bound must be above zero.")
+        if self.step is not None:
+            self._end_on_a_step(self.step)
+
+    def _end_on_a_step(self, step: float) -> None:
+        if not (is_finite_number(step) and step > 0):
+            raise ValueError(f"{self} needs a number above zero as its step.")
+        if (self.high - self.low) / step > 2 * MAX_INTEGER:
+            raise ValueError(f"{self} has over {2 * MAX_INTEGER:,} values. Leave out the step.")
+        if self.size == 1 and self.low < self.high:
+            raise ValueError(f"{self} has a step longer than its range. Give a smaller one.")
+        last = self._nth(int(self.size) - 1)
+        if self.high - last > self._tolerance:
+            object.__setattr__(self, "high", last)
+
+    @property
+    def spacing(self) -> float:
+        """The distance between neighbouring values, or 0 if the range is continuous."""
+        return self.step or 0
+
+    @cached_property
+    def size(self) -> float:
+        if not self.spacing:
+            return math.inf
+        return math.floor((float(self.high) - float(self.low) + self._tolerance) / self.spacing) + 1
+
+    @property
+    def _tolerance(self) -> float:
+        """By how much a value may miss a step, as 0.1 + 0.2 misses 0.3."""
+        return 0 if isinstance(self, Integer) else 1e-5 * self.spacing
+
+    @property
+    def walk_length(self) -> int:
+        return int(self.size) if self.spacing else super().walk_length
+
+    def walk(self, indices: NDArray[np.int64]) -> Vector:
+        if not self.spacing:
+            return super().walk(indices)
+        return quantise(self.snap(self.coordinates(indices * float(self.spacing) + self.low)))
+
+    def _nth(self, index: int) -> Any:
+        """In decimal arithmetic, where three steps of 0.1 make 0.3."""
+        return self._cast(float(Decimal(str(self.low)) + index * Decimal(str(self.spacing))))
+
+    def nearest(self, value: float) -> Any:
+        """The value of the range that is nearest to this number."""
+        value = min(max(value, self.low), self.high)
+        if not self.spacing:
+            return float(value)
+        index = round((float(value) - float(self.low)) / self.spacing)
+        return self._cast(self.high) if index >= self.size - 1 else self._nth(index)
+
+    def _cast(self, value: float) -> Any:
+        return int(value) if isinstance(self, Integer) else float(value)
 
     @cached_property
     def _axis(self) -> tuple[float, float]:
         """Where coordinate 0 lies on the linear or log scale, and the distance to coordinate 1."""
-        # Half a step at each end gives the bounds of an integer range their full share.
-        margin = 0.5 if isinstance(self, Integer) else 0.0
+        # Half a step at each end gives the bounds their full share.
+        margin = self.spacing / 2
         start, end = float(self.low) - margin, float(self.high) + margin
         if self.log:
-            start, end = math.log(start), math.log(end)
+            start, end = math.log(max(start, self.low / 2)), math.log(end)
         return start, end - start
 
     def values(self, coordinates: Any) -> Any:
         start, length = self._axis
         scaled = start + length * coordinates
-        return np.exp(scaled) if self.log else scaled
+        values = np.exp(scaled) if self.log else scaled
+        if not (spacing := self.spacing):
+            return values
+        # Whole numbers are rounded as they are, so that halves go to the even one.
+        origin = self.low % spacing
+        rounded = np.rint((values - origin) / spacing) * spacing + origin
+        return np.minimum(np.maximum(rounded, self.low), self.high)
+
+    def snap(self, coordinates: Vector) -> Vector:
+        return self.coordinates(self.values(coordinates)) if self.spacing else coordinates
 
     def coordinates(self, values: Any) -> Any:
         start, length = self._axis
@@ -119,16 +189,25 @@ class Range(Dimension):
         return self.prior.logpdf(np.clip(coordinates, 1e-3, 1 - 1e-3))
 
     def encode(self, value: Any) -> float | None:
-        if not (is_finite_number(value) and self.low <= value <= self.high):
+        if not is_finite_number(value):
+            return None
+        if self.step is None:
+            if not self.low <= value <= self.high:
+                return None
+        elif abs(self.nearest(value) - value) <= self._tolerance:
+            # The very sum that `snap` makes, so that the value has one coordinate.
+            value = self.values(self.coordinates(float(self.nearest(value))))
+        else:
             return None
         return round(self.coordinates(float(value)) * CELLS) / CELLS
 
     def describe(self) -> dict[str, Any]:
-        cast = int if isinstance(self, Integer) else float
-        return {
+        # A range without a step is described as it always was, since stores know it by that.
+        step = {} if self.step is None else {"step": self._cast(self.step)}
+        return step | {
             "type": type(self).__name__,
-            "low": cast(self.low),
-            "high": cast(self.high),
+            "low": self._cast(self.low),
+            "high": self._cast(self.high),
             "log": bool(self.log),
             "prior": None if self.prior is None else _describe_frozen(self.prior),
         }
@@ -142,6 +221,7 @@ class Float(Range):
         high: The greatest value, above `low`. To fix a parameter, give a list of one value.
         log: Search on a logarithmic scale, so that each factor of ten gets as many trials.
             `low` must then be above zero.
+        step: Take only `low`, `low + step` and so on, as far as `high`. A grid can then hold it.
         prior: A frozen SciPy distribution over [0, 1], the place along the scale. It is set
             for ConfigSpace's normal and beta parameters. By default all places are alike.
 
@@ -151,14 +231,19 @@ class Float(Range):
         >>> study = hpo.minimize(lambda params: params["rate"], space, n_trials=5)
         >>> 1e-4 <= study.best.params["rate"] <= 1
         True
+        >>> study = hpo.minimize(lambda p: p["x"], {"x": hpo.Float(0, 0.3, step=0.1)})
+        >>> sorted(trial.params["x"] for trial in study.trials)
+        [0.0, 0.1, 0.2, 0.3]
     """
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self._axis[1] > 0:
+        if self.size == 1 or not self._axis[1] > 0:
             raise ValueError(f"{self} holds one value. Write [{self.low}] to fix a parameter.")
 
     def decode(self, coordinate: float) -> float:
+        if self.step:
+            return self.nearest(self.values(coordinate))
         if not 0 < coordinate < 1:
             return float(self.low if coordinate <= 0 else self.high)
         value = float(self.values(coordinate))
@@ -179,6 +264,7 @@ class Integer(Range):
         high: The greatest value, which may equal `low`.
         log: Search on a logarithmic scale, so that small values get more trials than large ones.
             `low` must then be at least 1.
+        step: Take only `low`, `low + step` and so on, as far as `high`.
         prior: As for `Float`.
 
     Example:
@@ -189,34 +275,27 @@ class Integer(Range):
     """
 
     def __post_init__(self) -> None:
+        if is_finite_number(self.step) and self.step == 1:
+            object.__setattr__(self, "step", None)
+        given = {"bounds": (self.low, self.high), "step": (self.step,)}
+        for what, numbers in given.items():
+            if any(is_finite_number(number) and number % 1 for number in numbers):
+                raise ValueError(
+                    f"{self} needs whole numbers as its {what}. Use Float for fractions."
+                )
         super().__post_init__()
-        if self.low % 1 or self.high % 1:
-            raise ValueError(f"{self} needs whole numbers as its bounds. Use Float for fractions.")
         if max(-self.low, self.high) > MAX_INTEGER:
             raise ValueError(f"{self} reaches beyond ±{MAX_INTEGER:,}. Use Float and round it.")
 
     @property
-    def size(self) -> int:
-        return int(self.high) - int(self.low) + 1
-
-    @property
-    def steps(self) -> int:
-        return self.size
-
-    def step(self, indices: NDArray[np.int64]) -> Vector:
-        return quantise(self.coordinates(indices + float(self.low)))
-
-    def values(self, coordinates: Any) -> Any:
-        return np.minimum(np.maximum(np.rint(super().values(coordinates)), self.low), self.high)
-
-    def snap(self, coordinates: Vector) -> Vector:
-        return self.coordinates(self.values(coordinates))
+    def spacing(self) -> float:
+        return self.step or 1
 
     # A prior comes from ConfigSpace, whose log axis runs from bound to bound. Our half step beyond
     # each bound would shift it, and on a log axis by much.
 
     def from_unit(self, shares: Vector) -> Vector:
-        if self.prior is None or not self.log or self.size == 1:
+        if self.prior is None or not self.log or self.step or self.size == 1:
             return super().from_unit(shares)
         places, ratio, size = self.prior.ppf(shares), self.high / self.low, self.size
         # ConfigSpace cuts the values of a uniform prior into equal bins, and the places of others.
@@ -227,13 +306,13 @@ class Integer(Range):
         return self.snap(self.coordinates(values))
 
     def log_prior(self, coordinates: Vector) -> Vector | None:
-        if self.prior is None or not self.log or self.size == 1:
+        if self.prior is None or not self.log or self.step or self.size == 1:
             return super().log_prior(coordinates)
         places = np.log(self.values(coordinates) / self.low) / math.log(self.high / self.low)
         return super().log_prior(places)
 
     def decode(self, coordinate: float) -> int:
-        return int(min(max(round(super().values(coordinate)), self.low), self.high))
+        return int(self.values(coordinate))
 
     def encode(self, value: Any) -> float | None:
         return super().encode(value) if isinstance(value, Integral) else None

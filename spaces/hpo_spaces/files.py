@@ -24,6 +24,9 @@ def read_configspace(path: str | os.PathLike[str]) -> Any:
         if not isinstance(data, dict) or "hyperparameters" not in data:
             raise ValueError("it has no 'hyperparameters' list")
         check_dimensions(len(data["hyperparameters"]))
+        for entry in data["hyperparameters"]:
+            if "step" in entry:
+                entry["meta"] = (entry.get("meta") or {}) | {"step": entry.pop("step")}
         with warnings.catch_warnings():
             # Files from older versions load correctly, with a warning for each renamed field.
             warnings.simplefilter("ignore")

@@ -115,7 +115,8 @@ def _merge(dicts: list[dict[str, Dimension]]) -> Union:
         users = [(b, item[name]) for b, item in zip(branches, dicts, strict=True) if name in item]
         if lists := [(branch, values) for branch, values in users if isinstance(values, Choice)]:
             merged = Choice.of(values.decode(i) for _, values in lists for i in values.listed)
-            parts = np.split(merged.listed.astype(int), np.cumsum([v.steps for _, v in lists]))
+            ends = np.cumsum([values.walk_length for _, values in lists])
+            parts = np.split(merged.listed.astype(int), ends)
             for (branch, _), listed in zip(lists, parts, strict=False):
                 branch.append([len(columns), listed.tolist()])
             columns.append(name)

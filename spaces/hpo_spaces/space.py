@@ -202,7 +202,7 @@ class Space(ABC):
             if values.size == math.inf:
                 raise ValueError(
                     f"A grid cannot hold {name!r}, which is continuous: {values}. "
-                    "List the values to try, or use another strategy."
+                    "Give it a step=, list the values to try, or use another strategy."
                 )
         remedy = "List fewer values, or use another strategy."
         check_limit(self.grid_size, MAX_GRID, "configurations for a grid", remedy)
@@ -238,7 +238,8 @@ def _dimension_from(description: dict[str, Any]) -> Dimension:
             return Distribution(frozen_from(frozen))
         case {"type": "Float" | "Integer" as kind, "low": low, "high": high, "prior": prior}:
             make = Float if kind == "Float" else Integer
-            return make(low, high, description["log"], prior=prior and frozen_from(prior))
+            step, prior = description.get("step"), prior and frozen_from(prior)
+            return make(low, high, description["log"], step=step, prior=prior)
     raise ValueError(f"{description!r} does not describe a parameter.")
 
 
@@ -322,7 +323,7 @@ class Product(Space):
     def _expand(self, block: Vector, column: int) -> Iterator[Vector]:
         """Each row once for every value of the column, or just once where that is inactive."""
         values, active = self.dimensions[column], self._active(column, block)
-        counts = np.where(active, values.steps, 1)
+        counts = np.where(active, values.walk_length, 1)
         ends = np.cumsum(counts)
         # The walk holds one block for each column, so wide spaces get short blocks.
         length = min(max(2**21 // self.width**2, 2), 4096)
@@ -330,7 +331,7 @@ class Product(Space):
             places = np.arange(start, min(start + length, ends[-1]))
             rows = ends.searchsorted(places, side="right")
             part = block[rows]
-            coordinates = values.step(places - (ends - counts)[rows])
+            coordinates = values.walk(places - (ends - counts)[rows])
             part[:, column] = np.where(active[rows], coordinates, np.nan)
             if len(part := self._allowed(part)):
                 yield part
@@ -341,7 +342,8 @@ class Product(Space):
 
     @cached_property
     def grid_size(self) -> float:
-        return self._count([v.steps if v.size < math.inf else v.size for v in self.dimensions])
+        lengths = [v.walk_length if v.size < math.inf else v.size for v in self.dimensions]
+        return self._count(lengths)
 
     def _count(self, sizes: list[float]) -> float:
         if not self._read_by_rules:
