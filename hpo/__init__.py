@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from hpo.reporting.study_plots import plot_steps as plot_steps
     from hpo.reporting.study_plots import plot_timeline as plot_timeline
     from hpo.store.log import StoreError as StoreError
+    from hpo.study.current import current_trial as current_trial
     from hpo.study.errors import AllTrialsFailed as AllTrialsFailed
     from hpo.study.errors import SpaceExhausted as SpaceExhausted
     from hpo.study.functions import load_study as load_study
@@ -66,6 +67,7 @@ _EXPORTS = {
     "hpo.reporting.parameter_plots": "plot_effect plot_importance plot_parallel",
     "hpo.reporting.report": "write_report",
     "hpo.reporting.study_plots": "plot_history plot_rounds plot_steps plot_timeline",
+    "hpo.study.current": "current_trial",
     "hpo.study.errors": "AllTrialsFailed SpaceExhausted",
     "hpo.study.functions": "load_study maximize minimize",
     "hpo.store.log": "StoreError",

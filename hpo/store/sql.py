@@ -137,6 +137,7 @@ def _encode(entry: Entry) -> str:
     fields = vars(trial) | {
         "params": to_plain(trial.params),
         "settings": to_plain(trial.settings),
+        "attributes": to_plain(trial.attributes),
         "vector": None if trial.vector is None else trial.vector.tolist(),
     }
     return json.dumps(vars(entry) | {"trial": fields}, default=lambda array: array.tolist())
@@ -147,6 +148,7 @@ def _decode(stored: dict[str, Any]) -> Entry:
     fields |= {
         "params": from_plain(fields["params"]),
         "settings": from_plain(fields["settings"]),
+        "attributes": from_plain(fields.get("attributes", {})),
         "vector": None if fields["vector"] is None else np.array(fields["vector"], dtype=float),
         "state": State(fields["state"]),
         "role": Role(fields.get("role") or _role_in_format_1(fields)),

@@ -13,7 +13,15 @@ from hpo.study.errors import SpaceExhausted
 from hpo.study.evaluator import Request
 from hpo.study.halving import Cutoffs, Halving, enters_rung
 from hpo.study.proposer import Proposer
-from hpo.study.values import Measurement, is_number, read_value, with_result
+from hpo.study.values import (
+    Measurement,
+    as_stopped,
+    is_number,
+    is_pruning,
+    read_attributes,
+    read_value,
+    with_result,
+)
 from hpo.workers import describe_error
 from hpo_spaces import Vector
 from hpo_strategies import State, Trial
@@ -50,6 +58,7 @@ class AskAndTell:
                 return False
             _check_step(known, step)
             result = read_value(value, self._objectives, self._reported.get(known.number))
+            known.attributes |= result.attributes
             if result.fault:
                 self._finish(replace(with_result(known, result), details={"at_step": float(step)}))
                 return False
@@ -73,22 +82,39 @@ class AskAndTell:
             result = self._reported.get(known.number)
             if value is not None:
                 result = read_value(value, self._objectives, result)
+                known.attributes |= {} if known.state.finished else result.attributes
             if result is None and error is None:
                 raise ValueError("Give the trial's value, or error= if it failed.")
-            text = describe_error(error) if isinstance(error, BaseException) else error
-            self._finish(with_result(known, result, text))
+            if is_pruning(error):
+                self._finish(as_stopped(known, self._cutoffs(known), self._objectives))
+            else:
+                text = describe_error(error) if isinstance(error, BaseException) else error
+                self._finish(with_result(known, result, text))
         return known
 
     def add(self, vector: Vector, value: Any) -> Trial:
         ledger = self._ledger
+        result = read_value(value, self._objectives)
         trial = Trial(-1, ledger.space.decode(vector), vector=vector, ended=time.time())
-        ending = with_result(trial, read_value(value, self._objectives))
+        ending = with_result(replace(trial, attributes=result.attributes), result)
         with ledger.lock:
             ledger.sync()
             for known in ledger.trials.values() if vector in ledger.history else ():
                 if _has_same_result(known, ending):
                     return known
             return ledger.commit(lambda: [replace(ending, number=len(ledger.trials))])[0]
+
+    def take_over(self, trials: list[Trial]) -> None:
+        ledger = self._ledger
+
+        def decide() -> list[Trial]:
+            known = {trial.details.get("origin") for trial in ledger.trials.values()}
+            new = (trial for trial in trials if trial.details["origin"] not in known)
+            return [replace(trial, number=at) for at, trial in enumerate(new, len(ledger.trials))]
+
+        with ledger.lock:
+            ledger.sync()
+            ledger.commit(decide)
 
     def _find(self, trial: Trial | int) -> Trial:
         number = trial.number if isinstance(trial, Trial) else trial
@@ -102,6 +128,7 @@ class AskAndTell:
 
     def _finish(self, ending: Trial) -> None:
         ledger, number = self._ledger, ending.number
+        ending = replace(ending, attributes=read_attributes(ending.attributes))
         if ending.vector is not None:
             # The caller may have changed the dict that it was given.
             ending = replace(ending, params=ledger.space.decode(ending.vector) | ending.settings)

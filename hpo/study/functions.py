@@ -65,8 +65,9 @@ def minimize(
 
     Args:
         objective: A function of a dict of parameters. It returns a number for each objective,
-            or {"value": that, "constraints": [...]} with numbers that must be at most zero.
-            As a generator, it yields such a result after each step.
+            or {"value": that, "constraints": [...], "attributes": {...}}. Constraints must be
+            at most zero, and attributes are kept with the trial. As a generator, it yields
+            such a result after each step. Raising `optuna.TrialPruned` stops the trial.
         space: What to search: a dict such as {"x": hpo.Float(0, 1), "kind": ["a", "b"]}, a list of
             such dicts, or a ConfigurationSpace or its file.
         n_trials: The study's total, earlier trials included. With no limit at all it is 50, and
@@ -143,8 +144,9 @@ def maximize(
 
     Args:
         objective: A function of a dict of parameters. It returns a number for each objective,
-            or {"value": that, "constraints": [...]} with numbers that must be at most zero.
-            As a generator, it yields such a result after each step.
+            or {"value": that, "constraints": [...], "attributes": {...}}. Constraints must be
+            at most zero, and attributes are kept with the trial. As a generator, it yields
+            such a result after each step. Raising `optuna.TrialPruned` stops the trial.
         space: What to search: a dict such as {"x": hpo.Float(0, 1), "kind": ["a", "b"]}, a list of
             such dicts, or a ConfigurationSpace or its file.
         n_trials: The study's total, earlier trials included. With no limit at all it is 50, and

@@ -233,7 +233,7 @@ class Ledger:
         # Until it is revealed, nothing of an ending may show, since its timing is chance.
         if is_new or not trial.state.finished:
             unknown: dict[str, Any] = {"values": (), "constraints": (), "steps": [], "cost": 0.0}
-            self.history.record(replace(trial, state=State.RUNNING, **unknown))
+            self.history.record(replace(trial, state=State.RUNNING, attributes={}, **unknown))
         if trial.state.finished:
             self._count(trial)
         elif number in self.outside:

@@ -46,7 +46,7 @@ def _line(trial: Trial, ledger: Ledger) -> str:
     if trial.error:
         outcome = trial.error.splitlines()[0]
     elif trial.state == State.STOPPED:
-        outcome = f"estimated {outcome}"
+        outcome = f"estimated {outcome}" if outcome else "no value"
     elif not trial.feasible:
         outcome += ", infeasible"
     return f"trial {trial.number} {trial.state}: {outcome} ({describe_best(ledger)}) {trial.params}"

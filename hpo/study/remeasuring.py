@@ -51,7 +51,8 @@ def cheap_seconds(time_budget: float | None) -> float:
 def _cheap_results(ledger: Ledger, seconds: float) -> list[Trial]:
     """Best first. A result that was added by hand never started, and may have another source."""
     inside = [trial for trial in ledger.trials.values() if trial.number not in ledger.outside]
-    cheap = [trial for trial in inside if trial.started and trial.cost <= seconds]
+    ours = [trial for trial in inside if trial.started and trial.details.get("repeatable", True)]
+    cheap = [trial for trial in ours if trial.cost <= seconds]
     return ranked(cheap, ledger.history.directions)
 
 

@@ -35,8 +35,10 @@ from hpo.study.remeasuring import Measure, measuring
 from hpo.workers import Resources, count_workers
 from hpo_spaces import Space, Vector, as_space
 from hpo_strategies import Grid, History, State, Strategy, Trial, as_strategy
+from hpo_strategies.to_optuna import TrialConverter, empty_study, require_optuna
 
 if TYPE_CHECKING:
+    import optuna
     import pandas as pd
 
 Callback = Callable[["Study", Trial], Any]
@@ -217,7 +219,7 @@ class Study:
             trial: What `ask` returned, or its number.
             value: What an objective would return, and by default the last one reported. If it is
                 not finite, the trial has failed.
-            error: Why the trial failed, in place of a value.
+            error: Why the trial failed, in place of a value. An `optuna.TrialPruned` stops it.
 
         Returns:
             The ended trial.
@@ -273,8 +275,9 @@ class Study:
 
         Args:
             objective: A function of a dict of parameters. It returns a number for each objective,
-                or {"value": that, "constraints": [...]} with numbers that must be at most zero.
-                As a generator, it yields such a result after each step.
+                or {"value": that, "constraints": [...], "attributes": {...}}. Constraints must be
+                at most zero, and attributes are kept with the trial. As a generator, it yields
+                such a result after each step. Raising `optuna.TrialPruned` stops the trial.
             n_trials: The study's total, earlier trials included. With no limit at all it is 50, and
                 a grid runs whole.
             time_budget: Seconds for this call.
@@ -368,9 +371,43 @@ class Study:
         Returns:
             A row for each trial, with its `number`, `state`, `value` (`value_0` and so on for
             several objectives), `fidelity`, `cost`, `started`, `ended` and `error`, and a column
-            `param_<name>` for each parameter. Constraints and the last step appear if any exist.
+            `param_<name>` for each parameter and `attribute_<name>` for each attribute.
+            Constraints and the last step appear if any exist.
         """
         return _frame(self.trials, len(self.directions))
+
+    def to_optuna(self, **options: Any) -> "optuna.Study":
+        """A copy as an Optuna study, for its plots or to go on there. Needs `pip install optuna`.
+
+        Stopped trials become pruned ones, attributes `user_attrs`, and steps `intermediate_values`.
+        A choice that is no number, text or None becomes its label.
+
+        Args:
+            **options: For `optuna.create_study`, such as `storage`, `sampler` or `study_name`,
+                which is by default this study's name.
+
+        Returns:
+            The Optuna study, in which each trial has the number that it has here.
+
+        Example:
+            >>> import hpo
+            >>> study = hpo.minimize(lambda params: abs(params["n"] - 2), {"n": [1, 2, 3]})
+            >>> study.to_optuna().best_params
+            {'n': 2}
+        """
+        require_optuna("Study.to_optuna")
+        with self._ledger.lock:
+            self._ledger.sync()
+            trials = sorted(self._ledger.trials.values(), key=lambda trial: trial.number)
+            converted = list(map(TrialConverter(self.space), trials))
+        copy = empty_study(self.directions, **{"study_name": self.name} | options)
+        copy.add_trials(converted)
+        return copy
+
+    def take_over(self, trials: list[Trial]) -> None:
+        """What `from_optuna` does: record trials from elsewhere, each `details["origin"]` once."""
+        self._begin()
+        self._by_hand.take_over(trials)
 
     def _open(self, store: Store, seed: int, **more: Any) -> None:
         new = {"seed": seed, "directions": list(self.directions), "stop_reason": None}
@@ -513,8 +550,10 @@ def _frame(trials: list[Trial], objectives: int) -> "pd.DataFrame":
     columns |= {name: [getattr(trial, name) for trial in trials] for name in FRAME_FACTS}
     for name in ("started", "ended"):
         columns[name] = pd.to_datetime(np.array(columns[name], dtype=float), unit="s", utc=True)
-    params = pd.DataFrame([trial.params for trial in trials], index=range(len(trials)))
-    return pd.concat([pd.DataFrame(columns), params.add_prefix("param_")], axis=1)
+    rows = range(len(trials))
+    params = pd.DataFrame([trial.params for trial in trials], rows).add_prefix("param_")
+    attributes = pd.DataFrame([t.attributes for t in trials], rows).add_prefix("attribute_")
+    return pd.concat([pd.DataFrame(columns), params, attributes], axis=1)
 
 
 def _numbers(rows: list[tuple[float, ...]], width: int) -> np.ndarray:

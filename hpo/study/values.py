@@ -1,12 +1,17 @@
 """Read what an objective gives for a trial, and end the trial with it."""
 
 import math
+import os
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
 
+from hpo.study.halving import Cutoffs
+from hpo_spaces import from_plain, to_plain
 from hpo_strategies import State, Trial
 
 
@@ -14,6 +19,7 @@ from hpo_strategies import State, Trial
 class Measurement:
     values: tuple[float, ...]
     constraints: tuple[float, ...] = ()
+    attributes: dict[str, Any] = field(default_factory=dict)
 
     @property
     def feasible(self) -> bool:
@@ -31,19 +37,49 @@ class Measurement:
 
 
 def read_value(given: Any, objectives: int, earlier: Measurement | None = None) -> Measurement:
-    """From a number for each objective, bare or in {"value": ..., "constraints": [...]}.
+    """From a number for each objective, bare or in a dict with constraints and attributes.
 
     The constraints of the trial's `earlier` step hold until others are given.
     """
     standing = earlier.constraints if earlier else ()
     if not isinstance(given, Mapping):
         return Measurement(_values(given, objectives), standing)
-    if "value" not in given or given.keys() - {"value", "constraints"}:
+    if "value" not in given or given.keys() - {"value", "constraints", "attributes"}:
         raise TypeError(
-            "A trial's result, if it is a dict, has the keys 'value' and 'constraints', but this "
-            f"one has {list(given)!r:.80}."
+            "A trial's result, if it is a dict, has the keys 'value' and, if need be, "
+            f"'constraints' and 'attributes', but this one has {list(given)!r:.80}. Put anything "
+            "else in a dict under 'attributes'."
         )
-    return Measurement(_values(given["value"], objectives), _constraints(given) or standing)
+    values, attributes = _values(given["value"], objectives), given.get("attributes", {})
+    return Measurement(values, _constraints(given) or standing, read_attributes(attributes))
+
+
+def read_attributes(given: Any) -> dict[str, Any]:
+    """A copy as it would come back from a store, so that neither store nor worker changes it."""
+    if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
+        raise TypeError(
+            "A trial's attributes are a dict whose keys are text, such as {'checkpoint': path}, "
+            f"but these are {given!r:.80}."
+        )
+    return from_plain(to_plain(_simplified(given))) if given else {}
+
+
+def _simplified(value: Any) -> Any:
+    """Spares paths, dates, arrays and tensors from being kept as mere labels."""
+    if isinstance(value, Mapping):
+        return {_simplified(key): _simplified(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(_simplified, value))
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return value.tolist() if hasattr(type(value), "tolist") else value
+
+
+def is_pruning(error: Any) -> bool:
+    """Whether this is `optuna.TrialPruned`, which nobody can raise without having imported it."""
+    return isinstance(error, getattr(sys.modules.get("optuna.exceptions"), "TrialPruned", ()))
 
 
 def _values(given: Any, objectives: int) -> tuple[float, ...]:
@@ -82,3 +118,10 @@ def with_result(trial: Trial, result: Measurement | None, error: str | None = No
         values, constraints = result.values, result.constraints
         return replace(trial, state=State.COMPLETE, values=values, constraints=constraints)
     return replace(trial, state=State.FAILED, error=error)
+
+
+def as_stopped(trial: Trial, cutoffs: Cutoffs, objectives: int) -> Trial:
+    """Steps give an estimate of one objective. Without one, the strategy assumes the worst."""
+    if trial.steps and objectives == 1:
+        return cutoffs.stop(trial)
+    return replace(trial, state=State.STOPPED)

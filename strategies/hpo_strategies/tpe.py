@@ -1,16 +1,16 @@
 """Optuna's tree-structured Parzen estimator as a strategy."""
 
-import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.random import Generator
 
-from hpo_spaces import Choice, Dimension, Integer, Space, Vector
+from hpo_spaces import Choice, Dimension, Float, Integer, Space, Vector
 from hpo_strategies.history import History
 from hpo_strategies.simple import Random, check_count, first_useful
+from hpo_strategies.to_optuna import distribution_of, empty_study, require_optuna
 
 ATTEMPTS = 5
 
@@ -38,8 +38,7 @@ class TPE:
 
     def __post_init__(self) -> None:
         check_count("n_initial", self.n_initial)
-        if importlib.util.find_spec("optuna") is None:
-            raise ImportError("The strategy 'tpe' needs Optuna: pip install optuna")
+        require_optuna("The strategy 'tpe'")
 
     def propose(self, space: Space, history: History, rng: Generator) -> Vector | None:
         if len(history.vectors) < self.n_initial or not history.scored.any():
@@ -58,27 +57,28 @@ class TPE:
 
 
 def _distribution(values: Dimension) -> Any:
-    from optuna import distributions
-
-    if isinstance(values, Integer):
-        return distributions.IntDistribution(int(values.low), int(values.high), log=values.log)
+    """What the sampler sees: places rather than values, which keeps priors and orders."""
     if not isinstance(values, Choice):
-        return distributions.FloatDistribution(0.0, 1.0)
-    if values.ranks is None:
-        return distributions.CategoricalDistribution(range(len(values.options)))
-    return distributions.IntDistribution(0, len(values.options) - 1)
+        return distribution_of(values if _is_counted(values) else Float(0, 1))
+    count = len(values.options)
+    return distribution_of(Choice(range(count)) if values.ranks is None else Integer(0, count - 1))
+
+
+def _is_counted(values: Dimension) -> TypeGuard[Integer]:
+    """Optuna has no steps on a log scale. A place along a range is moved to the nearest step."""
+    return isinstance(values, Integer) and not (values.log and values.step)
 
 
 def _to_optuna(values: Dimension, coordinate: float) -> float:
     if isinstance(values, Choice):
         return int(coordinate if values.ranks is None else values.ranks[int(coordinate)])
-    return values.decode(coordinate) if isinstance(values, Integer) else coordinate
+    return values.decode(coordinate) if _is_counted(values) else coordinate
 
 
 def _from_optuna(values: Dimension, value: Any) -> float:
     if isinstance(values, Choice):
         return value if values.ranks is None else np.argsort(values.ranks)[value]
-    return values.coordinates(value) if isinstance(values, Integer) else value
+    return values.coordinates(value) if _is_counted(values) else value
 
 
 class _Mirror:
@@ -90,13 +90,8 @@ class _Mirror:
         self._dimensions = history.space.dimensions
         self._distributions = {str(j): _distribution(d) for j, d in enumerate(self._dimensions)}
         self._trials: dict[tuple[Any, ...], Any] = {}
-        storage, verbosity = optuna.storages.InMemoryStorage(), optuna.logging.get_verbosity()
-        directions: list[Any] = ["minimize"] * len(history.directions)
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        try:
-            self._study = optuna.create_study(storage=storage, directions=directions)
-        finally:
-            optuna.logging.set_verbosity(verbosity)
+        storage = optuna.storages.InMemoryStorage()
+        self._study = empty_study(["minimize"] * len(history.directions), storage=storage)
         self._sampler = optuna.samplers.TPESampler(n_startup_trials=0)
         # The sampler wants a running trial to sample for.
         self._study.ask()

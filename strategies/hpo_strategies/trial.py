@@ -48,7 +48,7 @@ class Trial:
         state: "waiting", "running", "complete", "stopped" or "failed".
         error: If it failed, the cause and the traceback.
         params: The configuration, `settings` included.
-        values: One value an objective. For a stopped trial they are estimates.
+        values: One value an objective. For a stopped trial they are estimates, if it has any.
         vector: The place in the space, or None for a trial that the strategy cannot compare
             with its own, such as the estimator as given.
         settings: The part of `params` that was chosen outside the space, such as a round count.
@@ -58,6 +58,7 @@ class Trial:
         cost: Seconds of work, summed over the trial's tasks.
         started, ended: Seconds since the epoch.
         details: Plain data from the evaluation, such as fold scores and times.
+        attributes: What the objective noted, such as the path of a checkpoint.
         role: What the trial is for: "explore", "start", "given", "confirm" or "probe".
     """
 
@@ -76,6 +77,11 @@ class Trial:
     ended: float | None = field(default=None, repr=False)
     details: dict[str, Any] = field(default_factory=dict, repr=False)
     role: Role = field(default=Role.EXPLORE, repr=False)
+    attributes: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older pickles have no attributes, and a default on the class would be shared."""
+        vars(self).update({"attributes": {}} | state)
 
     @property
     def configuration(self) -> dict[str, Any]:
