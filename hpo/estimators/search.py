@@ -66,7 +66,8 @@ class SearchCV(HoldsHandles, Delegating):
             cross-validation, with this patience and `n_estimators` as the cap.
         fixed: Names that the built-in space must leave alone, or a dict that also sets them.
         n_jobs: Workers. The default, -1, uses every core, and runs anything but a booster in
-            worker processes, where a crash costs one trial. 1 runs trials in this process.
+            worker processes, where a crash costs one trial. 1 runs trials in this process. A
+            booster uses no more cores than this in all, unless it has its own `n_jobs`.
         executor: A Dask client or a scheduler's address, in place of `n_jobs`.
         isolate: Use worker processes even for a booster, or with n_jobs=1.
         random_state: With the worker count, it fixes the trials, unless there is a time budget.

@@ -29,7 +29,7 @@ from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
 from hpo.study.fingerprint import digest_data
 from hpo.study.study import Callback, Study, as_seed
-from hpo.workers import Resources, count_workers
+from hpo.workers import Resources, count_workers, usable_cores
 from hpo_spaces import Space
 from hpo_spaces.plain import digest
 from hpo_strategies import Grid, Strategy, as_strategy
@@ -208,16 +208,16 @@ class Session:
             workers = min(workers, max(len(data.splits), math.ceil(workers / THREADS_A_FIT)))
         isolate = options.isolate or self.budget.trial_timeout is not None
         if adapter and adapter.uses_gpu:
-            return Resources(1, isolate, self.releases_gil)
+            return Resources(1, isolate, self.releases_gil, cores=self._cores)
         # "Every core" keeps a crash from ending the search, also where there is only one.
         is_every_core = (options.n_jobs or 1) < 0 and not self.releases_gil
-        return Resources(workers, isolate or is_every_core, self.releases_gil)
+        return Resources(workers, isolate or is_every_core, self.releases_gil, cores=self._cores)
 
     def on_folds(self, spec: ModelSpec) -> ModelSpec:
         """With the folds and the seed that the study keeps."""
         data, threads = replace(self.data, rows=spec.problem.data.rows), self.resources.threads
-        problem = replace(spec.problem, data=data, seed=self.study.seed, threads=threads)
-        return replace(spec, problem=problem)
+        problem = replace(spec.problem, data=data, seed=self.study.seed)
+        return replace(spec, problem=replace(problem, threads=threads, cores=self._cores))
 
     def allowance(self) -> Allowance:
         """The one place where the planning learns the time."""
@@ -235,6 +235,18 @@ class Session:
     @cached_property
     def _workers(self) -> int:
         return self.resources.workers
+
+    @cached_property
+    def _cores(self) -> int | None:
+        """`n_jobs` also bounds the threads that we choose, unless the booster asks for every core.
+
+        Other estimators choose their own, as they do under joblib.
+        """
+        adapter = self.first.adapter
+        if adapter and (adapter.setting(adapter.threads_name) or 0) < 0:
+            return None
+        is_ours = adapter is not None or self.releases_gil
+        return min(count_workers(self.options.n_jobs), usable_cores()) if is_ours else None
 
     @cached_property
     def _cluster(self) -> Resources:

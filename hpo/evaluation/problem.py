@@ -56,6 +56,8 @@ class Problem:
     seed: int
     scores_training: bool = False
     threads: int = 1
+    #: For a fit that runs alone, such as the refit. None is all that are usable.
+    cores: int | None = None
     keeps_predictions: bool = False
     times_predictions: bool = False
     #: The user's `early_stopping_rounds`.
@@ -89,14 +91,14 @@ class Problem:
     def fit(self, params: dict[str, Any], rows: Rows, threads: int | None = None) -> Any:
         """Fit the plain estimator, with an encoder around its booster if the data needs one.
 
-        Without `threads`, the fit has the machine to itself, and the memory of the folds too.
+        Without `threads`, the fit has all the `cores` to itself, and the memory of the folds too.
         """
         if threads is None:
             self.transformed.clear()
             self.prepared.clear()
         core = core_of(model := self.build(params))
         rows = for_training(rows, core) if self.ranks else rows
-        with self.fitting(model, threads or usable_cores(), core.fit_prefix) as model:
+        with self.fitting(model, threads or self.cores or usable_cores(), core.fit_prefix) as model:
             model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
         return model
 

@@ -15,12 +15,16 @@ from hpo.workers.tasks import Pool, Result, Task, run_task
 
 @dataclass(frozen=True)
 class Resources:
-    """`isolate` forces processes; `releases_gil` allows threads; `executor` overrules both."""
+    """`isolate` forces processes; `releases_gil` allows threads; `executor` overrules both.
+
+    The workers' native threads share `cores`, or by default all that are usable.
+    """
 
     workers: int = 1
     isolate: bool = False
     releases_gil: bool = False
     executor: Any = None
+    cores: int | None = None
 
     @classmethod
     def of_cluster(cls, executor: Any) -> "Resources":
@@ -42,7 +46,8 @@ class Resources:
     @property
     def threads(self) -> int:
         """Native threads that each worker may use."""
-        return max(usable_cores() // self.workers, 1) if self.executor is None else 1
+        cores = self.cores or usable_cores()
+        return max(cores // self.workers, 1) if self.executor is None else 1
 
 
 def usable_cores() -> int:

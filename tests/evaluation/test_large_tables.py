@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import joblib
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,6 +25,24 @@ def table():
     # Single precision keeps only a few of its distinct values.
     X[:, 1] = 1e7 + 2 * X[:, 2]
     return X, X[:, 0] + X[:, 2] + rng.normal(size=ROWS)
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core is all of them")
+@pytest.mark.parametrize(
+    ("n_jobs", "own", "takes_all"), [(1, None, False), (-1, None, True), (1, -1, True)]
+)
+def test_n_jobs_bounds_a_boosters_threads(n_jobs, own, takes_all, table, monkeypatch):
+    used, update = set(), lightgbm.Booster.update
+
+    def noting(model, *args, **kwargs):
+        used.add(model.params["num_threads"])
+        return update(model, *args, **kwargs)
+
+    monkeypatch.setattr(lightgbm.Booster, "update", noting)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
+    model = lightgbm.LGBMRegressor(n_estimators=1, n_jobs=own)
+    hpo.SearchCV(model, {"max_depth": [1]}, cv=ONE_SPLIT, n_jobs=n_jobs).fit(*table)
+    assert used == {2 if takes_all else 1}
 
 
 @pytest.mark.parametrize("library", [XGBOOST, LIGHTGBM, CATBOOST], ids=lambda library: library.name)
