@@ -1,15 +1,12 @@
 """Find the copies of a row, and tell them from rows that are equal by chance."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hpo.data.columns import Column
 from hpo.data.frames import as_frame
-from hpo.data.ties import Ties
 
 # Most tables have no two rows alike in one column, or in this many, which saves reading the others.
 _FIRST_COLUMNS = 8
@@ -36,12 +33,6 @@ def find_copies(X: Any, y: Any) -> np.ndarray | None:
     # So large a set is a common answer, such as all blanks, and would fill a fold by itself.
     is_common = sizes[codes] > max(len(codes) / 20, 2 * _FEW_COPIES)
     return np.where(is_common, len(sizes) + np.arange(len(codes)), codes)
-
-
-def to_compare(columns: list[Column], ties: Ties, first_feature: Callable[[Column], Any]) -> Any:
-    """A copy may have been entered at another time. The parts of a date count as one column."""
-    kept = (column for column in columns if column.name not in ties.time_columns)
-    return pd.DataFrame({column.name: first_feature(column) for column in kept}, copy=False)
 
 
 def _are_copies(left: np.ndarray, right: np.ndarray, target: np.ndarray) -> bool:

@@ -12,12 +12,14 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from hpo.data.cache import SHARED_CELLS, Cache, LocalLock
-from hpo.data.memory import release_freed_memory, take_in_single_precision
+from hpo.data.frames import in_single_precision
+from hpo.data.memory import release_freed_memory
 
 CSR = sparse.csr_array, sparse.csr_matrix
 Split = tuple[np.ndarray, np.ndarray]
 # From this size on, copies of the table are what a search's memory goes on.
 LARGE_CELLS = 2_000_000
+BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Rows:
         self, rows: np.ndarray, columns: np.ndarray | None = None, single: bool = False
     ) -> "Rows":
         """`columns` is for a precomputed kernel, whose columns are the training rows."""
-        take = take_in_single_precision if single else _take_rows
+        take = _take_in_single_precision if single else _take_rows
         X = take(self.X, rows) if columns is None else self.X[np.ix_(rows, columns)]
         y = None if self.y is None else _take_rows(self.y, rows)
         return Rows(X, y, self._take(self.fit_params, rows), self._take(self.score_params, rows))
@@ -116,6 +118,18 @@ def _take_rows(values: Any, rows: np.ndarray) -> Any:
     if type(values) is np.ndarray and values.flags.c_contiguous:
         return values.take(rows, axis=0)
     return values[rows] if isinstance(values, CSR) else _safe_indexing(values, rows)
+
+
+def _take_in_single_precision(X: Any, rows: np.ndarray) -> Any:
+    """Those rows, without ever holding them all in double precision."""
+    if isinstance(X, pd.DataFrame):
+        return in_single_precision(X, rows)
+    if not isinstance(X, np.ndarray) or X.dtype != np.float64:
+        return _take_rows(X, rows)
+    single = np.empty((len(rows), *X.shape[1:]), np.float32)
+    for start in range(0, len(rows), BLOCK_ROWS):
+        single[start : start + BLOCK_ROWS] = X[rows[start : start + BLOCK_ROWS]]
+    return single
 
 
 def count_cells(X: Any) -> int:

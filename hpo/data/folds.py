@@ -16,10 +16,7 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, Stratified
 from sklearn.utils import check_consistent_length, check_scalar
 from sklearn.utils.multiclass import type_of_target
 
-from hpo.data.columns import Column
-from hpo.data.copies import find_copies, to_compare
 from hpo.data.dataset import Dataset, Split, count_rows, seeded
-from hpo.data.features import features_of
 from hpo.data.messages import count
 from hpo.data.reading import Inference
 from hpo.data.splitter import USUAL_FOLDS, Splitter, joined
@@ -116,9 +113,9 @@ class Folds:
         """The splitter, its folds, and what it had to disregard to get any that can be scored."""
         most = check_scalar(USUAL_FOLDS if self.cv is None else self.cv, "cv", Integral, min_val=2)
         rows, ties, excuse = np.arange(self.data.row_count, dtype=np.int32), self._ties(), ""
-        copies = find_copies(self._features(ties), self.data.rows.y)
+        X = self.data.rows.X if self.reading is None else self.reading.first_features()
         known = self._classes, self._weights, self.seed, self.complete_sides
-        splitter = Splitter(ties, copies, *known)
+        splitter = Splitter.of(X, self.data.rows.y, ties, *known)
         if ties.times is not None:
             if splits := splitter.folds(rows, most):
                 return splitter, splits, excuse
@@ -146,19 +143,6 @@ class Folds:
         check_consistent_length(self.data.rows.X, groups := np.ravel(groups))
         codes = pd.factorize(groups, use_na_sentinel=False)[0]
         return ties.with_groups(None, joined(codes, ties.groups))
-
-    def _features(self, ties: Ties) -> Any:
-        if (reading := self.reading) is None:
-            return self.data.rows.X
-
-        def first_feature(column: Column) -> Any:
-            if column.name not in reading.values:
-                return reading.frame[column.name].array
-            return next(iter(features_of(column, reading.values[column.name]).values()))
-
-        ids = set(reading.repeating) - {reading.ties.group_column}
-        columns = [c for c in reading.columns.values() if c.is_feature or c.name in ids]
-        return to_compare(columns, ties, first_feature)
 
     @property
     def ties(self) -> Ties | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import pandas as pd
 
@@ -35,8 +35,12 @@ class Stated:
         group: str | None,
         weight: str | None = None,
     ) -> Self:
-        check_kinds(types or {})
-        kinds = {resolve(n, names, "types"): cast(Kind, kind) for n, kind in (types or {}).items()}
+        kinds = {}
+        for name, kind in (types or {}).items():
+            if kind not in KINDS:
+                given = option("types", {name: str(kind)})
+                raise TableError(f"{given}: the kinds are {listing(KINDS, len(KINDS))}.")
+            kinds[resolve(name, names, "types")] = kind
         listed = [time] if isinstance(time, str | int) else time
         return cls(
             kinds,
@@ -44,13 +48,6 @@ class Stated:
             None if group is None else resolve(group, names, "group_column"),
             None if weight is None else resolve(weight, names, "weight_column"),
         )
-
-
-def check_kinds(types: Mapping[str, str]) -> None:
-    for name, kind in types.items():
-        if kind not in KINDS:
-            given = option("types", {name: str(kind)})
-            raise TableError(f"{given}: the kinds are {listing(KINDS, len(KINDS))}.")
 
 
 def resolve(name: str, names: Sequence[str], argument: str) -> str:
@@ -83,7 +80,7 @@ class Inference:
         dated = [cell for p in texts if p.is_dates and not p.is_times for cell in p.valued[0]]
         seen = cells.decimal or numbers.proven_mark(marked) or "." * cells.has_fractions or None
         self.conventions = Conventions(
-            decimal, date_order, decimal or seen, dates.evidence(dated).order, cells.point_is_usual
+            decimal, date_order, seen, dates.evidence(dated).order, cells.point_is_usual
         )
 
     def keep_rows(self, kept: Any) -> None:
@@ -109,6 +106,17 @@ class Inference:
         found = [name for name in free if name != stated.group_column]
         found = [name for name in found if self.columns[name].kind == "identifier"]
         self.repeating = [name for name in found if self.frame[name].dropna().duplicated().any()]
+
+    def first_features(self) -> dict[str, Any]:
+        """One for each column that is a feature, or is an identifier that may become one."""
+        features = {}
+        for name, column in self.columns.items():
+            if name in self.values:
+                values = self.values[name]
+                features[name] = dates.part(values, column.parts[0]) if column.parts else values
+            elif name in self.repeating and name != self.ties.group_column:
+                features[name] = self.frame[name].array
+        return features
 
     def settle_identifiers(self, is_grouped_by: Callable[[str], bool]) -> None:
         """One that repeats is a category, unless the folds never test a value that they trained on.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
 from hpo.data.blocks import dealt
+from hpo.data.copies import find_copies
 from hpo.data.dataset import Split
 from hpo.data.messages import count
 from hpo.data.ties import Ties
@@ -44,6 +45,17 @@ class Splitter:
     weights: np.ndarray | None
     seed: int
     complete_sides: int = 0
+
+    @classmethod
+    def of(cls, X: Any, y: Any, ties: Ties, *others: Any) -> Self:
+        """Finds the copies. A table that has been read comes as a dict, a feature for each column.
+
+        So the parts of a date count as one column. `others` are the attributes after `copies`.
+        """
+        if isinstance(X, dict):
+            # A copy may have been entered at another time.
+            X = pd.DataFrame({n: X[n] for n in X if n not in ties.time_columns}, copy=False)
+        return cls(ties, find_copies(X, y), *others)
 
     @cached_property
     def units(self) -> np.ndarray | None:

@@ -15,7 +15,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from hpo.data import numbers
-from hpo.data.cells import Cells, clean, spread, tidy
+from hpo.data.cells import Cells, clean, name_columns, spread, tidy
 from hpo.data.messages import TableError, listing, option
 from hpo.tables import layout, limits
 from hpo.tables.layout import Hints
@@ -173,7 +173,7 @@ def _proven_mark(sample: list[tuple[str, ...]]) -> str | None:
 def _plain_columns(
     sample: list[tuple[str, ...]], header: Sequence[str], mark: str | None, hints: Hints
 ) -> set[int]:
-    names = layout.name_columns([*header, *[""] * len(sample)])
+    names = name_columns([*header, *[""] * len(sample)])
     plain = (i for i, cells in enumerate(sample) if _is_plain(cells, mark))
     return {i for i in plain if not hints.as_text(names[i])}
 

@@ -13,7 +13,7 @@ from hpo.data.columns import Column, Context
 from hpo.data.features import expand
 from hpo.data.kinds import Conventions, Profile, infer_format
 from hpo.data.messages import TableError, count, listing, option, quote
-from hpo.data.reading import Inference, Stated, check_kinds, resolve
+from hpo.data.reading import Inference, Stated, resolve
 from hpo.tables import suspects
 from hpo.tables.layout import Formats, Hints
 from hpo.tables.schema import Label, Schema, Table, TaskName, identifying
@@ -84,7 +84,8 @@ def read_table(
     """
     formats = Formats(decimal, date_order, header, separator, encoding, sheet)
     types = types or {}
-    _check_choices(task, types)
+    if task not in (None, *_TASKS):
+        raise TableError(f"{option('task')} takes {listing(_TASKS)}, not {task!r}.")
     exact = {fold(name) for name in types if types[name] in ("category", "text", "identifier")}
     names = [name for name in (target, group_column, weight_column, *types) if name]
     cells = read_cells(source, Hints(formats, names, lambda name: fold(name) in exact))
@@ -107,12 +108,6 @@ def read_table(
     inference.read_features([name for name in names if name != target], y, bool(schema.classes))
     inference.settle_identifiers(lambda name: name == inference.ties.group_column)
     return _table(inference, schema, y)
-
-
-def _check_choices(task: str | None, types: Mapping[str, str]) -> None:
-    if task not in (None, *_TASKS):
-        raise TableError(f"{option('task')} takes {listing(_TASKS)}, not {task!r}.")
-    check_kinds(types)
 
 
 def _with_missing(names: list[str], missing: Codes | Mapping[str, Codes]) -> list[Column]:
@@ -163,8 +158,8 @@ def _table(inference: Inference, schema: Schema, y: pd.Series | None) -> Table:
             f"No column is left to learn from among {kinds}. Check {option('separator')}, or "
             f"keep a column with {option('types', {'COLUMN': 'KIND'})}."
         )
-    features, kinds_by_name = expand(schema.inputs, inference.values, len(frame)), schema.kinds
-    numeric = {n: v for n, v in inference.values.items() if kinds_by_name[n] == "number"}
+    features = expand(schema.inputs, inference.values, len(frame))
+    numeric = {n: v for n, v in inference.values.items() if inference.columns[n].kind == "number"}
     if y is not None and not schema.classes:
         numeric = {str(y.name): y.to_numpy()} | numeric
     notes += suspects.sentinel_notes(numeric)

@@ -39,7 +39,7 @@ def optional(library: str, purpose: str) -> ModuleType:
 def read_cells(source: Source, hints: Hints) -> Cells:
     source = as_pandas(source)
     if isinstance(source, pd.DataFrame):
-        return cells_of(source, 0)
+        return cells_of(source)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
             f"Pass a DataFrame of pandas or polars, or the path of a file; got {type(source)}."

@@ -90,17 +90,14 @@ def plan_validation(
 
 def splitter_for(table: Table, seed: int) -> "Splitter":
     # Imported late, since reading a table needs neither scikit-learn nor SciPy.
-    from hpo.data.copies import find_copies, to_compare
     from hpo.data.splitter import Splitter
 
     schema = table.schema
     ties = Ties(schema.time_columns, table.times, schema.group_column, table.groups)
     starts = np.cumsum([0, *(len(column.parts) or 1 for column in schema.inputs)])
-    firsts = dict(zip((column.name for column in schema.inputs), starts, strict=False))
-    compared = to_compare(schema.inputs, ties, lambda column: table.X.iloc[:, firsts[column.name]])
-    copies = find_copies(compared, table.y)
+    firsts = {c.name: table.X.iloc[:, at] for c, at in zip(schema.inputs, starts, strict=False)}
     classes = pd.factorize(table.y)[0] if schema.classes else None
-    return Splitter(ties, copies, classes, table.weights, seed)
+    return Splitter.of(firsts, table.y, ties, classes, table.weights, seed)
 
 
 def _scarcest(table: Table) -> str:
