@@ -88,8 +88,7 @@ _LINE = re.compile(
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?Z?)?")
 _NUMBER = re.compile(r"\+?\d+(?:[.,]\d*)?(?:[eE]\+?\d\d?)?")
-#: 202401, 20240131 and so on, up to 20240131183000.
-DIGITS = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2]))([0-3]\d)?([0-2]\d(?:[0-5]\d){0,2})?")
+_DIGITS = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2]))([0-3]\d)?([0-2]\d(?:[0-5]\d){0,2})?")
 _DAY_IN_DIGITS = re.compile(
     r"^[^\d\n]*(?:\d\d?:\S+ (?:\w+,? )?)?((\d\d?)([/.-]) ?(\d\d?)\3 ?\d{1,4})", re.MULTILINE
 )
@@ -122,6 +121,18 @@ def evidence(cells: Sequence[Cell]) -> Evidence:
 
 def month_number(name: str) -> int | None:
     return _MONTHS.get(_simple(name).rstrip("."))
+
+
+def in_digits(cell: Cell) -> re.Match[str] | None:
+    """The month, day and time of 202401, 20240131 up to 20240131183000, 2024.01 or 01.2024."""
+    text = to_text(cell)
+    if pointed := re.fullmatch(r"(\d+)[.,](\d+)", text):
+        # As numbers, 2024.10 and 01.2020 have lost their outer zeros.
+        before, after = pointed.groups()
+        is_year_first = len(before) == 4
+        text = before + f"{after:0<2}" if is_year_first else f"{after:0<4}{before:0>2}"
+        return _DIGITS.fullmatch(text) if len(text) == 6 else None
+    return _DIGITS.fullmatch(text)
 
 
 def _simple(text: str) -> str:
@@ -184,7 +195,7 @@ def _spell_numbers(cells: list[Cell], short: bool) -> tuple[list[str], np.ndarra
     texts, seconds = list(map(to_text, cells)), np.full(len(cells), np.nan)
     for i in [i for i, text in enumerate(texts) if _NUMBER.fullmatch(text)]:
         value, texts[i] = float(texts[i].replace(",", ".")), ""
-        if short and (digits := DIGITS.fullmatch(to_text(value))):
+        if short and (digits := in_digits(value)):
             texts[i] = f"{digits[1]}{digits[2] or '01'}t{digits[3] or '00'}"
         elif 1500 <= value <= 2200 and value.is_integer():
             texts[i] = f"{value:.0f}0101"

@@ -138,7 +138,8 @@ class Profile:
     def short_dates(self) -> bool | None:
         """The `short` with which `dates.parse` reads most cells; None if it does with neither."""
         if self.is_numbers:
-            is_spelt = all(dates.DIGITS.fullmatch(to_text(cell)) for cell in self.sample[0])
+            found = self.sample[0]
+            is_spelt = all(map(dates.in_digits, found)) and not _are_tenths(found)
             return (is_spelt and "week" not in words(self.name)) or None
         return next(filter(self._reads_as_dates, (False, True)), None)
 
@@ -183,6 +184,11 @@ def _are_bands(cells: list[Cell], values: np.ndarray) -> bool:
     plain = sum(not re.search(r"[^\d.,]", str(cell)) for cell in cells)
     is_series = len(set(values)) == len(cells) > max(2, 2 * plain) and not np.isnan(values).any()
     return len(cells) <= _FEW and not is_series
+
+
+def _are_tenths(cells: list[Cell]) -> bool:
+    """2001.1 is October, and 3.2 is March 2000, only beside months that are written in full."""
+    return bool(cells) and all(re.fullmatch(r"\d+[.,]\d", to_text(cell)) for cell in cells)
 
 
 def _are_coded(cells: list[Cell], named: bool) -> bool:

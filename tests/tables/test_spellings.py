@@ -71,6 +71,28 @@ def test_digits_are_dates_if_the_name_or_the_user_says_so(spelling, period):
     assert read(digits).schema.kinds["x"] == "number"
 
 
+@pytest.mark.parametrize("spelling", ["%Y.%m", "%m.%Y"])
+def test_months_with_a_point_also_once_they_have_become_floats(spelling, tmp_path):
+    months = pd.date_range("1999-09-01", "2011-01-01", freq="MS")
+    texts = months.strftime(spelling)
+    pd.DataFrame({"month": texts, "other": months.year % 3}).to_csv(tmp_path / "t.csv", index=False)
+    tables = (
+        read(texts, "month"),
+        read(texts.astype(float), "month"),
+        read_table(tmp_path / "t.csv"),
+    )
+    assert all(local_times(table.X, "month") == months.tolist() for table in tables)
+    assert read(texts).schema.kinds["x"] == "number"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [[2001.1, 2001.2, 2002.1], [2001.0, 2001.083, 2001.25], [1.2, 3.2, 5.2], [2001.1, 2002.1]],
+)
+def test_other_fractions_are_no_months(cells):
+    assert read(cells * 10, "period").schema.kinds["period"] == "number"
+
+
 @pytest.mark.parametrize("period", ["Q", "M", "W", "D", "h"])
 def test_periods(period):
     assert local_times(read(MOMENTS.to_period(period)).X) == starts(period)
