@@ -295,12 +295,8 @@ class CatBoostAdapter(Adapter):
         params = {name: value for name, value in self.params.items() if name not in left_out}
         patience = watch.control.patience or 0
         followed = prepared.followed if patience else None
-        params |= {
-            "iterations": rounds,
-            "thread_count": watch.control.threads,
-            "use_best_model": False,
-        }
-        params |= {"logging_level": "Silent", "allow_writing_files": False}
+        params |= {"iterations": rounds, "thread_count": watch.control.threads}
+        params |= {"use_best_model": False, "logging_level": "Silent", "allow_writing_files": False}
         # Each round copies the whole history of metrics for the callback, so it must stay short.
         params["metric_period"] = rounds if followed is None else max(patience // 5, 1)
         model = type(self.booster)(**params | prepared.labelling)

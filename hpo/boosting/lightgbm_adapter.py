@@ -17,7 +17,7 @@ from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hpo.boosting.adapter import Adapter, Switch
-from hpo.boosting.stages import FitControl, Prediction, Stage, Training, both_classes, probabilities
+from hpo.boosting.stages import FitControl, Prediction, Training, both_classes, probabilities
 from hpo.boosting.translation import BoostingParams
 from hpo.data.frames import has_text, in_single_precision, is_category, is_number
 
@@ -222,20 +222,12 @@ class LightGBMAdapter(Adapter):
         return {name: value for name, value in self.params.items() if name not in left_out}
 
     def boost(self, prepared: Bins, control: FitControl) -> None:
-        params, objective = (
-            self._native(prepared.classes, control.threads) | prepared.constraints,
-            self.params["objective"],
-        )
+        params = self._native(prepared.classes, control.threads) | prepared.constraints
+        objective = self.params["objective"]
         gradients = _ObjectiveFunctionWrapper(objective) if callable(objective) else None
-        model, done = lightgbm.Booster(params, prepared.train), 0
+        model = lightgbm.Booster(params, prepared.train)
         predict = self._predictor(model, prepared, control, LINKS.get(params["objective"]))
-        for checkpoint in control.checkpoints:
-            for iteration in range(done, checkpoint):
-                model.update(fobj=gradients)
-                control.after_round(iteration + 1)
-            done = checkpoint
-            if not control.report(Stage(checkpoint, predict())):
-                return
+        control.run(lambda _: model.update(fobj=gradients), predict)
 
     def _predictor(
         self, model: lightgbm.Booster, prepared: Bins, control: FitControl, link: Any
@@ -293,8 +285,7 @@ class RunningSum:
         if not classifies:
             return Prediction(values)
         has_margins = hasattr(lightgbm.LGBMClassifier, "decision_function")
-        values = both_classes(values) if values.ndim == 1 else values
-        return Prediction(values, margins if has_margins else None)
+        return Prediction(both_classes(values), margins if has_margins else None)
 
     def _call(self, **options: Any) -> Any:
         return self._model.predict(self._X, num_threads=self._threads, **options)
@@ -305,8 +296,9 @@ def _tracked(model: lightgbm.Booster, classifies: bool) -> list[Prediction]:
     found = []
 
     def note(values: np.ndarray, _: Any) -> list[Any]:
-        is_binary = classifies and values.ndim == 1
-        found.append(Prediction(both_classes(values) if is_binary else values.copy()))
+        # LightGBM writes the next round's into the same array.
+        values = values.copy()
+        found.append(Prediction(both_classes(values) if classifies else values))
         return []
 
     model.eval_valid(note)

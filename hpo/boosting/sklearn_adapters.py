@@ -74,19 +74,15 @@ class ScikitLearnAdapter(Adapter):
         return True
 
     def margins(self, X: Any) -> np.ndarray:
-        return (
-            self.booster.decision_function(X)
-            if is_classifier(self.booster)
-            else self.booster.predict(X)
-        )
+        model = self.booster
+        return model.decision_function(X) if is_classifier(model) else model.predict(X)
 
     def staged_margins(self, X: Any) -> Iterator[np.ndarray]:
         return map(_squeezed, self.booster._staged_raw_predict(X))
 
     def _fresh(self, control: FitControl) -> Any:
-        model = clone(self.booster).set_params(
-            verbose=0, **{self.rounds_name: control.checkpoints[-1]}
-        )
+        rounds = {self.rounds_name: control.checkpoints[-1]}
+        model = clone(self.booster).set_params(verbose=0, **rounds)
         return model.set_params(random_state=control.seed) if model.random_state is None else model
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -80,9 +81,19 @@ class FitControl:
         check_cancelled()
         self.clock.note_round(done)
 
+    def run(self, boost: Callable[[int], Any], predict: Callable[[], list[Prediction]]) -> None:
+        """The whole fit, for a library that adds one round at a time. They count from 0."""
+        for done, checkpoint in pairwise([0, *self.checkpoints]):
+            for index in range(done, checkpoint):
+                boost(index)
+                self.after_round(index + 1)
+            if not self.report(Stage(checkpoint, predict())):
+                return
 
-def both_classes(positive: np.ndarray) -> np.ndarray:
-    return np.column_stack([1 - positive, positive])
+
+def both_classes(chances: np.ndarray) -> np.ndarray:
+    """Of two classes, the libraries give only the second's probability."""
+    return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from xgboost.sklearn import _objective_decorator
 
 from hpo.boosting.adapter import Adapter, Switch
-from hpo.boosting.stages import FitControl, Prediction, Stage, Training, both_classes
+from hpo.boosting.stages import FitControl, Prediction, Training, both_classes
 from hpo.boosting.translation import BoostingParams
 from hpo.data.frames import category_codes, has_infinity, has_text, is_category, is_number
 from hpo_spaces.boosters import are_thin
@@ -233,17 +233,15 @@ class XGBoostAdapter(Adapter):
         if callable(objective := self.params["objective"]):
             params["objective"], gradients = "reg:squarederror", _objective_decorator(objective)
         # Listing a matrix here caches its predictions, so each tree is applied to it once.
-        model, done = xgboost.Booster(params, [prepared.train, *prepared.watched]), 0
-        for checkpoint in control.checkpoints:
-            for iteration in range(done, checkpoint):
-                model.update(prepared.train, iteration, gradients)
-                control.after_round(iteration + 1)
-            done = checkpoint
-            outputs = [model.predict(rows, validate_features=False) for rows in prepared.watched]
-            if prepared.classes and outputs[0].ndim == 1:
-                outputs = [both_classes(positive) for positive in outputs]
-            if not control.report(Stage(checkpoint, [Prediction(values) for values in outputs])):
-                return
+        model = xgboost.Booster(params, [prepared.train, *prepared.watched])
+
+        def predict() -> list[Prediction]:
+            outputs = (model.predict(rows, validate_features=False) for rows in prepared.watched)
+            return [
+                Prediction(both_classes(each) if prepared.classes else each) for each in outputs
+            ]
+
+        control.run(lambda index: model.update(prepared.train, index, gradients), predict)
 
     def margins(self, X: Any) -> np.ndarray:
         return self.booster.get_booster().inplace_predict(X, predict_type="margin")
