@@ -11,12 +11,12 @@ from sklearn.linear_model import Ridge
 
 from hpo.data.dataset import Rows
 from hpo.evaluation.scorers import Inside
+from hpo.models.losses import for_deviance, for_quantile
 from hpo.models.quantile_ridge import quantile_of
 from hpo.models.target import TargetScale
 
 # Predictions that must be positive are at least this share of the smallest positive target.
 FLOOR = 1e-6
-FORESTS = ("tree", "random_forest", "extra_trees")
 # A metric of the user's own is tried out on so many sets of predictions, for at most these rows.
 GUESSES, TRIED_ROWS = 8, 1000
 _NOT_WITH_QUANTILES = {
@@ -85,9 +85,9 @@ class Objective:
         `taken` are the settings that the user has a say in. The first of ours names the objective.
         """
         if self.quantile is not None:
-            found = _for_quantile(self.quantile).get(family)
+            found = for_quantile(self.quantile).get(family)
         elif self.power is not None and self.power >= 1:
-            found = _for_deviance(self.power).get(family)
+            found = for_deviance(self.power).get(family)
         else:
             return {}
         if found and next(iter(found)) in taken:
@@ -112,37 +112,6 @@ def _half_deviance(truth: np.ndarray, predicted: np.ndarray, power: float) -> np
         return np.log(predicted / truth) + truth / predicted - 1
     least = truth ** (2 - power) / ((1 - power) * (2 - power))
     return least + predicted ** (1 - power) * (predicted / (2 - power) - truth / (1 - power))
-
-
-def _for_quantile(quantile: float) -> dict[str, dict[str, Any]]:
-    return {
-        "xgboost": {"objective": "reg:quantileerror", "quantile_alpha": quantile},
-        "lightgbm": {"objective": "quantile", "alpha": quantile},
-        # Left unset, the steps might depend on the round count.
-        "catboost": {
-            "loss_function": f"Quantile:alpha={quantile}",
-            "leaf_estimation_iterations": 1,
-        },
-        "hist_gradient_boosting": {"loss": "quantile", "quantile": quantile},
-        "gradient_boosting": {"loss": "quantile", "alpha": quantile},
-        "linear": {"quantile": quantile},
-    }
-
-
-def _for_deviance(power: float) -> dict[str, dict[str, Any]]:
-    """Every deviance is least at the mean, so the nearest that a library has will do."""
-    name = "poisson" if power == 1 else "gamma" if power >= 2 else "tweedie"
-    own = {"tweedie_variance_power": power} if name == "tweedie" else {}
-    # CatBoost has no gamma loss.
-    loss = "Poisson" if power == 1 else f"Tweedie:variance_power={min(power, 1.99)}"
-    return {
-        "xgboost": {"objective": "count:poisson" if power == 1 else f"reg:{name}", **own},
-        "lightgbm": {"objective": name, **own},
-        "catboost": {"loss_function": loss, "leaf_estimation_iterations": 1},
-        "hist_gradient_boosting": {"loss": "gamma" if power >= 2 else "poisson"},
-        "linear": {"power": power, "link": "log", "max_iter": 200},
-        **{forest: {"criterion": "poisson"} for forest in FORESTS},
-    }
 
 
 def _refuse(is_bad: np.ndarray, need: str, other: str) -> None:
