@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -18,7 +17,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.encoding import EncodedBooster, units_for
 from hpo.boosting.libraries import LIBRARIES, require_adapter
-from hpo.boosting.rounds import best_checkpoint, mean_curve
+from hpo.boosting.rounds import best_checkpoint
 from hpo.boosting.stages import probabilities
 from hpo.boosting.translation import BoostingParams
 from hpo.data.dataset import Dataset, Rows, Split
@@ -28,14 +27,13 @@ from hpo.data.frame_reading import Reading, read_frame
 from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order
 from hpo.data.ties import Ties
 from hpo.evaluation import metrics
-from hpo.evaluation.fast_path import Curve, Recipe, Stages, boost_fold
-from hpo.evaluation.metrics import Metric
 from hpo.evaluation.problem import CELLS_FOR_THREADS, Problem
-from hpo.evaluation.scoring import SINGLE, Scoring
+from hpo.evaluation.round_curve import loss_by_round
+from hpo.evaluation.scoring import Scoring
 from hpo.models import checks
 from hpo.study.study import as_seed
 from hpo.tables.schema import schema_and_notes
-from hpo.workers import Resources, Task, count_workers, open_pool, run_tasks
+from hpo.workers import count_workers
 
 METRICS = {
     "log_loss": metrics.neg_log_loss,
@@ -132,10 +130,8 @@ class _Boosting(BaseEstimator):
         for name in ("l2_regularization", "min_split_gain"):
             check_scalar(getattr(self, name), name, Real, min_val=0)
         for name in ("learning_rate", "subsample"):
-            if not 0 < check_scalar(getattr(self, name), name, Real) <= 1:
-                raise ValueError(
-                    f"{name} must be above 0 and at most 1; got {getattr(self, name)}."
-                )
+            if not 0 < (share := check_scalar(getattr(self, name), name, Real)) <= 1:
+                raise ValueError(f"{name} must be above 0 and at most 1; got {share}.")
 
     def _features(self, X: Any, reset: bool) -> Any:
         """A frame with the columns of `fit`, or a sparse matrix if `fit` had one."""
@@ -171,11 +167,7 @@ class _Boosting(BaseEstimator):
 
     def _describe(self, X: Any, y: np.ndarray, weights: np.ndarray) -> BoostingParams:
         params, shares = self.get_params(deep=False), self._shares(y, weights)
-        own = {
-            field.name: params[field.name]
-            for field in fields(BoostingParams)
-            if field.name in params
-        }
+        own = {f.name: params[f.name] for f in fields(BoostingParams) if f.name in params}
         # As in scikit-learn, None draws on NumPy's global generator, which a search seeds.
         seed = as_seed(check_random_state(None) if self.random_state is None else self.random_state)
         categories = most_categories(X)
@@ -209,7 +201,7 @@ class _Boosting(BaseEstimator):
 
     def _choose_rounds(self, adapter: Adapter, problem: Problem) -> None:
         metric = self._exponential.score if self._exponential else METRICS[self.loss]
-        curve = _loss_by_round(adapter, problem, metric, count_workers(self.n_jobs))
+        curve = loss_by_round(adapter, problem, metric, count_workers(self.n_jobs))
         self.cv_curve_ = curve.rename(self.loss)
         self.best_iteration_ = int(curve.index[best_checkpoint([-curve.to_numpy()])])
 
@@ -317,9 +309,8 @@ class BoostingClassifier(ClassifierMixin, _Boosting):
         return tags
 
     def _labels(self, logits: np.ndarray) -> np.ndarray:
-        return self.classes_[
-            (logits > 0).astype(int) if logits.ndim == 1 else logits.argmax(axis=1)
-        ]
+        codes = (logits > 0).astype(int) if logits.ndim == 1 else logits.argmax(axis=1)
+        return self.classes_[codes]
 
     def _target(self, y: np.ndarray) -> np.ndarray:
         check_classification_targets(y)
@@ -392,27 +383,3 @@ class BoostingRegressor(RegressorMixin, _Boosting):
     def staged_predict(self, X: Any) -> Iterator[np.ndarray]:
         """The predictions after 1, 2, ... rounds."""
         return self._staged_margins(X)
-
-
-def _loss_by_round(adapter: Adapter, problem: Problem, metric: Metric, cores: int) -> pd.Series:
-    """The mean over the folds of `-metric`. The booster must have a seed of its own."""
-    folds = problem.data.splits
-    workers = min(cores, len(folds))
-    problem.threads = cores // workers
-    recipe = Recipe(adapter, prefix="", steps=None, steps_key="", encodes=True)
-    stages = Stages(range(1, adapter.rounds + 1), metric=metric)
-    tasks = [Task(boost_fold, (recipe, fold, 1.0, stages)) for fold in range(len(folds))]
-    curves = _run(problem, tasks, workers)
-    scores = mean_curve([[stage.test[SINGLE] for stage in curve.values()] for curve in curves])
-    return pd.Series(-scores, pd.RangeIndex(1, len(scores) + 1, name="rounds"))
-
-
-def _run(problem: Problem, tasks: list[Task], workers: int) -> list[Curve]:
-    """Closing the pool ends the other folds at their next round, after an error or Ctrl-C."""
-    curves: dict[Task, Curve] = {}
-    with closing(open_pool(problem, Resources(workers, releases_gil=True))) as pool:
-        for task, result in run_tasks(pool, tasks):
-            if result.exception is not None:
-                raise result.exception
-            curves[task] = result.value
-    return [curves[task] for task in tasks]
