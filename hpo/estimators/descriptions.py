@@ -7,7 +7,9 @@ from hpo.data.dataset import count_rows
 from hpo.data.folds import Folds, is_unseeded, make_splits
 from hpo.data.frame_reading import Reading
 from hpo.data.frames import as_pandas
-from hpo.study.fingerprint import IDLE_PARAMETERS, digest_data, is_users_function, source_of
+from hpo.study.fingerprint import IDLE_PARAMETERS, source_of
+from hpo.study.hashing import digest_data
+from hpo.study.user_code import is_users_function
 from hpo_spaces.plain import digest, label_of
 
 

@@ -27,7 +27,7 @@ from hpo.store.log import Location
 from hpo.store.passwords import unwrap
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
-from hpo.study.fingerprint import digest_data
+from hpo.study.hashing import digest_data
 from hpo.study.study import Callback, Study, as_seed
 from hpo.workers import Resources, count_workers, usable_cores
 from hpo_spaces import Space

@@ -4,30 +4,38 @@ import argparse
 import ast
 import dis
 import functools
-import hashlib
 import importlib.util
 import inspect
 import os
 import re
 import socket
-import sys
-import sysconfig
 import tempfile
-import textwrap
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from enum import Enum
 from numbers import Number
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import psutil
 
+from hpo.study.hashing import digest_data
+from hpo.study.user_code import (
+    code_text,
+    function_of,
+    instructions,
+    is_users_class,
+    is_users_file,
+    is_users_function,
+    is_users_namespace,
+    method_of,
+    texts_in,
+)
 from hpo_spaces.plain import digest, label_of
 
 # These change how a fit runs, but not what it learns.
@@ -100,26 +108,18 @@ def fingerprint(
     Installed code is not entered, except for the target itself if it `is_own`. The files of
     `store` are left out. A number that is in `budget` is taken to be that limit.
     """
-    walk = _Walk(store, budget, [target, _function_of(target)[1]] if is_own else [])
+    walk = _Walk(store, budget, [target, function_of(target)[1]] if is_own else [])
     walk.visit(target, _Place(label, is_users=is_own))
     return walk.parts() | ({label: source_of(target)} if is_own else {})
 
 
 def source_of(target: Any) -> Part:
     """A callable's own code, without what it reaches."""
-    name, function = _function_of(target)
+    name, function = function_of(target)
     if not isinstance(function, FunctionType):
         return Part(name)
-    now, former = (digest(_code_text(function.__code__, keep)) for keep in (False, True))
+    now, former = (digest(code_text(function.__code__, keep)) for keep in (False, True))
     return Part(f"{name} (source {now})", former_text=f"{name} (source {former})")
-
-
-def is_users_function(value: Any) -> bool:
-    if isinstance(value, functools.partial):
-        return is_users_function(value.func)
-    function = inspect.unwrap(value) if inspect.isroutine(value) else None
-    function = getattr(function, "__func__", function)
-    return isinstance(function, FunctionType) and _is_users_namespace(function.__globals__)
 
 
 class _Walk:
@@ -154,7 +154,7 @@ class _Walk:
             if _is_data(value):
                 self._data(value, place)
             elif isinstance(value, ModuleType):
-                if _is_users_namespace(vars(value)):
+                if is_users_namespace(vars(value)):
                     self._modules.setdefault(value, place)
             elif isinstance(value, type):
                 self._class(value, place)
@@ -218,11 +218,11 @@ class _Walk:
 
     def _class(self, kind: type, place: _Place) -> None:
         self._add(place, kind.__name__)
-        for base in filter(_is_users_class, kind.__mro__):
+        for base in filter(is_users_class, kind.__mro__):
             if self._is_new(base):
                 inside = _Place(place.at(base.__name__).label, is_users=True)
                 self._add(inside.at("bases"), [each.__name__ for each in base.__bases__], Kind.CODE)
-                members = {name: _method_of(member) for name, member in vars(base).items()}
+                members = {name: method_of(member) for name, member in vars(base).items()}
                 methods = sorted(filter(lambda name: is_users_function(members[name]), members))
                 self._add(inside.at("methods"), methods, Kind.CODE)
                 for name, member in members.items():
@@ -234,7 +234,7 @@ class _Walk:
         while isinstance(target, functools.partial):
             bound |= {f"argument {at}": value for at, value in enumerate(target.args)}
             bound, target = target.keywords | bound, target.func
-        name, function = _function_of(target)
+        name, function = function_of(target)
         if is_users_function(function) or (
             id(function) in self._own and inspect.isfunction(function)
         ):
@@ -248,17 +248,17 @@ class _Walk:
             self.visit(target.__self__, place.at("self", is_users=True))
         elif not _is_function(target):
             self.visit(target, place.at("self"))
-        elif target is not function and _is_users_namespace(getattr(target, "__globals__", None)):
-            self._found.append((place.at("decorator"), Part(digest(_code_text(target.__code__)))))
+        elif target is not function and is_users_namespace(getattr(target, "__globals__", None)):
+            self._found.append((place.at("decorator"), Part(digest(code_text(target.__code__)))))
             self._function(target, place.at("decorator"), {})
 
     def _function(self, function: FunctionType, place: _Place, bound: Collection[str]) -> None:
         if not self._is_new(function):
             return
         code, shared = function.__code__, function.__globals__
-        steps = list(_instructions(code))
+        steps = list(instructions(code))
         names = {step.argval for step in steps if step.opcode in dis.hasname}
-        texts = {text for step in steps for text in _texts_in(step)} - {function.__doc__}
+        texts = {text for step in steps for text in texts_in(step)} - {function.__doc__}
         self._names |= names | texts
         self._folders[os.path.dirname(code.co_filename)] = None
         place = _Place(place.label, is_users=True)
@@ -283,7 +283,7 @@ class _Walk:
         """The module is read, since the user may have a reason not to import it here."""
         with suppress(ImportError, ValueError, OSError, SyntaxError):
             spec = importlib.util.find_spec(name)
-            if spec and spec.has_location and _is_users_file(name, spec.origin):
+            if spec and spec.has_location and is_users_file(name, spec.origin):
                 folders = map(Path, spec.submodule_search_locations or ())
                 files = sorted(file for folder in folders for file in folder.rglob("*.py"))
                 trees = [ast.parse(file.read_bytes()) for file in files or [Path(str(spec.origin))]]
@@ -291,7 +291,7 @@ class _Walk:
 
     def _object(self, value: Any, place: _Place) -> None:
         kind = type(value)
-        is_estimator, own_bases = hasattr(kind, "get_params"), map(_is_users_class, kind.__mro__)
+        is_estimator, own_bases = hasattr(kind, "get_params"), map(is_users_class, kind.__mro__)
         # Only the user's code can read the attributes of these, so the unnamed do not matter.
         is_record = isinstance(value, argparse.Namespace | SimpleNamespace)
         is_record = is_record or sum(own_bases) == len(kind.__mro__) - 1
@@ -304,10 +304,10 @@ class _Walk:
                 # CatBoost does not give up features that include categories.
                 with suppress(Exception):
                     self._add(place.at(method), getattr(value, method)(), Kind.TABLE)
-        elif is_estimator or is_record or _is_users_class(kind) or "sklearn" in kind.__module__:
+        elif is_estimator or is_record or is_users_class(kind) or "sklearn" in kind.__module__:
             slots = [name for name, slot in inspect.getmembers(kind, inspect.ismemberdescriptor)]
             state = {name: getattr(value, name, None) for name in slots if name[:2] != "__"}
-            is_users = place.is_users or (_is_users_class(kind) and not is_estimator)
+            is_users = place.is_users or (is_users_class(kind) and not is_estimator)
             for name, item in (state | getattr(value, "__dict__", {})).items():
                 way = (*place.attributes, name) if is_record else place.attributes
                 self.visit(item, place.at(name, is_users=is_users, attributes=way))
@@ -364,45 +364,6 @@ def _is_clock(value: Any) -> bool:
     return any(0 <= now - seconds <= age + 2 for now in readings)
 
 
-def _is_users_file(module: str, file: str | None) -> bool:
-    """Code from a notebook or a prompt has no file."""
-    if module.partition(".")[0] in ("hpo", "hpo_spaces", "hpo_strategies"):
-        return False
-    if file is None:
-        return module not in sys.stdlib_module_names
-    return "-packages" not in file and not file.startswith(sysconfig.get_path("stdlib"))
-
-
-def _is_users_namespace(names: Mapping[str, Any] | None) -> bool:
-    return names is not None and _is_users_file(names.get("__name__", ""), names.get("__file__"))
-
-
-def _is_users_class(kind: type) -> bool:
-    if kind.__module__ == "builtins":
-        # So is a class from `exec`.
-        return any(map(is_users_function, vars(kind).values()))
-    return _is_users_namespace(getattr(sys.modules.get(kind.__module__), "__dict__", {}))
-
-
-def _method_of(member: Any) -> Any:
-    if isinstance(member, staticmethod | classmethod):
-        return member.__func__
-    if isinstance(member, functools.cached_property):
-        return member.func
-    return member.fget if isinstance(member, property) else member
-
-
-def _function_of(target: Any) -> tuple[str, Any]:
-    """The name of a callable, and the function that does its work."""
-    while isinstance(target, functools.partial):
-        target = target.func
-    target = inspect.unwrap(target)
-    name = getattr(target, "__name__", type(target).__name__)
-    if not inspect.isroutine(target) and not inspect.isclass(target):
-        target = target.__call__
-    return name, getattr(target, "__func__", target)
-
-
 def _is_function(value: Any) -> bool:
     is_wrapper = "__wrapped__" in getattr(value, "__dict__", ())
     return is_wrapper or inspect.isroutine(value) or isinstance(value, functools.partial | np.ufunc)
@@ -419,67 +380,3 @@ def _is_data(value: Any, depth: int = 0) -> bool:
         items = value.values() if isinstance(value, dict) else value
         return depth < 5 and all(_is_data(item, depth + 1) for item in items)
     return isinstance(value, _PLAIN) or _is_table(value)
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
-
-
-def _texts_in(step: dis.Instruction) -> list[str]:
-    constants = step.argval if isinstance(step.argval, tuple) else [step.argval]
-    return [each for each in constants if step.opcode in dis.hasconst and isinstance(each, str)]
-
-
-def _code_text(code: CodeType, keep_docstring: bool = False) -> str:
-    """Changes with the code, but not with its comments, layout or place."""
-    # Source survives an upgrade of Python. A lambda's is the whole line around it, though.
-    # For code from exec, Python 3.13 gives the text of `python -c` instead.
-    if code.co_name != "<lambda>" and code.co_filename != "<string>":
-        with suppress(OSError, SyntaxError):
-            tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
-            for node in () if keep_docstring else tree.body:
-                if isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None:
-                    del node.body[0]
-            return ast.unparse(tree)
-    return repr([(step.opname, _argument_text(step.argval)) for step in _instructions(code)])
-
-
-def _argument_text(argument: Any) -> str:
-    return argument.co_name if isinstance(argument, CodeType) else label_of(argument)
-
-
-def digest_data(value: Any) -> str:
-    """Reads a table a column at a time, without turning its cells into text."""
-    hasher = hashlib.sha256()
-    _feed(hasher, value)
-    return hasher.hexdigest()[:12]
-
-
-def _feed(hasher: Any, value: Any) -> None:
-    # If pandas has not been imported, the value is none of its tables.
-    pd = sys.modules.get("pandas")
-    if pd and isinstance(value, pd.DataFrame):
-        hasher.update(repr(list(value.columns)).encode())
-        for _, column in value.items():
-            # Boosters split on a category of numbers otherwise than on the numbers.
-            hasher.update(b"category" if column.dtype == "category" else b"")
-            _feed(hasher, column)
-    elif hasattr(value, "tocsr"):
-        rows = value.tocsr()
-        _feed(hasher, [rows.data, rows.indices, rows.indptr, rows.shape])
-    elif hasattr(value, "__array__") and not (array := np.asarray(value)).dtype.hasobject:
-        hasher.update(f"{array.dtype} {array.shape}".encode())
-        hasher.update(np.ascontiguousarray(array).view(np.uint8))
-    elif pd and isinstance(value, pd.Series) and value.dtype != object:
-        _feed(hasher, pd.util.hash_pandas_object(value, index=False).to_numpy())
-    elif isinstance(value, dict):
-        _feed(hasher, sorted(value.items(), key=lambda pair: label_of(pair[0])))
-    elif isinstance(value, list | tuple):
-        hasher.update(f"[{len(value)}".encode())
-        for item in value:
-            _feed(hasher, item)
-    else:
-        hasher.update(f"{label_of(value)},".encode(errors="replace"))

@@ -15,9 +15,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpo.store.log import Header
-from hpo.study.fingerprint import Kind, Part, fingerprint, is_users_function, source_of
+from hpo.study.fingerprint import Kind, Part, fingerprint, source_of
 from hpo.study.ledger import Ledger
 from hpo.study.remeasuring import Measure, cheap_seconds, drift, results_stand
+from hpo.study.user_code import is_users_function
 from hpo_spaces import Choice, Space
 from hpo_spaces.plain import digest, label_of
 
