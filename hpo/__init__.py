@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from hpo.estimators.automl import AutoMLRegressor as AutoMLRegressor
     from hpo.estimators.boosting import BoostingClassifier as BoostingClassifier
     from hpo.estimators.boosting import BoostingRegressor as BoostingRegressor
+    from hpo.estimators.export import export_booster as export_booster
     from hpo.estimators.saved import load_model as load_model
+    from hpo.estimators.saved import save_model as save_model
     from hpo.estimators.search import SearchCV as SearchCV
     from hpo.reporting.front_plot import plot_pareto_front as plot_pareto_front
     from hpo.reporting.model_plots import plot_confusion as plot_confusion
@@ -58,7 +60,8 @@ _EXPORTS = {
     "hpo.comparison": "Comparison compare",
     "hpo.estimators.automl": "AutoMLClassifier AutoMLRegressor",
     "hpo.estimators.boosting": "BoostingClassifier BoostingRegressor",
-    "hpo.estimators.saved": "load_model",
+    "hpo.estimators.export": "export_booster",
+    "hpo.estimators.saved": "load_model save_model",
     "hpo.estimators.search": "SearchCV",
     "hpo.reporting.front_plot": "plot_pareto_front",
     "hpo.reporting.model_plots": (

@@ -17,6 +17,11 @@ from hpo.tables import Schema, Table, write_predictions
 
 def predict(options: Predict) -> None:
     model = load_model(options.run, allow_changes=options.allow_changes)
+    if not isinstance(model, TableModel):
+        raise ValueError(
+            f"{options.run} holds a {type(model).__name__} that was saved from Python, and so does "
+            "not know how to read a file. Use hpo.load_model(path).predict(frame)."
+        )
     _refuse_to_overwrite(options)
     if options.threshold is not None:
         model.threshold_ = options.threshold

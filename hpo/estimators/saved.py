@@ -1,22 +1,27 @@
 """A model together with the way that its table is read, and the file that holds both."""
 
+import io
 import json
 import os
 import pickle
 import platform
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import copy
 from importlib import import_module
 from pathlib import Path
+from types import CodeType
 from typing import IO, Any, Self
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.metrics import r2_score
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.libraries import copy_model
 from hpo.data.cells import to_cell, to_text
@@ -25,6 +30,7 @@ from hpo.data.files import replacing
 from hpo.data.frames import as_pandas
 from hpo.data.messages import option
 from hpo.estimators.automl.ensemble import Ensemble, choices
+from hpo.estimators.delegation import HoldsBest
 from hpo.tables import Schema
 from hpo.tables.sources import Source
 
@@ -36,6 +42,8 @@ LEARNERS = {"sklearn": "scikit-learn"} | {n: n for n in ("xgboost", "lightgbm", 
 MODULES = {name: module for module, name in LEARNERS.items()} | {
     n: n for n in ("hpo", "numpy", "pandas")
 }
+# Python, where a pickle holds code. Another minor version may crash on it.
+BYTECODE = "code for Python"
 
 # The files in a model's archive, by name.
 Archive = dict[str, bytes]
@@ -44,7 +52,7 @@ Archive = dict[str, bytes]
 class TableModel(BaseEstimator):
     """A fitted model that reads a raw DataFrame or a file exactly as it read its training table.
 
-    `load_model` returns one. Each method takes as `X` a DataFrame of pandas or polars, or the path
+    `hpo tune` saves one. Each method takes as `X` a DataFrame of pandas or polars, or the path
     of a file. Unreadable cells and unseen categories count as missing, with a warning.
 
     Args:
@@ -83,7 +91,7 @@ class TableModel(BaseEstimator):
 
     @property
     def threshold_(self) -> float | None:
-        return self._decision().get("threshold", 0.5) if len(self.labels) == 2 else None
+        return self.decision.get("threshold", 0.5) if len(self.labels) == 2 else None
 
     @threshold_.setter
     def threshold_(self, threshold: float) -> None:
@@ -95,7 +103,9 @@ class TableModel(BaseEstimator):
             raise ValueError(f"A threshold is a probability, from 0 to 1; got {threshold}.")
         self._threshold = threshold
 
-    def _decision(self) -> dict[str, Any]:
+    @property
+    def decision(self) -> dict[str, Any]:
+        """As in `Ensemble`."""
         if self._threshold is not None:
             return {"threshold": self._threshold}
         return self.estimator.decision if isinstance(self.estimator, Ensemble) else {}
@@ -131,7 +141,7 @@ class TableModel(BaseEstimator):
             return np.ravel(self.estimator.predict(features) if len(features) else []), None
         by_code = all_probabilities(self.estimator, features, len(self.labels))
         columns = [self.labels.index(label) for label in self.schema.classes]
-        chosen = choices(by_code, np.arange(len(self.labels)), **self._decision())
+        chosen = choices(by_code, np.arange(len(self.labels)), **self.decision)
         return np.array(self.labels)[chosen], by_code[:, columns]
 
     def _features(self, X: Source) -> pd.DataFrame:
@@ -176,43 +186,98 @@ def all_probabilities(estimator: Any, features: pd.DataFrame, n_classes: int) ->
     return probabilities
 
 
-class _Pickler(pickle.Pickler):
-    """Notes the packages that the pickle will need."""
+class _Pickler(cloudpickle.Pickler):
+    """Notes what the pickle will need. A lambda, or a script's own class, goes in as bytecode."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.packages: set[str] = set()
+        self.has_code = False
 
     def reducer_override(self, value: Any) -> Any:
         self.packages.add(type(value).__module__.partition(".")[0])
-        return NotImplemented
+        self.has_code |= isinstance(value, CodeType)
+        return super().reducer_override(value)
 
 
-def save_model(model: TableModel, path: Path) -> None:
-    """The versions lie beside the pickle, so that they can be checked before it is run."""
+def save_model(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator to one file, with the versions of the libraries that made it.
+
+    A search keeps its results and its `study_`. It loses its `callbacks`, its `warm_start` and any
+    password. For a file that needs no hpo, use `export_booster`.
+
+    Args:
+        model: A fitted `SearchCV`, Boosting or AutoML estimator, or its `best_estimator_`, or what
+            `load_model` returned.
+        path: The file to write or replace, or a folder that exists, which gets a `model.zip`.
+
+    Raises:
+        ValueError: The model is not fitted, or holds something that cannot be pickled.
+
+    Example:
+        >>> import hpo
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> hpo.save_model(hpo.BoostingClassifier(n_estimators=10).fit(X, y), "model.zip")
+        >>> hpo.load_model("model.zip").predict(X[:3]).tolist()
+        [0, 0, 0]
+    """
+    check_fitted(model)
+    path = _model_file(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         with archive.open("model.pkl", "w", force_zip64=True) as file:
             pickler = _Pickler(file)
-            pickler.dump(model)
+            try:
+                for part in _parts(model):
+                    pickler.dump(part)
+            except (pickle.PicklingError, TypeError) as error:
+                raise ValueError(
+                    f"The model cannot be saved: {error}. Remove that from its settings, or from "
+                    "what its functions refer to. Of a search, best_estimator_ alone may do."
+                ) from error
+        # These lie beside the pickle, so that they can be checked before it is run.
         used = [LEARNERS[package] for package in LEARNERS if package in pickler.packages]
-        versions = {name: _installed(name) for name in (*used, "numpy", "pandas", "Python")}
-        archive.writestr("versions.json", json.dumps(versions))
+        used += ["numpy", "pandas", BYTECODE if pickler.has_code else "Python"]
+        archive.writestr("versions.json", json.dumps({name: _installed(name) for name in used}))
         about = {"format": FORMAT_VERSION, "hpo": _installed("hpo")}
         archive.writestr("format.json", json.dumps(about))
 
 
-def load_model(path: str | os.PathLike[str], *, allow_changes: bool = False) -> TableModel:
-    """Load a model that `hpo tune` saved, with this or any earlier version of hpo.
+def check_fitted(model: Any) -> None:
+    if not hasattr(model, "fit") or isinstance(model, type):
+        raise TypeError(f"Pass a fitted estimator, and then the path; got {model!r:.80}.")
+    check_is_fitted(model)
+    if isinstance(model, HoldsBest) and not hasattr(model, "best_estimator_"):
+        raise ValueError("This search has refit=False, so it holds no model. Set refit=True.")
+
+
+def _parts(model: Any) -> list[Any]:
+    """The study is pickled after the model, which then loads even if the study no longer does."""
+    if not hasattr(model, "splits_"):
+        return [model]
+    model = copy(model)
+    own = vars(model)
+    own |= dict.fromkeys(own.keys() & {"callbacks", "warm_start"})
+    if isinstance(model.cv, Iterator):
+        model.cv = model.splits_
+    return [model, own.pop("study_")] if "study_" in own else [model]
+
+
+def load_model(path: str | os.PathLike[str], *, allow_changes: bool = False) -> Any:
+    """Load what `save_model` or `hpo tune` saved, with this or any earlier version of hpo.
 
     The model is a pickle, and loading it can run any code: load only what you trust.
 
     Args:
-        path: The folder of the run, or its `model.zip`.
+        path: The file, or a folder that has a `model.zip`, such as that of a run.
         allow_changes: Load the model even if scikit-learn or a boosting library that it is made of
-            has another minor version now, at the risk of wrong predictions.
+            has another minor version now, at the risk of wrong predictions. The same goes for
+            Python, if the model holds code of yours, such as a lambda.
 
     Returns:
-        An estimator whose `predict`, `predict_proba` and `score` take a raw DataFrame or a path.
+        The estimator that was saved. One from `hpo tune` has `predict`, `predict_proba` and `score`
+        that take a raw DataFrame or a path.
 
     Raises:
         FileNotFoundError: There is no model at `path`.
@@ -230,26 +295,41 @@ def load_model(path: str | os.PathLike[str], *, allow_changes: bool = False) -> 
         >>> hpo.load_model("run").predict("iris.csv")[:3].tolist()
         [0, 0, 0]
     """
-    path = Path(path).expanduser()
-    path = path / MODEL_FILE if path.is_dir() else path
+    path = _model_file(path)
     versions, content = _read(path)
     changed = {n: v for n, v in versions.items() if _minor(v) != _minor(_installed(n))}
-    if not allow_changes and changed.keys() & LEARNERS.values():
+    if not allow_changes and changed.keys() & {*LEARNERS.values(), BYTECODE}:
         raise ValueError(
             f"{_describe_changes(changed)} To load it regardless, at the risk of wrong "
             f"predictions, pass {option('allow_changes', True)}."
         )
+    unpickler = pickle.Unpickler(io.BytesIO(content))
     try:
-        return pickle.loads(content)
+        model = unpickler.load()
     except Exception as error:
-        advice = _describe_changes(changed) if changed else "Run hpo tune again."
+        advice = _describe_changes(changed) if changed else "Fit it and save it again."
+        if isinstance(error, ModuleNotFoundError) and not changed:
+            advice = f"It uses code from {error.name}, which must be importable here too."
         raise ValueError(f"{path} cannot be loaded ({error!r:.200}). {advice}") from error
+    if isinstance(model, HoldsBest):
+        try:
+            model.study_ = unpickler.load()
+        except Exception as error:
+            warnings.warn(f"The model is loaded without its study_ ({error!r:.200}).", stacklevel=2)
+    return model
+
+
+def _model_file(path: str | os.PathLike[str]) -> Path:
+    path = Path(path).expanduser()
+    return path / MODEL_FILE if path.is_dir() else path
 
 
 def _read(path: Path) -> tuple[dict[str, str], bytes]:
     """Return the libraries' versions and the pickle, from an archive of any format so far."""
     if not path.exists():
-        raise FileNotFoundError(f"There is no model at {path}. `hpo tune` writes it as it ends.")
+        raise FileNotFoundError(
+            f"There is no model at {path}. save_model writes one, as does hpo tune when it ends."
+        )
     try:
         with zipfile.ZipFile(path) as file:
             archive = {name: file.read(name) for name in file.namelist()}
@@ -258,7 +338,7 @@ def _read(path: Path) -> tuple[dict[str, str], bytes]:
         if about["format"] == FORMAT_VERSION:
             return json.loads(archive["versions.json"]), archive["model.pkl"]
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged or is not a model from hpo tune: {error}.") from None
+        raise ValueError(f"{path} is damaged or is not a model that hpo saved: {error}.") from None
     raise ValueError(
         f"{path} has format {about['format']}, and this hpo reads formats up to {FORMAT_VERSION}. "
         f"Upgrade to hpo {about.get('hpo')}, which saved it."
@@ -283,7 +363,7 @@ _MIGRATIONS = {1: _from_format_1}
 
 def _describe_changes(changed: dict[str, str]) -> str:
     pairs = [f"{name} {old} (here: {_installed(name)})" for name, old in changed.items()]
-    return f"The model was saved with {', '.join(pairs)}. Install those, or run hpo tune again."
+    return f"The model was saved with {', '.join(pairs)}. Install those, or fit it again."
 
 
 def _minor(version: str) -> list[str]:
@@ -292,7 +372,7 @@ def _minor(version: str) -> list[str]:
 
 def _installed(name: str) -> str:
     """As the module has it: XGBoost, for one, comes under two distributions' names."""
-    if name == "Python":
+    if name in ("Python", BYTECODE):
         return platform.python_version()
     try:
         return import_module(MODULES[name]).__version__
