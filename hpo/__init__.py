@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from hpo.estimators.saved import load_model as load_model
     from hpo.estimators.saved import save_model as save_model
     from hpo.estimators.search import SearchCV as SearchCV
+    from hpo.integrations.optuna_import import from_optuna as from_optuna
+    from hpo.integrations.optuna_sampler import OptunaSampler as OptunaSampler
     from hpo.reporting.front_plot import plot_pareto_front as plot_pareto_front
     from hpo.reporting.model_plots import plot_confusion as plot_confusion
     from hpo.reporting.model_plots import plot_influence as plot_influence
@@ -63,6 +65,8 @@ _EXPORTS = {
     "hpo.estimators.export": "export_booster",
     "hpo.estimators.saved": "load_model save_model",
     "hpo.estimators.search": "SearchCV",
+    "hpo.integrations.optuna_import": "from_optuna",
+    "hpo.integrations.optuna_sampler": "OptunaSampler",
     "hpo.reporting.front_plot": "plot_pareto_front",
     "hpo.reporting.model_plots": (
         "plot_confusion plot_influence plot_residuals plot_roc threshold_table"
@@ -81,8 +85,8 @@ _EXPORTS = {
     "hpo_strategies.testing": "StrategySuite",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-# The suite needs pytest, which `from hpo import *` must not.
-__all__ = sorted(_MODULES.keys() - {"StrategySuite"})
+# These need pytest and Optuna, which `from hpo import *` must not.
+__all__ = sorted(_MODULES.keys() - {"StrategySuite", "OptunaSampler"})
 
 
 def __getattr__(name: str) -> Any:

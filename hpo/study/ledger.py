@@ -189,6 +189,10 @@ class Ledger:
         if not self.store.append(self._position, entries):
             self.sync()
             return False
+        for entry in entries:
+            # Only a trial from elsewhere can lack its vector, and it may lie outside the space.
+            if entry.trial.vector is None and entry.trial.role.is_comparable:
+                self._bind(entry)
         with uninterrupted():
             for entry in entries:
                 self._apply(entry)
@@ -214,7 +218,7 @@ class Ledger:
                 vector = None
         if vector is not None:
             trial.params = self.space.decode(vector) | trial.settings
-        if trial.vector is not None:
+        if trial.vector is not None or trial.role.is_comparable:
             trial.vector = vector
 
     def _apply(self, entry: Entry) -> None:

@@ -277,7 +277,7 @@ class Integer(Range):
     def __post_init__(self) -> None:
         if is_finite_number(self.step) and self.step == 1:
             object.__setattr__(self, "step", None)
-        given = {"bounds": (self.low, self.high), "step": (self.step,)}
+        given = {"bounds": (self.low, self.high), "step": (self.spacing,)}
         for what, numbers in given.items():
             if any(is_finite_number(number) and number % 1 for number in numbers):
                 raise ValueError(
