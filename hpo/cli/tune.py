@@ -25,6 +25,7 @@ from hpo.planning.costs import Reserve
 from hpo.reporting import answer
 from hpo.reporting.metric import format_value
 from hpo.study.budget import Budget
+from hpo.study.study import DrawnSeed
 from hpo.tables import ValidationPlan
 
 DEFAULT_SECONDS = 60.0
@@ -53,7 +54,7 @@ def tune(options: Tune) -> None:
         search.set_params(
             strategy=options.strategy,
             cv=plan.splits,
-            random_state=settings["seed"],
+            random_state=DrawnSeed(settings["seed"]) if options.seed is None else options.seed,
             store=store_of(folder, settings, options.store),
             name=settings["name"],
         )

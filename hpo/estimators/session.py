@@ -28,7 +28,7 @@ from hpo.store.passwords import unwrap
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
 from hpo.study.hashing import digest_data
-from hpo.study.study import Callback, Study, as_seed
+from hpo.study.study import Callback, DrawnSeed, Study, as_seed, is_seed
 from hpo.workers import Resources, count_workers, usable_cores
 from hpo_spaces import Space
 from hpo_spaces.plain import digest
@@ -180,11 +180,12 @@ class Session:
             identity = {**self._describe_inputs(), **describe()}
             # Clones fitted on other rows, as in nested cross-validation, each get their own.
             name = f"{title}-{digest(identity['data'])}" if name is None else name
+        seed = self._inputs.folds.seed
         self.study = Study(
             space,
             strategy=options.strategy,
             directions=directions,
-            random_state=self._inputs.folds.seed,
+            random_state=seed if is_seed(options.random_state) else DrawnSeed(seed),
             store=options.store,
             name=name,
             identity=identity,

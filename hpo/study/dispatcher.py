@@ -1,6 +1,7 @@
 """Decide which trials start next, and when none should."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable
 
@@ -13,11 +14,26 @@ from hpo_strategies.strategy import check_requirements
 
 # How far a strategy that ignores results is asked ahead, to find trials that can share a fit.
 ASK_AHEAD = 1024
+# Up to here each result matters so much that the window stays narrow.
+EARLY_TRIALS = 100
+
+
+def window(number: int, workers: int, uneven: bool) -> int:
+    """How far back the last trial lies that this one waits for.
+
+    It is wider than the workers, so that one slow trial does not idle the rest at once. Times may
+    play no part in it, since they differ from run to run. As results pile up the latest matter
+    less, so it grows to what keeps most workers busy where one trial in a hundred takes ten times
+    the median.
+    """
+    least = workers + (2 * (workers - 1) if uneven else workers // 2)
+    grown = min(least + (number - EARLY_TRIALS) // 2, int(1.5 * workers**1.5))
+    return max(least, grown)
 
 
 class Dispatcher:
-    """Without a time budget, trial k starts after trial k - window has ended and sees no later
-    result, so that the order in which workers finish cannot change the search.
+    """With a seed and no time budget, trial k starts after trial k - window has ended and sees no
+    later result, so that the order in which workers finish cannot change the search.
     """
 
     def __init__(
@@ -31,7 +47,7 @@ class Dispatcher:
         self._proposer, self._evaluator, self._budget = proposer, evaluator, budget
         self._ledger, self._watchdog = proposer.ledger, watchdog
         self._standing = Standing(budget, self._ledger.history.directions)
-        self._observed = 0
+        self._observed = self._replayed = 0
         self._groups: dict[int, list[int]] = {}
         self.runs_whole = isinstance(proposer.strategy, Grid)
         self.limit = budget.trial_limit(self.runs_whole)
@@ -41,17 +57,24 @@ class Dispatcher:
 
         adaptive = getattr(proposer.strategy, "adaptive", True) or evaluator.adaptive
         watches = budget.patience is not None or budget.target is not None
-        self._is_ordered = budget.time_budget is None and (adaptive or watches)
+        # The first release did not note whether a study's seed was the user's.
+        is_seeded = self._ledger.store.header.get("seeded", True)
+        self._is_ordered = is_seeded and budget.time_budget is None and (adaptive or watches)
         self._workers = workers
         self._asks_ahead = evaluator.shares_work and not adaptive and not budget.trial_timeout
 
-    @property
-    def _window(self) -> int | None:
-        """Wider than the workers, so that one slow trial does not idle the rest at once."""
+    def _last_seen_by(self, number: int) -> int:
+        return number - window(number, self._workers, self._evaluator.uneven)
+
+    def room(self, oldest_open: float, most: int) -> int:
+        """How many more trials could start now if there were workers for them, up to `most`."""
+        ledger = self._ledger
+        limit = self.limit if ledger.history.noisy else min(self.limit, ledger.space.size)
+        count = 0 if self.reason else int(max(min(limit - ledger.begun, most), 0))
         if not self._is_ordered:
-            return None
-        others = 2 * (self._workers - 1) if self._evaluator.uneven else self._workers // 2
-        return self._workers + others
+            return count
+        numbers = range(ledger.begun, ledger.begun + count)
+        return bisect_left(numbers, oldest_open, key=self._last_seen_by)
 
     def next_trials(self, oldest_open: float) -> list[Trial]:
         """Claim the trials of one job. If there are none, `reason` says why, or None to wait."""
@@ -68,9 +91,8 @@ class Dispatcher:
         number = min(self._ready(), default=len(ledger.trials))
         if oldest_open < math.inf and ledger.needs_solitude(number):
             return []
-        if self._window is not None and oldest_open <= number - self._window:
+        if not self._catch_up(number, oldest_open):
             return []
-        self.observe(math.inf if self._window is None else number - self._window)
         self.reason = self._standing.reason()
         if self.reason:
             return []
@@ -81,6 +103,19 @@ class Dispatcher:
             if trials := self._proposer.claim(self._groups.pop(first, [first]), self.limit):
                 return trials
         return self._create(start=True) or self._last_resort(is_alone=oldest_open == math.inf)
+
+    def _catch_up(self, number: int, oldest_open: float) -> bool:
+        """Show the results that this trial may see. False if it has to wait for one of them."""
+        if not self._is_ordered:
+            self.observe()
+            return True
+        # Results can widen the window, so a resumed study takes them in as it did the first time.
+        for each in range(min(self._replayed, number), number + 1):
+            if oldest_open <= self._last_seen_by(each):
+                return False
+            self.observe(self._last_seen_by(each))
+            self._replayed = each
+        return True
 
     def _ready(self) -> list[int]:
         """The waiting trials, less those that may hang."""

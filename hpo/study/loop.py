@@ -29,7 +29,7 @@ class Loop:
         self._budget, self._resources = budget, resources
         self._watchdog = Watchdog(self._ledger, budget)
         self._dispatcher = Dispatcher(
-            proposer, evaluator, budget, resources.workers, self._watchdog
+            proposer, evaluator, budget, resources.full_size, self._watchdog
         )
         self._jobs: list[Job] = []
         self._out: dict[Task, Job] = {}
@@ -70,6 +70,7 @@ class Loop:
                 if not self._jobs and not self._first_job():
                     return
                 self._fill(pool)
+                pool.resize(self._backlog)
                 check_interrupt()
                 self._take(pool.collect(self._seconds_to_wait()))
                 if self._seconds_to_stall() <= 0:
@@ -108,12 +109,20 @@ class Loop:
         overtime = self._budget.seconds_left() <= 0 and len(self._jobs) > self._has_made_way
         if self._halt or overtime or self._seconds_left() <= 0:
             return False
-        oldest = min((job.trials[0].number for job in self._jobs), default=math.inf)
-        trials = self._dispatcher.next_trials(oldest)
+        trials = self._dispatcher.next_trials(self._oldest_open())
         if trials:
             evaluation = self._evaluator.evaluate(trials)
             self._jobs.append(Job(trials, evaluation, self._budget.trial_timeout))
         return bool(trials)
+
+    def _oldest_open(self) -> float:
+        return min((job.trials[0].number for job in self._jobs), default=math.inf)
+
+    def _backlog(self, most: int) -> int:
+        """How many tasks wait for nothing but a worker, counting one for a trial yet to start."""
+        is_over = self._halt or self._budget.seconds_left() <= 0
+        trials = 0 if is_over else self._dispatcher.room(self._oldest_open(), most)
+        return min(trials + sum(len(job.queue) for job in self._jobs), most)
 
     def _fill(self, pool: Pool) -> None:
         while pool.idle():

@@ -121,6 +121,7 @@ class Study:
         # written when work begins, so that a call that is refused or only reads leaves the old.
         self._latest: Header = {"space": self.space.describe(), "noisy": noisy}
         self._latest["racing"] = None if racing is None else bool(racing)
+        self._latest |= {"seeded": True} if is_seed(random_state) else {}
         self._open(_open_store(store, self.name), as_seed(random_state))
 
         stated: dict[str, Any] = dict(identity or {})
@@ -410,7 +411,7 @@ class Study:
         self._by_hand.take_over(trials)
 
     def _open(self, store: Store, seed: int, **more: Any) -> None:
-        new = {"seed": seed, "directions": list(self.directions), "stop_reason": None}
+        new = {"seed": seed, "seeded": False, "directions": [*self.directions], "stop_reason": None}
         header = store.open(new | self._latest | {"identity": {}, "written": None} | more)
         check_directions(self.name, header["directions"], list(self.directions))
         history = History(self.space, self.directions, self._latest["noisy"])
@@ -455,7 +456,7 @@ class Study:
                 text, self.name, next(iter(changes)), len(old), kept_as
             )
         self.superseded += old
-        self._open(store, self.seed, leaders=leaders)
+        self._open(store, self.seed, leaders=leaders, seeded=store.header.get("seeded", True))
         for vector in self._enqueued:
             self._proposer.enqueue(vector)
 
@@ -492,6 +493,14 @@ class Study:
             )
             error.study = self
             raise error from cause
+
+
+class DrawnSeed(int):
+    """A seed that we drew for a user who gave none, and so asked for no repeatable search."""
+
+
+def is_seed(random_state: Any) -> bool:
+    return random_state is not None and not isinstance(random_state, DrawnSeed)
 
 
 def as_seed(random_state: Any) -> int:

@@ -25,13 +25,21 @@ class Resources:
     releases_gil: bool = False
     executor: Any = None
     cores: int | None = None
+    #: The most workers of a cluster that adapts its size, if that is known.
+    most_workers: int = 0
 
     @classmethod
     def of_cluster(cls, executor: Any) -> "Resources":
         """A worker for each thread behind a Dask client or a scheduler's address."""
         from hpo.workers.dask import count_slots
 
-        return cls(count_slots(executor), executor=executor)
+        present, most = count_slots(executor)
+        return cls(max(present, 1), executor=executor, most_workers=most)
+
+    @property
+    def full_size(self) -> int:
+        """The count that fixes the order of trials, which an adaptive cluster's whims must not."""
+        return self.most_workers or self.workers
 
     @property
     def runs_inline(self) -> bool:
@@ -80,7 +88,7 @@ def open_pool(context: Any, resources: Resources) -> Pool:
         return ProcessPool(Payload.of(context), resources.workers, resources.threads)
     from hpo.workers.dask import DaskPool
 
-    return DaskPool(Payload.of(context), resources.executor)
+    return DaskPool(Payload.of(context), resources.executor, resources.most_workers)
 
 
 def run_tasks(pool: Pool, tasks: Iterable[Task]) -> Iterator[tuple[Task, Result]]:
@@ -97,7 +105,7 @@ def run_tasks(pool: Pool, tasks: Iterable[Task]) -> Iterator[tuple[Task, Result]
             yield ended
 
 
-class InlinePool:
+class InlinePool(Pool):
     """One task at a time on the caller's thread, where a debugger or profiler can see it."""
 
     def __init__(self, context: Any) -> None:
@@ -125,7 +133,7 @@ class InlinePool:
         self._task = None
 
 
-class ThreadPool:
+class ThreadPool(Pool):
     """For libraries that release the GIL: no start-up cost and no copy of the data."""
 
     def __init__(self, context: Any, size: int) -> None:

@@ -25,7 +25,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from hpo.workers import child
 from hpo.workers.interrupts import uninterrupted
 from hpo.workers.shared_memory import Payload
-from hpo.workers.tasks import Result, Task
+from hpo.workers.tasks import Pool, Result, Task
 
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -65,7 +65,7 @@ class Worker:
         return max(self.started + self.task.timeout - time.monotonic(), 0)
 
 
-class ProcessPool:
+class ProcessPool(Pool):
     def __init__(self, payload: Payload, size: int, threads: int) -> None:
         child.check_may_start_workers()
         self._payload: Payload | None = payload

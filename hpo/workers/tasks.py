@@ -54,6 +54,10 @@ class Pool(Protocol):
     def collect(self, timeout: float | None) -> list[tuple[Task, Result]]:
         """Wait until a task ends, a worker becomes ready or the time is up."""
 
+    def resize(self, backlog: Callable[[int], int]) -> None:
+        """For a pool that can grow. `backlog(most)` counts the tasks that lack only a worker."""
+        return
+
     def abandon(self, task: Task) -> None:
         """Give up a task. Only a process is stopped, and so freed for another."""
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from sklearn.base import clone
 from xgboost import XGBRegressor
 
 import hpo
-from tests.study.support import TIMEOUT, is_gone, notes, outline, wait_for
+from tests.study.support import TIMEOUT, is_gone, note, notes, outline, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +105,46 @@ def test_the_loss_of_the_last_worker_is_reported_and_a_new_one_is_used():
         options = {"executor": client, "callbacks": [remove_worker], "time_budget": 90}
         study = hpo.minimize(lambda params: params["n"], {"n": [0, 1]}, strategy="grid", **options)
     assert [trial.value for trial in study.trials] == [0, 1]
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+def test_an_adaptive_cluster_grows_for_the_trials_and_shrinks_for_the_last(seed, tmp_path):
+    def objective(params):
+        """No trial ends until three run at once, and the first outlasts the other two workers."""
+        note(tmp_path / "begun", os.getpid())
+        wait_for(lambda: len(set(notes(tmp_path / "begun"))) >= 3)
+        if params["n"] == 0:
+            wait_for((tmp_path / "shrunk").exists)
+        return params["n"]
+
+    def watch():
+        wait_for(lambda: len(client.nthreads()) == 3)
+        wait_for(lambda: len(client.nthreads()) == 1)
+        (tmp_path / "shrunk").touch()
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    with (
+        LocalCluster(n_workers=0, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        ThreadPoolExecutor() as threads,
+        warnings.catch_warnings(action="error", category=UserWarning),
+    ):
+        cluster.adapt(maximum=3, interval="200ms", target_duration="100ms")
+        watching = threads.submit(watch)
+        options = {"executor": client, "random_state": seed, "enqueue": [{"n": 0}]}
+        study = hpo.minimize(objective, {"n": range(4)}, **options)
+        watching.result()
+        assert sorted(trial.value for trial in study.trials) == [0, 1, 2, 3]
+        assert len(notes(tmp_path / "begun")) == 4
+        wait_for(lambda: not client.nthreads() and not cluster.scheduler.tasks)
+
+
+def test_a_cluster_that_adapts_without_a_maximum_is_asked_for_one():
+    options = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=0, **options) as cluster, Client(cluster) as client:
+        cluster.adapt()
+        with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="maximum"):
+            hpo.minimize(abs, {"n": [1]}, executor=client)
 
 
 def test_a_raced_booster_search_equals_one_on_threads(client, regression):
