@@ -60,6 +60,8 @@ class Adapter:
     lacks: ClassVar[Mapping[str, float]] = {}
     #: Whether its classifier has the exponential loss. If not, a regressor gets it as an objective.
     has_exponential_loss = False
+    #: The argument of `fit` for the rows' margins before the first tree.
+    start_name = ""
 
     #: It finds no split whose gain is far below the first, nor any in rows that weigh so little.
     least_gain, least_weight = 1e-20, 1e-9
@@ -283,7 +285,26 @@ class Adapter:
         """Train and report, with `control.after_round` each round."""
         raise NotImplementedError
 
+    @property
+    def takes_start(self) -> bool:
+        """Whether it can go on from the margins of a ridge or a logistic regression."""
+        return False
+
+    # The library's own model, as a stage holds it.
+
+    def first_rounds(self, trees: Any, rounds: int) -> Any:
+        """Without what training needed."""
+        raise NotImplementedError
+
+    def outputs(self, trees: Any, matrix: Any, start: np.ndarray | None) -> np.ndarray:
+        """Probabilities of the sorted classes, or numbers. A category is its code in `matrix`."""
+        raise NotImplementedError
+
     # A fitted booster.
+
+    @property
+    def trees(self) -> Any:
+        raise NotImplementedError
 
     def margins(self, X: Any) -> np.ndarray:
         """The sum of the trees, before any link function."""

@@ -313,7 +313,7 @@ class CatBoostAdapter(Adapter):
         )
         for rounds, sums in zip(counts, stages, strict=False):
             predictions = [self._link(model, margins) for margins in sums]
-            if not control.report(Stage(rounds, predictions, watch.reached[rounds])):
+            if not control.report(Stage(rounds, predictions, watch.reached[rounds], model)):
                 return False
         return True
 
@@ -321,6 +321,17 @@ class CatBoostAdapter(Adapter):
         if self._classifies:
             return Prediction(probabilities(margins)[:, np.argsort(model.classes_)])
         return Prediction(np.exp(margins) if self._loss in EXPONENTIATED_LOSSES else margins)
+
+    def first_rounds(self, trees: Any, rounds: int) -> Any:
+        trees.shrink(rounds)
+        return trees
+
+    def outputs(self, trees: Any, matrix: Any, start: None) -> np.ndarray:
+        if declared := trees.get_cat_feature_indices():
+            codes = np.nan_to_num(matrix[:, declared], nan=-1).astype(np.int32)
+            columns = dict(enumerate(matrix.T)) | dict(zip(declared, codes.T, strict=True))
+            matrix = pd.DataFrame(dict(zip(trees.feature_names_, columns.values(), strict=True)))
+        return self._link(trees, trees.predict(matrix, "RawFormulaVal")).values
 
     def margins(self, X: Any) -> np.ndarray:
         return self.booster.predict(X, "RawFormulaVal", thread_count=self.threads or -1)

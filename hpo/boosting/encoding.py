@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,21 +19,42 @@ from hpo.boosting.adapter import Adapter
 from hpo.boosting.copying import clonable, copy_model
 from hpo.boosting.libraries import require_adapter
 from hpo.boosting.references import for_features, referred_to
+from hpo.boosting.views import PLAIN, VIEW, Seen, View, has_start, widen
 from hpo.data.columns import Column
 from hpo.data.dataset import Rows
+from hpo.data.derived import Training
 from hpo.data.encoder import ColumnEncoder
+from hpo.data.features import feature_name
 from hpo.data.frame_reading import instructions_for
-from hpo.data.frames import as_csr, as_frame, as_pandas, check_width, overflow_as_missing
+from hpo.data.frames import (
+    as_csr,
+    as_frame,
+    as_matrix,
+    as_pandas,
+    check_width,
+    is_category,
+    overflow_as_missing,
+)
 from hpo.data.text import Lesson
 
-OWN_NAMES = ("estimator", "target_unit", "weight_unit", "columns")
+OWN_NAMES = ("estimator", "target_unit", "weight_unit", "columns", VIEW)
+
+
+class Input(NamedTuple):
+    """What a booster takes for some rows. `start` is their margins before the first tree."""
+
+    X: Any
+    start: np.ndarray | None = None
 
 
 class Encoding:
     """Learnt from training rows. What the library already accepts is passed on unchanged."""
 
-    def __init__(self, adapter: Adapter, y: Any) -> None:
-        self._adapter = adapter
+    # For models saved in format 1.
+    view: View | None = None
+
+    def __init__(self, adapter: Adapter, y: Any, view: str = PLAIN) -> None:
+        self._adapter, self.view = adapter, None if view == PLAIN else View(view)
         self.classes = _classes(as_pandas(y)) if is_classifier(adapter.booster) else None
         self.codes_labels = self.classes is not None and not adapter.accepts_labels(self.classes)
         self._columns: ColumnEncoder | None = None
@@ -43,53 +64,84 @@ class Encoding:
             self.settings |= adapter.settings_for_codes(self.classes)
         self._blanks: dict[str, float] = {}
 
-    def learn(self, rows: Rows, columns: Sequence[Column] | None, params: dict[str, Any]) -> Any:
-        """Return the features of the training rows. `params` are the other arguments of `fit`."""
+    def learn(self, rows: Rows, columns: Sequence[Column] | None, params: dict[str, Any]) -> Input:
+        """Return the input of the training rows. `params` are the other arguments of `fit`."""
         X, adapter = as_pandas(rows.X), self._adapter
         self._sparse_width = X.shape[1] if sparse.issparse(X) else None
         # Later rows may hold a missing value that these lack, so an array is left alone only
         # where the labels are reason enough for an encoding.
         is_left_alone = sparse.issparse(X) or (self.codes_labels and adapter.accepts_columns(X))
-        if is_left_alone and not isinstance(X, pd.DataFrame):
-            return self.features(X)
+        if is_left_alone and not isinstance(X, pd.DataFrame) and not self.view:
+            return self.input(X)
+        if self.view and (sparse.issparse(X) or adapter.column_settings(adapter.params | params)):
+            raise ValueError(
+                "A view needs a dense table, and no setting that refers to its columns, such as a "
+                f"monotone constraint. Leave view at {PLAIN!r}."
+            )
         names = as_frame(X[:1]).columns
         self._columns = ColumnEncoder(
             instructions_for(X) if columns is None else columns,
             adapter.max_categories,
             adapter.declared_categories(names),
             referred_to(adapter, params, names),
-            adapter.accepts_names(names),
+            adapter.accepts_names(names) and not self.view,
         )
         # XGBoost's ranker has a weight for each query, and none for a row.
         weights = None if adapter.ranks else rows.fit_params.get("sample_weight")
         lesson = Lesson(as_pandas(rows.y), self.classes is not None, weights)
         frame = self._columns.fit_transform(X, lesson)
+        seen = self.view and self.view.fit_transform(_training(frame, lesson))
         self.settings |= adapter.settings_for(frame) | self.renamed(adapter.params)
         if not adapter.takes_empty_columns:
             is_empty = frame.select_dtypes("floating").isna().all()
             self._blanks = dict.fromkeys(is_empty.index[is_empty], 0.0)
-        return self._converted(frame)
+        return self._converted(frame, seen)
 
     def renamed(self, params: dict[str, Any]) -> dict[str, Any]:
         """Those of `params` that refer to columns, as they must for what `features` gives."""
         return {} if self._columns is None else for_features(self._adapter, params, self._columns)
 
     def by_column(self, amounts: np.ndarray) -> np.ndarray:
+        amounts = self.view.credited(amounts) if self.view else amounts
         return amounts if self._columns is None else self._columns.by_column(amounts)
 
+    def derived_columns(self) -> list[str]:
+        """The readable names of those that the view adds."""
+        if not (self.view and self._columns):
+            return []
+        names = self._columns.names or [f"x{index}" for index in range(self._columns.width)]
+        features = [feature_name(names[column], part) for column, part in self._columns.sources]
+        return self.view.names(features)
+
     def features(self, X: Any) -> Any:
+        return self.input(X).X
+
+    def input(self, X: Any) -> Input:
+        table = self._table(X)
+        if self._columns is None:
+            return Input(table)
+        return self._converted(table, self.view and self.view.transform(as_matrix(table)))
+
+    def matrix(self, X: Any) -> Any:
+        """The features before the view, with codes for categories, as `Adapter.outputs` takes."""
+        table = self._table(X)
+        return table if self._columns is None else as_matrix(table)
+
+    def _table(self, X: Any) -> Any:
         X = as_pandas(X)
         # XGBoost reads a sparse matrix's zeros as missing, so later rows take the form of these.
         if self._sparse_width is not None:
             check_width(matrix := as_csr(X), self._sparse_width)
             return matrix
         X = X.toarray() if sparse.issparse(X) else X
-        if self._columns is None:
-            return overflow_as_missing(X)
-        return self._converted(self._columns.transform(X))
+        return overflow_as_missing(X) if self._columns is None else self._columns.transform(X)
 
-    def _converted(self, frame: pd.DataFrame) -> Any:
-        return self._adapter.convert(frame.fillna(self._blanks) if self._blanks else frame)
+    def _converted(self, frame: pd.DataFrame, seen: Seen | None) -> Input:
+        frame = frame.fillna(self._blanks) if self._blanks else frame
+        if seen is not None:
+            added = pd.DataFrame(seen.columns, frame.index, copy=False).add_prefix("derived")
+            frame = pd.concat([frame, added], axis=1)
+        return Input(self._adapter.convert(frame), seen and seen.start)
 
     def labels(self, y: Any) -> Any:
         """A class that the training rows lack becomes -1."""
@@ -98,6 +150,20 @@ class Encoding:
             return y
         codes, found = pd.factorize(y if isinstance(y, pd.Series) else np.ravel(y))
         return np.append(pd.Index(self.classes).get_indexer(np.asarray(found)), -1)[codes]
+
+
+def _training(frame: pd.DataFrame, lesson: Lesson) -> Training:
+    categories = [index for index, dtype in enumerate(frame.dtypes) if is_category(dtype)]
+    y = lesson.codes if lesson.classifies else np.ravel(lesson.y).astype(float)
+    lesson = Lesson(y, lesson.classifies, lesson.relative_weights())
+    return Training(as_matrix(frame), categories, lesson)
+
+
+def outputs(adapter: Adapter, trees: Any, view: View | None, matrix: Any, unit: float) -> Any:
+    """Probabilities or numbers, of a library's own model for what `Encoding.matrix` gave."""
+    columns, start = view.transform(matrix) if view else (None, None)
+    matrix = matrix if columns is None else widen(matrix, columns)
+    return from_unit(adapter.outputs(trees, matrix, in_unit(start, unit)), unit)
 
 
 def units_for(adapter: Adapter, target: float, weight: float) -> tuple[float, float]:
@@ -136,6 +202,10 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         weight_unit: The same for `sample_weight`.
         columns: Those of a schema's columns that are not what their dtype says, such as dates and
             free text. A search fixes them for all folds. None infers them in `fit`.
+        view: "plain", or one of those that AutoML searches. "arithmetic" adds sums, differences,
+            products and ratios of the leading numbers. "statistics" adds counts and mean targets
+            of categories and their pairs. With "linear", XGBoost or LightGBM starts from a linear
+            model's margins. "all" is these three together.
 
     Attributes:
         estimator_: The fitted booster. Its features are in the order of their columns, and are
@@ -158,6 +228,7 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
     # For models saved in format 1.
     target_unit = weight_unit = 1.0
     columns: Sequence[Column] | None = None
+    view = PLAIN
 
     def __init__(
         self,
@@ -165,11 +236,13 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         target_unit: float = 1.0,
         weight_unit: float = 1.0,
         columns: Sequence[Column] | None = None,
+        view: str = PLAIN,
     ) -> None:
         self.estimator = estimator
         self.target_unit = target_unit
         self.weight_unit = weight_unit
         self.columns = columns
+        self.view = view
 
     def set_params(self, **params: Any) -> Self:
         """The booster's own names work too, so `best_params_` apply as they are."""
@@ -182,9 +255,11 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         self._check_units()
         X, y, sample_weight = map(as_pandas, (X, y, sample_weight))
         adapter, params = require_adapter(copy_model(self.estimator)).absorb(params)
-        encoding = self.encoding_ = Encoding(adapter, y)
+        self._check_start(adapter, params)
+        encoding = self.encoding_ = Encoding(adapter, y, self.view)
         rows = Rows(X, y, {"sample_weight": sample_weight})
-        features, labels = encoding.learn(rows, self.columns, params), self._labels(y)
+        (features, start), labels = encoding.learn(rows, self.columns, params), self._labels(y)
+        params |= {} if start is None else {adapter.start_name: in_unit(start, self.target_unit)}
         params |= encoding.renamed(params) | self._validation_rows(params)
         booster = adapter.with_settings(encoding.settings).booster
         sample_weight = in_unit(sample_weight, self.weight_unit)
@@ -202,6 +277,13 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         if is_classifier(self) and self.target_unit != 1:
             raise ValueError("Classes have no unit. Leave target_unit at 1 for a classifier.")
 
+    def _check_start(self, adapter: Adapter, params: dict[str, Any]) -> None:
+        if has_start(self.view) and (params or not adapter.takes_start):
+            raise ValueError(
+                f"view={self.view!r} needs XGBoost or LightGBM with log loss or squared error, and "
+                "no argument of fit but sample_weight. Use view='arithmetic' or 'statistics'."
+            )
+
     def _validation_rows(self, params: dict[str, Any]) -> dict[str, Any]:
         """Those of `params` that hold any, encoded. Each library has its own names for them."""
         features, encoded = self.encoding_.features, dict[str, Any]()
@@ -218,6 +300,9 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         return encoded
 
     def predict(self, X: Any) -> np.ndarray:
+        if has_start(self.view):
+            values = self._from_start(X)
+            return self.classes_[values.argmax(axis=1)] if is_classifier(self) else values
         predicted = self._call("predict", X)
         # CatBoost gives a column for more than two classes.
         predicted = predicted[:, 0] if predicted.shape[1:] == (1,) else predicted
@@ -232,12 +317,14 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
+        if has_start(self.view):
+            return self._from_start(X)
         chances = self._call("predict_proba", X)
         # CatBoost keeps the order in which its settings name the classes.
         is_coded = self.encoding_.codes_labels
         return chances[:, np.argsort(self.estimator_.classes_)] if is_coded else chances
 
-    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    @available_if(lambda self: not has_start(self.view) and self.estimator.decision_function)
     def decision_function(self, X: Any) -> np.ndarray:
         return self._call("decision_function", X)
 
@@ -269,6 +356,12 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
+
+    def _from_start(self, X: Any) -> np.ndarray:
+        """LightGBM's estimator cannot be told where to start."""
+        check_is_fitted(self)
+        adapter, encoding = require_adapter(self.estimator_), self.encoding_
+        return outputs(adapter, adapter.trees, encoding.view, encoding.matrix(X), self.target_unit)
 
     def _call(self, method: str, X: Any) -> np.ndarray:
         check_is_fitted(self)

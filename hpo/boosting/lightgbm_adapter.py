@@ -26,7 +26,7 @@ NAMES: dict[str, list[str]] = _ConfigAliases._get_all_param_aliases()
 USUAL_NAMES = {*lightgbm.LGBMModel().get_params(), "early_stopping_rounds", "verbose"}
 # The binned data depends on these, besides those that `Dataset.get_params` names.
 BINNING_NAMES = "random_state class_weight objective device_type"
-MOST_LEAVES = 2**17
+MOST_LEAVES, FEW_ROWS = 2**17, 1000
 BAGGING_NAMES = "subsample pos_bagging_fraction neg_bagging_fraction"
 DROPOUT_NAMES = "drop_rate max_drop skip_drop xgboost_dart_mode uniform_drop"
 FORESTS = ("rf", "random_forest")
@@ -59,11 +59,14 @@ class Bins:
     watched: list[Any]
     classes: int
     constraints: dict[str, Any]
+    #: The watched rows' margins before the first tree.
+    starts: list[Any]
 
 
 class LightGBMAdapter(Adapter):
     library = "lightgbm"
     aliases = _aliases()
+    start_name = "init_score"
     naming_columns = ("categorical_feature", "monotone_constraints")
 
     @staticmethod
@@ -202,10 +205,12 @@ class LightGBMAdapter(Adapter):
         count = 0 if classes is None else len(classes)
         X = training.X if isinstance(training.X, pd.DataFrame) else _as_matrix(training.X)
         params = self._native(count, threads)
-        train = lightgbm.Dataset(X, y, weight=weight, group=training.group, params=params)
+        start, *starts = training.starts or [None, *[0.0] * len(training.watched)]
+        given = {"weight": weight, "group": training.group, "init_score": start}
+        train = lightgbm.Dataset(X, y, params=params, **given)
         categories = train.construct().pandas_categorical
         watched = [_as_matrix(X, categories) for X, _ in training.watched]
-        return Bins(train, watched, count, self.column_settings(self.params))
+        return Bins(train, watched, count, self.column_settings(self.params), starts)
 
     def _native(self, classes: int, threads: int) -> dict[str, Any]:
         objective = self.setting("objective") or ("lambdarank" if self.ranks else None)
@@ -227,7 +232,7 @@ class LightGBMAdapter(Adapter):
         gradients = _ObjectiveFunctionWrapper(objective) if callable(objective) else None
         model = lightgbm.Booster(params, prepared.train)
         predict = self._predictor(model, prepared, control, LINKS.get(params["objective"]))
-        control.run(lambda _: model.update(fobj=gradients), predict)
+        control.run(lambda _: model.update(fobj=gradients), predict, model)
 
     def _predictor(
         self, model: lightgbm.Booster, prepared: Bins, control: FitControl, link: Any
@@ -238,7 +243,8 @@ class LightGBMAdapter(Adapter):
                 labels, params = np.zeros(X.shape[0]), prepared.train.params
                 model.add_valid(prepared.train.create_valid(X, labels, params=params), "watched")
             return partial(_tracked, model, bool(prepared.classes))
-        sums = [RunningSum(model, X, control.threads) for X in prepared.watched]
+        pairs = zip(prepared.watched, prepared.starts, strict=True)
+        sums = [RunningSum(model, X, control.threads, start) for X, start in pairs]
         link = link if self._adds_up else None
         return lambda: [rows.predict(link, bool(prepared.classes)) for rows in sums]
 
@@ -247,6 +253,26 @@ class LightGBMAdapter(Adapter):
         """Whether predictions are the objective's usual link of a sum of trees that stay put."""
         bends = self.params.get("reg_sqrt") or self.params.get("sigmoid", 1) != 1
         return self.setting("boosting_type") in ("gbdt", "gbrt", "goss") and not bends
+
+    @property
+    def takes_start(self) -> bool:
+        return self._adds_up and self.setting("objective") is None and not self.ranks
+
+    def first_rounds(self, trees: lightgbm.Booster, rounds: int) -> lightgbm.Booster:
+        return lightgbm.Booster(model_str=trees.model_to_string(rounds))
+
+    def outputs(self, trees: lightgbm.Booster, matrix: Any, start: Any) -> np.ndarray:
+        classifies = is_classifier(self.booster)
+        # To wake other threads takes longer than a few rows do.
+        threads = int(matrix.shape[0] < FEW_ROWS)
+        values = trees.predict(matrix, raw_score=start is not None, num_threads=threads)
+        if start is not None:
+            return probabilities(values + start) if classifies else values + start
+        return both_classes(values) if classifies else values
+
+    @property
+    def trees(self) -> lightgbm.Booster:
+        return self.booster.booster_
 
     def margins(self, X: Any) -> np.ndarray:
         return self.booster.predict(X, raw_score=True)
@@ -263,10 +289,10 @@ class LightGBMAdapter(Adapter):
 class RunningSum:
     """Predicts one set of rows from a growing model, applying each tree once."""
 
-    def __init__(self, model: lightgbm.Booster, X: Any, threads: int) -> None:
+    def __init__(self, model: lightgbm.Booster, X: Any, threads: int, start: Any = 0.0) -> None:
         self._model, self._X, self._threads = model, X, threads
         self._done = 0
-        self._sum: Any = 0.0
+        self._sum = start
 
     def margins(self, rounds: int) -> np.ndarray:
         # A round in which no split is found adds no tree.

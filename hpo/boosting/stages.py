@@ -26,6 +26,8 @@ class Training:
     watched: Sequence[tuple[Any, np.ndarray]]
     #: For a ranker, the sizes of the queries, whose rows follow each other.
     group: np.ndarray | None = None
+    #: The margins before the first tree, of these rows and then of each watched set.
+    starts: Sequence[np.ndarray] = ()
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Stage:
     predictions: list[Prediction]
     #: When training got this far, on `time.monotonic`.
     reached: float = field(default_factory=lambda: time.monotonic())
+    #: The library's own model, which has or will have more rounds. None if it is not to be kept.
+    trees: Any = None
 
 
 @dataclass(frozen=True)
@@ -81,13 +85,13 @@ class FitControl:
         check_cancelled()
         self.clock.note_round(done)
 
-    def run(self, boost: Callable[[int], Any], predict: Callable[[], list[Prediction]]) -> None:
+    def run(self, boost: Callable[[int], Any], predict: Callable[[], list[Prediction]], trees: Any) -> None:
         """The whole fit, for a library that adds one round at a time. They count from 0."""
         for done, checkpoint in pairwise([0, *self.checkpoints]):
             for index in range(done, checkpoint):
                 boost(index)
                 self.after_round(index + 1)
-            if not self.report(Stage(checkpoint, predict())):
+            if not self.report(Stage(checkpoint, predict(), trees=trees)):
                 return
 
 

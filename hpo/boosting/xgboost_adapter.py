@@ -59,6 +59,7 @@ class Matrices:
 class XGBoostAdapter(Adapter):
     library = "xgboost"
     least_gain = 1e-3
+    start_name = "base_margin"
     aliases = ALIASES
     refuses_new_categories = True
     polars_kinds = ("enums",)
@@ -216,6 +217,8 @@ class XGBoostAdapter(Adapter):
         else:
             train = xgboost.DMatrix(*rows, **given)
         watched = [xgboost.DMatrix(lean(X), y, **common) for X, y in training.watched]
+        for matrix, start in zip((train, *watched), training.starts, strict=False):
+            matrix.set_base_margin(start)
         for matrix in () if constraints else (train, *watched):
             matrix.feature_names = None
         classes = 0 if training.classes is None else len(training.classes)
@@ -241,7 +244,23 @@ class XGBoostAdapter(Adapter):
                 Prediction(both_classes(each) if prepared.classes else each) for each in outputs
             ]
 
-        control.run(lambda index: model.update(prepared.train, index, gradients), predict)
+        control.run(lambda index: model.update(prepared.train, index, gradients), predict, model)
+
+    @property
+    def takes_start(self) -> bool:
+        return self.params["objective"] in ("binary:logistic", "multi:softprob", "reg:squarederror")
+
+    def first_rounds(self, trees: xgboost.Booster, rounds: int) -> xgboost.Booster:
+        return trees[:rounds]
+
+    def outputs(self, trees: xgboost.Booster, matrix: Any, start: Any) -> np.ndarray:
+        options = {"missing": self.params["missing"], "validate_features": False}
+        values = trees.inplace_predict(matrix, base_margin=start, **options)
+        return both_classes(values) if is_classifier(self.booster) else values
+
+    @property
+    def trees(self) -> xgboost.Booster:
+        return self.booster.get_booster()
 
     def margins(self, X: Any) -> np.ndarray:
         return self.booster.get_booster().inplace_predict(X, predict_type="margin")

@@ -16,3 +16,8 @@ def dealt(size: int, hands: int, rng: np.random.Generator) -> np.ndarray:
     hand = rng.permuted(np.tile(np.arange(hands), (rounds, 1)), axis=1).ravel()
     turn = hand + rng.random(len(hand))
     return np.argsort(turn[(along * len(hand)).astype(int)], kind="stable")
+
+
+def inner_folds(size: int, folds: int = 5) -> np.ndarray:
+    """The fold of each position, for features that must not have learnt from their own rows."""
+    return np.argsort(dealt(size, folds, np.random.default_rng(0))) * folds // size

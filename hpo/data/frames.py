@@ -28,6 +28,17 @@ def category_codes(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.astype(dict.fromkeys(frame.select_dtypes("category"), float))
 
 
+def as_matrix(frame: pd.DataFrame) -> np.ndarray:
+    """Numbers and the codes of categories, in single precision. What is missing is NaN."""
+    matrix = np.empty(frame.shape, np.float32, order="F")
+    for values, (_, column) in zip(matrix.T, frame.items(), strict=True):
+        if is_category(column.dtype):
+            values[:] = np.where(column.array.codes < 0, np.nan, column.array.codes)
+        else:
+            values[:] = column.to_numpy()
+    return matrix
+
+
 def in_single_precision(frame: pd.DataFrame, rows: Any = slice(None)) -> pd.DataFrame:
     """Those rows, without ever holding them all in double precision."""
     columns = {}

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hpo.data.blocks import dealt
+from hpo.data.blocks import inner_folds
 from hpo.data.cache import shared
 from hpo.data.ngrams import MOST_CHARACTERS, Grams, NgramCounter
 
 TOPICS, COUNTED_WORDS, MOST_SCORES = 10, 15, 12
-PENALTY, INNER_FOLDS = 1.5, 5
+PENALTY = 1.5
 # It learns from at most so many rows and characters, and encodes a block at a time.
 SAMPLED_ROWS, SAMPLED_CHARACTERS, BLOCK_CHARACTERS = 60_000, 4_000_000, 3_000_000
 # The text is also a category if this share of the rows have it in common with another.
@@ -86,9 +86,7 @@ class TextEncoder:
         self._topics = _leading_components(grams.characters)
         # As in the search's own folds, a row's neighbours must not speak for it.
         units = np.arange(len(rows)) if recurs else pd.factorize(places)[0]
-        count = units.max() + 1
-        turns = np.argsort(dealt(count, INNER_FOLDS, np.random.default_rng(0)))
-        folds = (turns * INNER_FOLDS // count)[units]
+        folds = inner_folds(units.max() + 1)[units]
         both = grams.phrases, grams.characters
         fits = [_cross_fit(each[places], targets[rows], weights[rows], folds) for each in both]
         self._models = [model for model, _ in fits]

@@ -17,10 +17,12 @@ from sklearn.pipeline import Pipeline
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.clock import TIMED_ROUNDS, Clock, Timed
 from hpo.boosting.encoding import Encoding, from_unit, in_unit
+from hpo.boosting.fold_model import FoldModel
 from hpo.boosting.libraries import own_fit_params
 from hpo.boosting.nesting import TargetTransform, core_of
 from hpo.boosting.rounds import EarlyStopping, best_checkpoint
 from hpo.boosting.stages import FitControl, Prediction, Stage, Training
+from hpo.boosting.views import PLAIN
 from hpo.data.cache import sharing
 from hpo.data.dataset import Rows
 from hpo.evaluation.metrics import Metric
@@ -45,6 +47,7 @@ class Recipe:
     #: What transforms the target, and whether it does so for the earlier steps too.
     target: TransformedTargetRegressor | None = None
     steps_see_target: bool = False
+    view: str = PLAIN
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,7 @@ class Stages:
 class FoldRows:
     training: Training
     scorers: list[StageScorer]
-    #: What the booster needs to take the encoded columns.
-    settings: dict[str, Any]
+    encoding: Encoding | None
     target: TargetTransform | None
 
 
@@ -77,6 +79,7 @@ class PreparedFold:
     native: Any
     scorers: list[StageScorer]
     target: TargetTransform | None
+    encoding: Encoding | None
     #: The seconds that a probe took to prepare it, until a trial has reported them.
     unreported: list[float] = field(default_factory=list)
 
@@ -103,9 +106,11 @@ def recipe_for(problem: Problem, params: dict[str, Any]) -> Recipe | None:
     if len(own) < len(fit_params) or left.keys() - {"sample_weight"} or not adapter.can_boost():
         return None
     steps = pipeline[:-1] if pipeline is not None and len(pipeline) > 1 else None
-    earlier = {name: value for name, value in params.items() if not name.startswith(prefix)}
+    earlier = params_key({k: v for k, v in params.items() if not k.startswith(prefix)})
     is_outermost = target is not None and core.layers[0][0] is target
-    return Recipe(adapter, prefix, steps, params_key(earlier), encodes, target, is_outermost)
+    return Recipe(
+        adapter, prefix, steps, earlier, encodes, target, is_outermost, problem.view(params)
+    )
 
 
 def params_key(params: dict[str, Any]) -> str:
@@ -145,7 +150,7 @@ def _boost(
         while prepared.unreported and not clock.is_probe:
             # The refit has its rows to prepare too, and its time is judged by this fit's.
             clock.start -= prepared.unreported.pop()
-        recorder = Recorder(problem, prepared.scorers, stages, clock, fidelity, prepared.target)
+        recorder = Recorder(problem, adapter, prepared, stages, clock, fidelity)
         control = FitControl(
             stages.checkpoints,
             recorder.record,
@@ -165,11 +170,11 @@ class Recorder:
     """Scores the stages of one fit as they come, and says when it has gone far enough."""
 
     problem: Problem
-    scorers: list[StageScorer]
+    adapter: Adapter
+    fold: PreparedFold
     stages: Stages
     clock: Clock
     fidelity: float
-    target: TargetTransform | None
 
     def __post_init__(self) -> None:
         self.curve: Curve = {}
@@ -180,13 +185,13 @@ class Recorder:
         if (unit := self.problem.units[0]) != 1:
             rescaled = [Prediction(from_unit(each.values, unit)) for each in stage.predictions]
             stage = replace(stage, predictions=rescaled)
-        if self.target is not None:
-            restored = [Prediction(self.target.back(each.values)) for each in stage.predictions]
+        if (target := self.fold.target) is not None:
+            restored = [Prediction(target.back(each.values)) for each in stage.predictions]
             stage = replace(stage, predictions=restored)
         stages, fitted, now = self.stages, stage.reached - self.clock.start, time.monotonic()
         test, *train = [
             scorer.score(predicted, stages.quickly, stages.metric)
-            for scorer, predicted in zip(self.scorers, stage.predictions, strict=True)
+            for scorer, predicted in zip(self.fold.scorers, stage.predictions, strict=True)
         ]
         scored, validation = time.monotonic() - now, stage.predictions[0]
         # Some libraries bin the rows only once they are asked to train.
@@ -196,11 +201,15 @@ class Recorder:
         )
         if self.problem.keeps_predictions and self.fidelity == 1:
             self._keep(stage.rounds, validation.values)
+        if self.problem.keeps_models and stage.trees is not None and self.fold.encoding:
+            model = FoldModel(self.adapter, stage.trees, stage.rounds, self.fold.encoding, unit)
+            self.curve[stage.rounds].model = model
         if stage.reached > self.clock.deadline:
             return False
         if not stages.patience:
             return True
-        scores = [test[self.problem.scoring.followed(test)], self.scorers[0].objective(validation)]
+        objective = self.fold.scorers[0].objective(validation)
+        scores = [test[self.problem.scoring.followed(test)], objective]
         return not self._stopping.should_stop(stage.rounds, scores)
 
     def _keep(self, rounds: int, predicted: np.ndarray) -> None:
@@ -214,8 +223,8 @@ class Recorder:
 
 
 def _rows_key(recipe: Recipe, fold: int, fidelity: float) -> tuple[Hashable, ...]:
-    adapter = recipe.adapter
-    return fold, fidelity, recipe.steps_key, recipe.encodes, adapter.library, adapter.encoding_key()
+    encoding = recipe.encodes, recipe.view, recipe.adapter.library, recipe.adapter.encoding_key()
+    return fold, fidelity, recipe.steps_key, *encoding
 
 
 def _prepare(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> PreparedFold:
@@ -226,9 +235,10 @@ def _prepare(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> Pr
             rows = kept
     else:
         rows = make()
-    adapter = recipe.adapter.with_settings(rows.settings) if rows.settings else recipe.adapter
+    settings = rows.encoding and rows.encoding.settings
+    adapter = recipe.adapter.with_settings(settings) if settings else recipe.adapter
     native = adapter.prepare(rows.training, problem.threads_for(adapter))
-    return PreparedFold(native, rows.scorers, rows.target)
+    return PreparedFold(native, rows.scorers, rows.target, rows.encoding)
 
 
 def _fold_rows(problem: Problem, recipe: Recipe, fold: int, fidelity: float) -> FoldRows:
@@ -271,7 +281,7 @@ def _through(steps: Pipeline, X: Any) -> Any:
 
 
 def _encode(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows) -> FoldRows:
-    settings, target, prefix = {}, None, problem.core.fit_prefix
+    encoding, starts, target, prefix = None, [], None, problem.core.fit_prefix
     if problem.scores_training and len(watched) == 1:
         watched = (*watched, train)
     classes = np.unique(train.y) if problem.data.classifies else None
@@ -284,18 +294,20 @@ def _encode(problem: Problem, recipe: Recipe, train: Rows, *watched: Rows) -> Fo
     pairs = [(rows.X, np.ravel(rows.y)) for rows in (train, *watched)]
     weight = train.fit_params.get(f"{prefix}sample_weight")
     if recipe.encodes:
-        encoding = Encoding(recipe.adapter, train.y)
+        encoding = Encoding(recipe.adapter, train.y, recipe.view)
         own = replace(train, fit_params={"sample_weight": weight})
         with sharing(problem.data.shared):
-            features = [encoding.learn(own, problem.columns, {})]
-            features += [encoding.features(rows.X) for rows in watched]
+            inputs = [encoding.learn(own, problem.columns, {})]
+            inputs += [encoding.input(rows.X) for rows in watched]
         labels = [in_unit(encoding.labels(y), problem.units[0]) for _, y in pairs]
-        pairs, settings = list(zip(features, labels, strict=True)), encoding.settings
+        pairs = [(each.X, y) for each, y in zip(inputs, labels, strict=True)]
+        starts = [in_unit(e.start, problem.units[0]) for e in inputs if e.start is not None]
     training = Training(
         *pairs[0],
         weight=None if weight is None else in_unit(np.asarray(weight), problem.units[1]),
         classes=None if classes is None else np.unique(pairs[0][1]),
         watched=pairs[1:],
         group=train.fit_params.get(f"{prefix}group"),
+        starts=starts,
     )
-    return FoldRows(training, scorers, settings, target)
+    return FoldRows(training, scorers, encoding, target)

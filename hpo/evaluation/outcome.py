@@ -36,11 +36,13 @@ def conclude(
     if results[0].value.predicted is not None:
         # Whoever asked for predictions takes them out again, before the trial is stored.
         details["predicted"] = [result.value.predicted for result in results]
+    if results[0].value.model is not None:
+        details["models"] = [result.value.model for result in results]
     return replace(trial, state=State.COMPLETE, values=(float(np.mean(scores)),))
 
 
 def _plain(fold: FoldScore) -> dict[str, Any]:
-    left_out = ("predicted", "predict_time") if fold.predict_time is None else ("predicted",)
+    left_out = ["predicted", "model", *["predict_time"] * (fold.predict_time is None)]
     return {name: value for name, value in vars(fold).items() if name not in left_out}
 
 

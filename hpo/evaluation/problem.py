@@ -14,8 +14,10 @@ from sklearn.compose import TransformedTargetRegressor
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.encoding import EncodedBooster, from_unit, in_unit
+from hpo.boosting.fold_model import FoldModel
 from hpo.boosting.libraries import copy_model, own_fit_params
 from hpo.boosting.nesting import Core, core_of
+from hpo.boosting.views import PLAIN, VIEW
 from hpo.data.cache import Cache, sharing
 from hpo.data.columns import Column
 from hpo.data.dataset import Dataset, Rows, count_rows, seeded
@@ -46,6 +48,8 @@ class FoldScore:
     prepare_time: float = 0.0
     #: Seconds a row for the model's `predict`, if the problem times predictions.
     predict_time: float | None = None
+    #: The booster that was scored, if the problem keeps models.
+    model: FoldModel | None = None
 
 
 @dataclass
@@ -59,7 +63,10 @@ class Problem:
     #: For a fit that runs alone, such as the refit. None is all that are usable.
     cores: int | None = None
     keeps_predictions: bool = False
+    keeps_models: bool = False
     times_predictions: bool = False
+    #: Whether params may name a view, which is the encoder's and not the booster's.
+    has_views: bool = False
     #: The user's `early_stopping_rounds`.
     early_stopping_rounds: int | None = None
     #: Whether a bare booster gets an encoder even if it takes this table, as it may not the next.
@@ -81,7 +88,11 @@ class Problem:
 
     def build(self, params: dict[str, Any]) -> Any:
         """The plain estimator with these params."""
+        params = {k: v for k, v in params.items() if not (self.has_views and k == VIEW)}
         return copy_model(self.estimator).set_params(**copy_model(self.in_full(params)))
+
+    def view(self, params: dict[str, Any]) -> str:
+        return params.get(VIEW, PLAIN) if self.has_views else PLAIN
 
     def in_full(self, params: dict[str, Any]) -> dict[str, Any]:
         if self.wrapper_names is None:
@@ -99,6 +110,7 @@ class Problem:
         core = core_of(model := self.build(params))
         rows = for_training(rows, core) if self.ranks else rows
         with self.fitting(model, threads or self.cores or usable_cores(), core.fit_prefix) as model:
+            model = model.set_params(view=self.view(params)) if self.has_views else model
             model.fit(*((rows.X,) if rows.y is None else (rows.X, rows.y)), **rows.fit_params)
         return model
 
