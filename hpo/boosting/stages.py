@@ -85,7 +85,9 @@ class FitControl:
         check_cancelled()
         self.clock.note_round(done)
 
-    def run(self, boost: Callable[[int], Any], predict: Callable[[], list[Prediction]], trees: Any) -> None:
+    def run(
+        self, boost: Callable[[int], Any], predict: Callable[[], list[Prediction]], trees: Any
+    ) -> None:
         """The whole fit, for a library that adds one round at a time. They count from 0."""
         for done, checkpoint in pairwise([0, *self.checkpoints]):
             for index in range(done, checkpoint):

@@ -20,6 +20,7 @@ from hpo.boosting.libraries import adapter_for
 from hpo.data.files import replacing, write_text
 from hpo.estimators.automl import AutoMLClassifier, AutoMLRegressor
 from hpo.estimators.automl.ensemble import Ensemble
+from hpo.estimators.automl.fold_mean import FoldMean
 from hpo.estimators.boosting import BoostingClassifier, BoostingRegressor
 from hpo.estimators.export_features import Features, of_encoded, of_plain, refusal
 from hpo.estimators.saved import TableModel, check_fitted
@@ -30,6 +31,10 @@ FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
 FILES = {"xgboost": "booster.ubj", "lightgbm": "booster.txt", "catboost": "booster.cbm"}
 _GIVE_PROBABILITIES = ("binary:logistic", "reg:logistic", "multi:softprob")
+_FOR_ONE = (
+    "For one plain booster, fit AutoML with families=['xgboost'] and ensemble=False, or run hpo "
+    "tune with --model xgboost."
+)
 
 
 @dataclass
@@ -108,6 +113,8 @@ def _search(search: SearchCV, schema: Schema | None) -> Export:
 
 def _encoded(model: EncodedBooster, schema: Schema | None) -> Export:
     export, encoding = _bare(model.estimator_), model.encoding_
+    if encoding.view:
+        raise refusal(f"it has the view {model.view!r}, which only hpo works out. {_FOR_ONE}")
     export.features = of_encoded(model, export.library, schema)
     export.output["scale"] = model.target_unit
     if encoding.codes_labels:
@@ -134,11 +141,9 @@ def _boosting(model: Any, schema: Schema | None) -> Export:
 
 
 def _ensemble(model: Ensemble, schema: Schema | None) -> Export:
-    if len(model.estimators_) > 1:
-        raise refusal(
-            f"it is an ensemble of {len(model.estimators_)} models. For one booster, fit AutoML "
-            "with families=['xgboost'] and ensemble=False, or run hpo tune with --model xgboost."
-        )
+    count = sum(len(m.models) if isinstance(m, FoldMean) else 1 for m in model.estimators_)
+    if count > 1:
+        raise refusal(f"it is an ensemble of {count} models. {_FOR_ONE}")
     export = _export(model.estimators_[0], schema)
     export.decision = model.decision
     if scale := model.scale:

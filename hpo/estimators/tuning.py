@@ -170,8 +170,7 @@ class Tuning:
             "metric code": Code(self.scoring),
             # A built-in space sets more than it searches, such as the rounds and the rate.
             "space": built_in if self._is_built_in else "your own",
-            "metric": describe_metric(metric, followed)
-            + (f", within {float(t)!r} s a row" if (t := self.predict_time.limit) else ""),
+            "metric": describe_metric(metric, followed) + self.predict_time.describe(),
         }
 
 

@@ -45,6 +45,8 @@ class CrossValidation(Evaluator):
         self.predict_time = PredictTime()
         #: How a probe fits a share of a fold, if not as any estimator is fitted.
         self.fit_sample: Fit | None = None
+        #: Whether a start that falls behind is stopped, like a proposal.
+        self.races_starts = True
         self.adaptive = racing or planner.is_adaptive
         self.ended: list[Trial] = []
         self._racing, self._front = racing, Front(["maximize"])
@@ -157,7 +159,8 @@ class CrossValidation(Evaluator):
     def _race(self, trial: Trial) -> Race:
         if self._racing and trial.role == Role.GIVEN and self._front.best:
             return Race([self._front.best], margin=0)
-        return self._rivals(trial) if self._racing and trial.role.is_comparable else Race()
+        is_raced = trial.role == Role.EXPLORE or (trial.role == Role.START and self.races_starts)
+        return self._rivals(trial) if self._racing and is_raced else Race()
 
     def _rivals(self, trial: Trial) -> Race:
         return self._races.get(self._effort(trial), Race())

@@ -41,6 +41,10 @@ class PredictTime:
     def directions(self) -> tuple[str, ...]:
         return ("maximize", "minimize") if self.minimize else ("maximize",)
 
+    def describe(self) -> str:
+        """To follow the metric, since the limit decides which trials can win."""
+        return f", within {float(self.limit)!r} s a row" if self.limit else ""
+
     def measure(self, evaluation: Evaluation) -> Evaluation:
         """Add `predict_time` to the details of each trial that completes."""
         ended = yield from evaluation

@@ -24,6 +24,7 @@ from hpo.models import spec
 from hpo.models.checks import check_column_settings, check_estimator, check_own_space, read_entries
 from hpo.models.measuring import measure_input
 from hpo.models.objectives import Objective
+from hpo.models.opening import with_views
 from hpo.models.prepared import Prepared
 from hpo.models.quantile_ridge import QuantileRidge
 from hpo.models.target import TargetScale
@@ -48,6 +49,7 @@ class Family:
         cost: A trial's usual time, with XGBoost's as 1.
         most_rows: Above this many training rows it is not tried.
         is_bulky: Whether it takes several times the memory of a table with many rows.
+        has_views: Whether its built-in space chooses among views of the table.
         is_named: Whether the user asked for it.
         settings: For the classifier.
         space, estimator: The user's own.
@@ -62,6 +64,7 @@ class Family:
     most_rows: float = math.inf
     takes_sparse: bool = True
     is_bulky: bool = False
+    has_views: bool = False
     is_named: bool = False
     calibrates: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
@@ -116,7 +119,7 @@ class Family:
         if is_grid:
             raise ValueError("strategy='grid' needs your own lists of values for every family.")
         if self.scaling is None:
-            return spec.with_built_in_space(problem, added=added)
+            return self._viewed(spec.with_built_in_space(problem, added=added))
         if self.scaling not in measured:
             encode = problem.estimator.encode
             measured[self.scaling] = measure_input(problem, lambda X, y: encode(X, y)[1])
@@ -124,6 +127,17 @@ class Family:
         described = spec.prepared_with_built_in_space(problem, measured[self.scaling], added)
         check_column_settings(problem.estimator, described.space, base.data.rows)
         return described
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether the user has left both the estimator and the space to us."""
+        return self.estimator is None and self.space is None
+
+    def _viewed(self, described: spec.ModelSpec) -> spec.ModelSpec:
+        X, adapter = described.problem.data.rows.X, described.adapter
+        if not (self.has_views and self.is_untouched) or sparse.issparse(X):
+            return described
+        return with_views(described, bool(adapter and adapter.takes_start))
 
     def _with_own_space(self, base: Problem) -> spec.ModelSpec:
         problem, plain, space = self._problem(base), self.plain(base.data.classifies), self.space
@@ -207,10 +221,10 @@ _SVM = ("sklearn.svm", "SVC", "SVR")
 _KNN = _pair("sklearn.neighbors", "KNeighbors")
 # In the order in which they are first tried.
 _BUILT_IN = [
-    _booster("xgboost"),
+    _booster("xgboost", has_views=True),
     Family("linear", _LINEAR, "standard", gain=0.15, cost=0.3, settings={"max_iter": 200}),
-    _booster("catboost", cost=2),
-    _booster("lightgbm"),
+    _booster("catboost", cost=2, has_views=True),
+    _booster("lightgbm", has_views=True),
     Family("svm", _SVM, "standard", gain=0.7, most_rows=20_000, calibrates=True),
     _trees("extra_trees", "sklearn.ensemble", "ExtraTrees", gain=0.4),
     Family("knn", _KNN, "standard", 0.15, 0.3, most_rows=100_000, is_bulky=True, calibrates=True),

@@ -1,11 +1,12 @@
 """Share AutoML's time among its families, each of which has a planner of its own.
 
-Every family gets a first trial if it can afford one. After that, its share follows what it adds
-to the ensemble and what tuning can gain it, and fades while it makes no progress. Without a time
-budget a trial counts as its family's usual cost, so that timings play no part.
+The steps of the opening come first, as far as they can be afforded. Then a family's share follows
+what it adds to the ensemble and what tuning can gain it, and fades while it makes no progress.
+Without a time budget a trial counts as its family's usual cost, so that timings play no part.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -59,6 +60,12 @@ class Candidate:
     def is_running(self) -> bool:
         return len(self.ended) < len(self.trials)
 
+    @cached_property
+    def steps_taken(self) -> int:
+        """None until a trial has a result, or may yet have."""
+        begun = sum(trial.role.is_comparable for trial in self.trials)
+        return begun if self.complete or self.is_running else 0
+
     @property
     def is_failing(self) -> bool:
         return not self.complete and sum(bool(t.error) for t in self.ended) >= MOST_FAILURES
@@ -80,14 +87,17 @@ class Candidate:
 Turn = tuple[str, Allowance]
 
 
-def turns(candidates: Sequence[Candidate], time: Allowance) -> Iterator[Turn]:
+def turns(
+    candidates: Sequence[Candidate], time: Allowance, opening: Sequence[str] = ()
+) -> Iterator[Turn]:
     """The families that may start a trial, in order of preference, and the time that each has.
 
-    `time.left` is what the search has, with the refit of the ensemble set aside.
+    `time.left` is what the search has, with the refit of the ensemble set aside. `opening` names
+    the family of each step. A family that it lacks gets one step at the end.
     """
     able = [candidate for candidate in candidates if not candidate.is_failing]
     if not time.is_timed:
-        yield from ((new.name, time) for new in able if not (new.complete or new.is_running))
+        yield from ((candidate.name, time) for candidate in _due(able, opening))
         # A first result stays hidden until later trials have begun.
         begun = [candidate for candidate in able if candidate.complete or candidate.is_running]
         yield from ((candidate.name, time) for candidate in _by_debt(_shares(begun), time))
@@ -98,10 +108,19 @@ def turns(candidates: Sequence[Candidate], time: Allowance) -> Iterator[Turn]:
             seconds = _opening_seconds(candidate, candidates, time)
             yield candidate.name, replace(time, trial=seconds, needs_result=True)
     if able:
-        yield from _timed_turns(able, time)
+        yield from _timed_turns(able, time, opening)
 
 
-def _timed_turns(able: list[Candidate], time: Allowance) -> Iterator[Turn]:
+def _due(able: list[Candidate], opening: Sequence[str]) -> Iterator[Candidate]:
+    """Those with a step still to take, by the first such step."""
+    waiting, steps = {candidate.name: candidate for candidate in able}, Counter[str]()
+    for name in [*opening, *(name for name in waiting if name not in opening)]:
+        steps[name] += 1
+        if name in waiting and waiting[name].steps_taken < steps[name]:
+            yield waiting.pop(name)
+
+
+def _timed_turns(able: list[Candidate], time: Allowance, opening: Sequence[str]) -> Iterator[Turn]:
     first = able[0]
     alone = first.name, replace(time, left=time.left + first.refit_seconds)
     if first.ended and not first.is_running and not first.planner.is_settled(first.ended):
@@ -109,7 +128,7 @@ def _timed_turns(able: list[Candidate], time: Allowance) -> Iterator[Turn]:
     # Several boosters that are cut short are worse than one that runs its course.
     is_short = first.planner.is_short_of_time(first.trials) and first is max(able, key=_score)
     spare = time.left - is_short * CONFIRMING_SHARE * time.total
-    for new in (each for each in able if not (each.complete or each.is_running)):
+    for new in _due(able, opening):
         seconds = min(_opening_seconds(new, able, time), spare / 2)
         if seconds > _least_seconds(new, first, time.workers):
             yield new.name, replace(time, trial=seconds)
@@ -127,7 +146,7 @@ def _opening_seconds(new: Candidate, candidates: Sequence[Candidate], time: Allo
 
 
 def _least_seconds(new: Candidate, first: Candidate, workers: int) -> float:
-    """For a first trial: what a probe has shown, or half a booster's fit, judged by the first."""
+    """For a step: what a probe has shown, or half a booster's fit, judged by the first."""
     fit = max((trial.details.get("expected_seconds", 0.0) for trial in new.ended), default=0.0)
     pilot = next((trial for trial in first.complete if trial.role.is_comparable), None)
     if pilot and new.planner.can_cut and first.planner.can_cut:

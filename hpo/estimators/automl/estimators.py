@@ -20,14 +20,16 @@ from hpo.data.dataset import Rows
 from hpo.data.frame_reading import read_frame
 from hpo.data.frames import as_pandas
 from hpo.estimators.automl.ensemble import Ensemble
+from hpo.estimators.automl.fold_mean import FoldMean
 from hpo.estimators.automl.inputs import checked_weights
 from hpo.estimators.automl.judging import AutoScoring
-from hpo.estimators.automl.leaderboard import ScoreOf, leaderboard, members_table
+from hpo.estimators.automl.leaderboard import ScoreOf, derived_columns, leaderboard, members_table
 from hpo.estimators.automl.leaders import Mixture
 from hpo.estimators.automl.session import AutoSearch, Lineup
 from hpo.estimators.delegation import HoldsBest
 from hpo.estimators.results import warn_of_failures
 from hpo.estimators.session import Options
+from hpo.evaluation.predict_time import PredictTime
 from hpo.evaluation.scorers import Inside
 from hpo.evaluation.scoring import SINGLE
 from hpo.models.families import Family, Unsuited, read_families
@@ -68,7 +70,9 @@ class _AutoML(HoldsHandles, HoldsBest):
             "text", "date", "identifier" or "ignored".
         time_column: The column that orders the rows in time, or several. `[]` disregards time.
         group_column: Rows that share its value stay on one side of every split.
-        ensemble: False gives the best single model.
+        ensemble: False gives the best single model. If `families` names just one booster, that
+            also sees only the plain table, so that `export_booster` takes it.
+        max_predict_time: Seconds a predicted row, for the whole ensemble. No slower trial wins.
         n_jobs: Workers. By default, every core.
         executor: A Dask client or a scheduler's address, in place of `n_jobs`.
         isolate: Run trials in worker processes, where a crash costs one trial.
@@ -82,12 +86,15 @@ class _AutoML(HoldsHandles, HoldsBest):
         verbose: 0 is silent, 1 draws a bar if someone is watching, 2 prints every trial.
 
     Attributes:
-        best_estimator_: The ensemble or the single model, fitted on all rows.
+        best_estimator_: The ensemble or the single model. Under a time budget, a booster in the
+            ensemble may be the mean of its fold models. Others are fitted on all rows, as all
+            those of a clone are.
         best_score_: Its cross-validated score. It was chosen on those folds, so this is optimistic.
         best_params_, best_single_score_: Of the best single trial.
         threshold_, pos_label_: Of two classes, `predict` gives `pos_label_` from this probability
             on. Both are None for more classes, and a regressor has neither.
         ensemble_: A row for each member of `best_estimator_`, with its weight.
+        derived_columns_: Those that its boosters add, such as "debt / income", the commonest first.
         leaderboard_: A row for each family, with its best score or the reason that it has none.
         study_: The `Study`, with every trial.
         splits_: The (training, validation) row positions that all trials shared.
@@ -128,6 +135,7 @@ class _AutoML(HoldsHandles, HoldsBest):
         time_column: str | Sequence[str] | None = None,
         group_column: str | None = None,
         ensemble: bool = True,
+        max_predict_time: float | None = None,
         n_jobs: int | None = -1,
         executor: Any = None,
         isolate: bool = False,
@@ -151,6 +159,7 @@ class _AutoML(HoldsHandles, HoldsBest):
         self.time_column = time_column
         self.group_column = group_column
         self.ensemble = ensemble
+        self.max_predict_time = max_predict_time
         self.n_jobs = n_jobs
         self.executor = executor
         self.isolate = isolate
@@ -244,7 +253,10 @@ class _AutoML(HoldsHandles, HoldsBest):
         names = ("types", "time_column", "group_column")
         read = partial(read_frame, **{name: getattr(self, name) for name in names})
         classifies, options = is_classifier(self), Options.of(self)
-        return Lineup(families, classifies, self.scoring, arguments, cv, options, may_drop, read)
+        if len(families) == 1 and not self.ensemble:
+            families = [replace(families[0], has_views=False)]
+        rest = cv, options, may_drop, read, PredictTime(limit=self.max_predict_time)
+        return Lineup(families, classifies, self.scoring, arguments, *rest)
 
     def _family(self, name: str) -> Family:
         own = read_families(self.families, None, is_classifier(self))
@@ -257,11 +269,12 @@ class _AutoML(HoldsHandles, HoldsBest):
         self.refit_time_ = time.perf_counter() - start
         decision, self.best_score_, score_of = search.decide(mixture)
         best = members[0]
-        if len(members) > 1 or decision or self._scale:
-            unfitted, weights = [copy_model(m) for m in members], list(mixture.weights.values())
-            best = Ensemble(unfitted, weights, self._scale, **decision)
+        if len(members) > 1 or decision or self._scale or isinstance(best, FoldMean):
+            unfitted = list(map(search.unfitted, mixture.weights, members))
+            best = Ensemble(unfitted, list(mixture.weights.values()), self._scale, **decision)
             best.adopt(members, search.session.data.rows.X)
         self.best_estimator_, self.ensemble_ = best, members_table(mixture.weights, score_of)
+        self.derived_columns_ = derived_columns(members)
         self._summarise(search, mixture.weights, score_of)
         warn_of_failures(search.trials())
 

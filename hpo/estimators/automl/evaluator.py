@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from hpo.evaluation.problem import Problem
 from hpo.models.families import Family
 from hpo.planning import schedule
 from hpo.planning.costs import Allowance
+from hpo.planning.planner import Planner
 from hpo.study.evaluator import Evaluation, Evaluator, Request
 from hpo.workers import Task, uninterrupted
 from hpo_strategies import History, Trial
@@ -23,11 +24,15 @@ from hpo_strategies import History, Trial
 
 @dataclass
 class FamilySearch:
-    """Its `history` holds the trials as a search of this family alone would."""
+    """Its `history` holds the trials as a search of this family alone would.
+
+    `refitting` knows what a refit costs, also where the validation's planner counts on none.
+    """
 
     family: Family
     validation: CrossValidation
     history: History
+    refitting: Planner
     proposing_seconds: float = 0.0
     is_exhausted: bool = False
 
@@ -46,8 +51,9 @@ class FamiliesEvaluator(Evaluator):
         space: JointSpace,
         leaders: Leaders,
         session: Session,
+        opening: Sequence[str],
     ) -> None:
-        self.searches, self.leaders = searches, leaders
+        self.searches, self.leaders, self._opening = searches, leaders, opening
         self.context = {name: search.validation.problem for name, search in searches.items()}
         self._space, self._session = space, session
         self._observed: set[int] = set()
@@ -59,7 +65,7 @@ class FamiliesEvaluator(Evaluator):
                 search.history.record(self._space.within_family(trial))
         rng, now = np.random.default_rng([history.seed, len(history)]), self._session.allowance()
         now = replace(now, left=now.left - self._refit_seconds(), needs_result=False)
-        for name, allowance in schedule.turns(self._candidates(), now):
+        for name, allowance in schedule.turns(self._candidates(), now, self._opening):
             self.searches[name].history.spent = history.spent
             if request := self._request(self.searches[name], allowance, rng):
                 return _in_joint_space(name, request)
@@ -85,8 +91,9 @@ class FamiliesEvaluator(Evaluator):
         settings = trial.settings | qualified(name, ended.settings)
         ended = replace(ended, params=trial.params | settings, settings=settings)
         ended.vector = trial.vector
+        models = ended.details.pop("models", ())
         if (predictions := ended.details.pop("predicted", None)) is not None:
-            self.leaders.offer(ended, predictions)
+            self.leaders.offer(ended, predictions, models)
         return [ended]
 
     def observe(self, trial: Trial) -> None:
@@ -110,8 +117,11 @@ class FamiliesEvaluator(Evaluator):
         return self._refit_seconds() + self._session.reserve.seconds
 
     def refit_seconds(self, trial: Trial) -> float:
-        validation = self.searches[trial.params[FAMILY]].validation
-        return validation.planner.refit_seconds(trial, validation.ended) + schedule.MEMBER_SECONDS
+        if trial.number in self.leaders.models:
+            return 0.0
+        search = self.searches[trial.params[FAMILY]]
+        seconds = search.refitting.refit_seconds(trial, search.validation.ended)
+        return seconds + schedule.MEMBER_SECONDS
 
     def _request(
         self, search: FamilySearch, allowance: Allowance, rng: np.random.Generator

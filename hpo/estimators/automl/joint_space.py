@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from hpo.boosting.views import PLAIN, VIEW
 from hpo_spaces import Choice, Dimension, Space, Vector
 from hpo_spaces.rules import Rule
 from hpo_spaces.space import Product
@@ -45,9 +46,10 @@ class JointSpace(Product):
         family = params.get(FAMILY)
         if family not in self._spaces:
             raise ValueError(f"{FAMILY}={family!r} is not one of {list(self._spaces)}.")
-        return self._widen(family, self._spaces[family].encode(unqualified(family, params))[None])[
-            0
-        ]
+        space = self._spaces[family]
+        # A stored trial that had no choice of views saw the plain table.
+        own = ({VIEW: PLAIN} if VIEW in space.names else {}) | unqualified(family, params)
+        return self._widen(family, space.encode(own)[None])[0]
 
     def blocks(self) -> Iterator[Vector]:
         for family, space in self._spaces.items():

@@ -1,5 +1,6 @@
 """How each family did."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from hpo.boosting.encoding import EncodedBooster
 from hpo.data.dataset import Split
+from hpo.estimators.automl.fold_mean import FoldMean
 from hpo.estimators.automl.joint_space import FAMILY, unqualified
 from hpo.study.front import Front
 from hpo_strategies import Role, Trial
@@ -22,6 +25,14 @@ def members_table(weights: Mapping[Trial, float], score_of: ScoreOf) -> pd.DataF
         for trial, weight in weights.items()
     ]
     return pd.DataFrame(rows)
+
+
+def derived_columns(members: Sequence[Any]) -> list[str]:
+    """Each fold finds its own."""
+    encodings = [member.encoding_ for member in members if isinstance(member, EncodedBooster)]
+    encodings += [m.encoding for each in members if isinstance(each, FoldMean) for m in each.models]
+    names = Counter(name for each in encodings for name in dict.fromkeys(each.derived_columns()))
+    return [name for name, _ in names.most_common()]
 
 
 def leaderboard(

@@ -1,6 +1,7 @@
 """The leading trials of each family, their out-of-fold predictions, and their best mixture."""
 
 import io
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,12 +9,13 @@ from functools import partial
 
 import numpy as np
 
+from hpo.boosting.fold_model import FoldModel
 from hpo.estimators.automl.joint_space import FAMILY
 from hpo.estimators.automl.judging import Fold, Predictions, mean_score
 from hpo.study.study import Study
-from hpo_strategies import Trial
+from hpo_strategies import Role, Trial
 
-KEPT_A_FAMILY = 6
+KEPT_A_FAMILY = 4
 # More would hardly change the weights.
 SELECTION_ROWS, ROUNDS = 30_000, 25
 # Of the truth and the outcomes, for each row.
@@ -27,14 +29,24 @@ class Mixture:
 
 
 class Leaders:
-    """Holds predictions only for the leaders, so memory does not grow with the trials.
+    """Holds predictions and fold models only for the leaders, so memory does not grow with trials.
 
+    A family's leaders are its best trials, and its starts, which are there for being different.
     Unless it `mixes`, the best model stands alone. With a `study`, predictions are also kept in its
-    store, and read from there after a restart.
+    store, and read from there after a restart. `limit` is on the seconds to predict a row.
     """
 
-    def __init__(self, folds: Sequence[Fold], loss: Loss, study: Study | None, mixes: bool) -> None:
-        self._mixes = mixes
+    def __init__(
+        self,
+        folds: Sequence[Fold],
+        loss: Loss,
+        study: Study | None,
+        mixes: bool,
+        limit: float | None,
+    ) -> None:
+        self._mixes, self._limit = mixes, limit or math.inf
+        #: By the trial's number, where they were kept.
+        self.models: dict[int, list[FoldModel]] = {}
         self._folds, self._study = folds, study
         self._leaders: dict[str, list[Trial]] = defaultdict(list)
         self._predictions: dict[int, Predictions | None] = {}
@@ -43,10 +55,12 @@ class Leaders:
         self._row_weights = weights[self._rows]
         self._loss = partial(loss, np.concatenate([fold.truth for fold in folds])[self._rows])
 
-    def offer(self, trial: Trial, predictions: Predictions) -> None:
+    def offer(self, trial: Trial, predictions: Predictions, models: Sequence[FoldModel]) -> None:
         """Before the trial is committed, so that no stored leader lacks its predictions."""
         if trial.can_win and trial in self._with(trial):
             self._predictions[trial.number] = predictions
+            if models:
+                self.models[trial.number] = [model.trimmed() for model in models]
             if self._study is not None:
                 buffer = io.BytesIO()
                 np.savez(buffer, *predictions)
@@ -60,6 +74,7 @@ class Leaders:
         before, self._leaders[family] = self._leaders[family], self._with(trial)
         for dropped in {trial, *before} - set(self._leaders[family]):
             self._predictions.pop(dropped.number, None)
+            self.models.pop(dropped.number, None)
         return trial in self._leaders[family]
 
     def ranked(self) -> list[Trial]:
@@ -79,8 +94,9 @@ class Leaders:
         if len(known) < 2:
             return alone
         outcomes = np.array([self._outcomes(predictions) for predictions in known.values()])
-        costs = np.array([cost(trial) for trial in known])
-        shares = greedy_weights(outcomes, self._row_weights, self._loss, costs, allowance)
+        costs = np.array([(cost(t), t.details.get("predict_time", 0)) for t in known])
+        limits = np.array([allowance, self._limit])
+        shares = greedy_weights(outcomes, self._row_weights, self._loss, costs, limits)
         weights = {trial: float(w) for trial, w in zip(known, shares, strict=True) if w > 0}
         if len(weights) < 2:
             return alone
@@ -94,7 +110,8 @@ class Leaders:
         return [next(iter(fold["test"].values())) for fold in trial.details["folds"]]
 
     def _with(self, trial: Trial) -> list[Trial]:
-        return sorted([*self._leaders[trial.params[FAMILY]], trial], key=_order)[:KEPT_A_FAMILY]
+        ranked = enumerate(sorted([*self._leaders[trial.params[FAMILY]], trial], key=_order))
+        return [each for rank, each in ranked if rank < KEPT_A_FAMILY or each.role == Role.START]
 
     def _outcomes(self, predictions: Predictions) -> np.ndarray:
         pairs = zip(self._folds, predictions, strict=True)
@@ -137,20 +154,21 @@ def greedy_weights(
     row_weights: np.ndarray,
     loss: Callable[[np.ndarray], np.ndarray],
     costs: np.ndarray,
-    allowance: float,
+    limits: np.ndarray,
 ) -> np.ndarray:
     """Add the model that lowers the loss most, again and again, and return the best mixture.
 
     This is the selection of Caruana, Niculescu-Mizil, Crew and Ksikes (2004).
-    `outcomes` has a row for each model. The first model's cost is not limited, but with it the
-    members' `costs` stay within the `allowance`.
+    `outcomes` and `costs` have a row for each model. The first model's costs are not limited, but
+    with it the members' stay within the `limits`.
     """
     counts, total = np.zeros(len(outcomes)), np.zeros_like(outcomes[0])
     least, best = np.inf, counts
     for size in range(1, ROUNDS + 1):
         losses = loss((total + outcomes) / size) @ row_weights
         if size > 1:
-            losses[(counts == 0) & (costs > allowance - costs[counts > 0].sum())] = np.inf
+            is_too_dear = (costs > limits - costs[counts > 0].sum(axis=0)).any(axis=1)
+            losses[(counts == 0) & is_too_dear] = np.inf
         pick = int(losses.argmin())
         counts[pick] += 1
         total += outcomes[pick]

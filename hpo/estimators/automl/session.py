@@ -11,10 +11,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from hpo.boosting.encoding import EncodedBooster
+from hpo.boosting.libraries import copy_model
 from hpo.data.frame_reading import Reading
 from hpo.estimators.automl.aim import Aim
 from hpo.estimators.automl.deciding import Decision
 from hpo.estimators.automl.evaluator import FamiliesEvaluator, FamilySearch
+from hpo.estimators.automl.fold_mean import FoldMean, folds_can_stand_in
 from hpo.estimators.automl.inputs import checked_table, checked_target
 from hpo.estimators.automl.joint_space import FAMILY, JointSpace, unqualified
 from hpo.estimators.automl.judging import AutoScoring, Fold, Predictions
@@ -23,11 +26,13 @@ from hpo.estimators.automl.matrix_fits import MatrixValidation
 from hpo.estimators.descriptions import describe_estimator, describe_metric, describe_reading
 from hpo.estimators.session import Inputs, Options, Session, read_inputs
 from hpo.evaluation.cross_validation import CrossValidation
+from hpo.evaluation.predict_time import PredictTime
 from hpo.evaluation.problem import Problem, fit_fold
 from hpo.models.families import BY_NAME, Family, Unsuited
+from hpo.models.opening import opened, steps_for
 from hpo.models.spec import ModelSpec
 from hpo.planning.costs import Reserve
-from hpo.planning.schedule import GRACE
+from hpo.planning.schedule import GRACE, MEMBER_SECONDS
 from hpo.study.budget import Budget
 from hpo.study.identity import Code
 from hpo.workers import interrupt_insists
@@ -47,6 +52,7 @@ class Lineup:
         options: Options,
         may_drop: bool,
         read: Callable[[Any, Any, bool], Reading | None],
+        predict_time: PredictTime,
     ) -> None:
         X, y, params = arguments
         stand_in = BY_NAME["linear"].model(classifies)
@@ -62,6 +68,7 @@ class Lineup:
         self.scoring = aim.scoring
         data = replace(data, rows=aim.rows)
         base = Problem(stand_in, data, self.scoring, seed, columns=self.columns)
+        base.times_predictions, self.predict_time = predict_time.counts, predict_time
         families = [replace(each, objective=aim.objective, scale=aim.scale) for each in families]
         self.families = {family.name: family for family in families}
         self.specs: dict[str, ModelSpec] = {}
@@ -75,13 +82,19 @@ class Lineup:
         if not self.specs:
             reasons = " ".join(f"{name}: {reason}" for name, reason in self.unsuited.items())
             raise ValueError(f"None of the families can be tried. {reasons}")
+        steps = [
+            (name, params)
+            for name, params in steps_for(classifies, data.training_rows)
+            if name in self.specs and self.families[name].is_untouched
+        ]
+        self.specs, self.opening = opened(self.specs, steps)
 
     def describe(self) -> dict[str, Any]:
         """A part for each family, so that one can be added or left out on resuming."""
-        metric = self.aim.metric.spec
+        metric, limit = self.aim.metric.spec, self.predict_time.describe()
         parts = {
             "estimator": "AutoML" + describe_reading(self.inputs.reading),
-            "metric": describe_metric(metric, None) + self.aim.describe(),
+            "metric": describe_metric(metric, None) + self.aim.describe() + limit,
             "metric code": Code(metric),
         }
         for name, spec in self.specs.items():
@@ -104,6 +117,8 @@ class AutoSearch:
         # The built-in families do their work outside the GIL. The user's own may not.
         is_native = all(family.estimator is None for family in lineup.families.values())
         is_native = is_native and lineup.scoring.uses_only_predictions
+        # A prediction's wait for the GIL would count as the model's own time.
+        is_native = is_native and not lineup.predict_time.counts
         first, aim = next(iter(specs.values())), lineup.aim
         if aim.decider is not None:
             reserve = replace(reserve, seconds=reserve.seconds + aim.decider.seconds)
@@ -113,11 +128,17 @@ class AutoSearch:
         session.open(space, title, lineup.describe)
         data = replace(session.data, rows=aim.rows)
         folds = [Fold(data, lineup.scoring, index) for index in range(len(data.splits))]
+        # Without a time budget, a resumed search must give the model of an unbroken one. And five
+        # models take longer to predict than one.
+        may_keep = ensemble and budget.time_budget and not lineup.predict_time.counts
+        is_last_fit = len(reserve.refits) == 1
+        self._keeps_models = bool(may_keep and is_last_fit and folds_can_stand_in(data))
+        self._mixes = ensemble
         searches = {name: self._search(name, specs[name] is first, folds) for name in specs}
         _share_caches(list(searches.values()))
         stored = None if options.store is None else session.study
-        leaders = Leaders(folds, aim.loss, stored, ensemble)
-        self.evaluator = FamiliesEvaluator(searches, space, leaders, session)
+        leaders = Leaders(folds, aim.loss, stored, ensemble, lineup.predict_time.limit)
+        self.evaluator = FamiliesEvaluator(searches, space, leaders, session, self._opening())
 
     def run(self) -> None:
         # Threads share the warning filters and the BLAS pool, so a task cannot restore them.
@@ -135,6 +156,7 @@ class AutoSearch:
 
     def refit(self) -> tuple[Mixture, list[Any]]:
         """The mixture and its fitted members. It is chosen anew if the refits run late."""
+        self.lineup.predict_time.check_some_are_quick(self.trials())
         if not any(trial.can_win for trial in self.trials()):
             raise ValueError("No trial of these families has completed. Raise n_trials.")
         fitted: dict[Trial, Any] = {}
@@ -155,7 +177,7 @@ class AutoSearch:
             trial = max(missing, key=mixture.weights.__getitem__)
             fitted[trial] = self._fit(trial)
             expected += ours * evaluator.refit_seconds(trial)
-            slowness = max((time.monotonic() - start) / expected, 1)
+            slowness = max((time.monotonic() - start) / max(expected, MEMBER_SECONDS), 1)
             if len(missing) > 1 and sum(map(cost, mixture.weights)) > seconds():
                 mixture = evaluator.leaders.mixture(cost, seconds())
         return mixture, [fitted[trial] for trial in mixture.weights]
@@ -179,8 +201,30 @@ class AutoSearch:
         folds = (fit_fold(problem, params, fold, 1.0) for fold in range(len(problem.data.splits)))
         return [np.asarray(fold.predicted) for fold in folds]
 
-    def _fit(self, trial: Trial) -> Any:
+    def unfitted(self, trial: Trial, member: Any) -> Any:
+        """What a clone of the ensemble fits for this member."""
+        if not isinstance(member, FoldMean):
+            return copy_model(member)
         family = trial.params[FAMILY]
+        problem, params = self.evaluator.context[family], unqualified(family, trial.params)
+        settings = *problem.units, problem.columns, problem.view(params)
+        return EncodedBooster(problem.build(params), *settings)
+
+    def _opening(self) -> list[str]:
+        """Families that the user has named or counted the trials of each get theirs first."""
+        lineup, rest = self.lineup, list(self.lineup.opening)
+        is_named = any(family.is_named for family in lineup.families.values())
+        if not (is_named or self.session.is_counted):
+            return rest
+        for name in lineup.specs.keys() & rest:
+            rest.remove(name)
+        return [*lineup.specs, *rest]
+
+    def _fit(self, trial: Trial) -> Any:
+        family, kept = trial.params[FAMILY], self.evaluator.leaders.models
+        if trial.number in kept:
+            readers = [model.encoding for model in next(iter(kept.values()))]
+            return FoldMean(kept[trial.number], readers)
         problem = self.evaluator.context[family]
         with interrupt_insists():
             return problem.fit(unqualified(family, trial.params), problem.data.rows)
@@ -194,9 +238,12 @@ class AutoSearch:
         )
         # The user's own estimator may beat its built-in space.
         scores_given |= family.estimator is not None and spec.ranges is not None
-        planner = spec.planner(
-            session.reserve.refits, scores_given, may_skip=True, is_counted=session.is_counted
-        )
+        options = {"may_skip": True, "is_counted": session.is_counted}
+        planner = refitting = spec.planner(session.reserve.refits, scores_given, **options)
+        if self._keeps_models and family.has_views and family.is_untouched and spec.can_cut:
+            spec.problem.keeps_models = self.lineup.scoring.uses_only_predictions
+        if spec.problem.keeps_models:
+            planner = spec.planner((), scores_given, **options)
         racing = getattr(session.options.strategy, "adaptive", True)
         basics = spec.problem, spec.space.names, planner, racing, session.allowance
         validation = CrossValidation(*basics)
@@ -204,9 +251,10 @@ class AutoSearch:
         if is_matrix and not spec.problem.is_rescaled and self.lineup.scoring.uses_only_predictions:
             calibrates = family.calibrates and session.data.classifies
             validation = MatrixValidation(*basics, folds=folds, calibrates=calibrates)
+        validation.predict_time, validation.races_starts = self.lineup.predict_time, not self._mixes
         history = History(spec.space, ("maximize",))
         history.seed = session.study.seed
-        return FamilySearch(family, validation, history)
+        return FamilySearch(family, validation, history, refitting)
 
 
 def _share_caches(searches: list[FamilySearch]) -> None:

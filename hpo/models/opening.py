@@ -1,0 +1,59 @@
+"""The trials that AutoML begins with, in the order in which they add most to an ensemble.
+
+experiments/opening.py learns them.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hpo.boosting.views import PLAIN, VIEW, VIEWS, has_start
+from hpo.models.spec import ModelSpec
+from hpo_spaces import as_space
+from hpo_spaces.boosters import MANY_ROWS
+from hpo_spaces.families import nearest
+
+FILE = Path(__file__).with_suffix(".json")
+# A family's name, and where its configuration differs from the family's first start.
+Step = tuple[str, dict[str, Any]]
+
+
+@cache
+def _stored() -> dict[str, list[Step]]:
+    return json.loads(FILE.read_text())
+
+
+def steps_for(classifies: bool, rows: int) -> list[Step]:
+    shape = "many rows" if rows >= MANY_ROWS else "classes" if classifies else "numbers"
+    return _stored()[shape]
+
+
+def with_views(spec: ModelSpec, starts_linear: bool) -> ModelSpec:
+    """A booster's built-in space, with one more choice."""
+    views = [PLAIN, *(view for view in VIEWS if starts_linear or not has_start(view))]
+    ranges = (spec.ranges or {}) | {VIEW: views}
+    return replace(
+        spec,
+        problem=replace(spec.problem, has_views=True),
+        space=as_space(ranges),
+        ranges=ranges,
+        starts=[start | {VIEW: PLAIN} for start in spec.starts],
+    )
+
+
+def opened(
+    specs: Mapping[str, ModelSpec], steps: list[Step]
+) -> tuple[dict[str, ModelSpec], list[str]]:
+    """The specs with their steps as their first starts, and the family of each step in turn."""
+    starts: dict[str, list[dict[str, Any]]] = {name: [] for name in specs}
+    order = []
+    for name, params in steps:
+        if spec := specs.get(name):
+            start = nearest(spec.starts[0] | params, spec.ranges or {})
+            if start not in starts[name]:
+                starts[name].append(start)
+                order.append(name)
+    return {n: replace(s, starts=[*starts[n], *s.starts]) for n, s in specs.items()}, order
