@@ -183,7 +183,8 @@ def _run(
 ) -> Comparison:
     study, evaluator, resources, settings = shared
     stored = study.trials
-    if any(trial.state == State.STOPPED or trial.fidelity != 1 for trial in stored):
+    raced = (t.state == State.STOPPED and "pruned" not in t.details for t in stored)
+    if any(raced) or any(trial.fidelity != 1 for trial in stored):
         raise ValueError(f"The study {study.name!r} holds a search. Pass another name=.")
     # An upper bound: the loop ends as soon as no run asks for more.
     budget.n_trials = len(stored) + sum(run.n_trials for run in runs) + 1

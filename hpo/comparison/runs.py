@@ -40,8 +40,10 @@ class Run:
     def tell(self, evaluated: Trial) -> None:
         assert self.open is not None
         result = {"value": evaluated.value, "constraints": evaluated.constraints}
-        self.study.tell(self.open, None if evaluated.error else result, error=evaluated.error)
-        value = evaluated.value if evaluated.feasible else None
+        # A pruned trial has at most an estimate, which must not count as a run's best.
+        error = "The objective pruned it." if "pruned" in evaluated.details else evaluated.error
+        self.study.tell(self.open, None if error else result, error=error)
+        value = evaluated.value if evaluated.feasible and not error else None
         self.records.append((value, self._proposing, evaluated.cost))
         self.open = None
 

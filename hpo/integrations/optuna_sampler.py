@@ -41,7 +41,7 @@ class OptunaSampler(BaseSampler):
 
     It learns from the trials which parameters the objective asks for, and under what conditions,
     and chooses them all together. It follows pruners, several objectives, `set_constraint` and
-    trials that are still running. No configuration is tried twice while others are left.
+    trials that are still running. It avoids repeating a configuration while others are left.
 
     Args:
         strategy: What proposes the trials, such as `hpo.Surrogate(n_initial=20)`.

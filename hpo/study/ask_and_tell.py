@@ -60,7 +60,8 @@ class AskAndTell:
             result = read_value(value, self._objectives, self._reported.get(known.number))
             known.attributes |= result.attributes
             if result.fault:
-                self._finish(replace(with_result(known, result), details={"at_step": float(step)}))
+                details = known.details | {"at_step": float(step)}
+                self._finish(replace(with_result(known, result), details=details))
                 return False
             step = int(step) if isinstance(step, Integral) else float(step)
             known.steps.append((step, result.values[0]))

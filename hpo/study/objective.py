@@ -50,8 +50,13 @@ class FunctionEvaluator(Evaluator):
         # Fixed at the start, so that neither timing nor the kind of worker changes a verdict.
         cutoffs = Cutoffs() if self._halving is None else self._halving.cutoffs()
         [result] = yield [Task(operator.call, (trial.number, dict(trial.params), cutoffs))]
-        for changes in result.notes:
-            trial = replace(trial, **changes)
+        # There are no notes if the worker died.
+        for theirs in result.notes:
+            details, attributes = (
+                trial.details | theirs.details,
+                trial.attributes | theirs.attributes,
+            )
+            trial = replace(trial, steps=theirs.steps, details=details, attributes=attributes)
         if result.value is None and result.error is None:
             return [as_stopped(trial, cutoffs, self._objectives)]
         return [with_result(trial, result.value, result.error)]
@@ -62,7 +67,7 @@ def _call(
 ) -> Measurement | None:
     """None if the trial was stopped. However it ends, the task's notes say what it gathered."""
     trial = Trial(number, dict(params))
-    running, gathered = Running(trial), dict[str, Any](steps=trial.steps)
+    running, gathered = Running(trial), Trial(number, {}, steps=trial.steps)
     task_notes().append(gathered)
 
     def read(given: Any, earlier: Measurement | None = None) -> Measurement:
@@ -79,13 +84,14 @@ def _call(
                 return _follow(given, read, trial.steps, cutoffs)
     except Exception as error:
         if is_pruning(error):
+            gathered.details["pruned"] = True
             return None
         raise
     finally:
-        gathered["attributes"] = read_attributes(trial.attributes)
+        gathered.attributes = read_attributes(trial.attributes)
         if running.was_asked_for:
             # To measure it again might overwrite the files that are named after it.
-            gathered["details"] = {"repeatable": False}
+            gathered.details["repeatable"] = False
 
 
 def _follow(

@@ -126,7 +126,8 @@ class Range(Dimension):
     @property
     def _tolerance(self) -> float:
         """By how much a value may miss a step, as 0.1 + 0.2 misses 0.3."""
-        return 0 if isinstance(self, Integer) else 1e-5 * self.spacing
+        last_digit = math.ulp(max(abs(self.low), abs(self.high)))
+        return 0 if isinstance(self, Integer) else 1e-5 * self.spacing + 2 * last_digit
 
     @property
     def walk_length(self) -> int:

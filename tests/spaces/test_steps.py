@@ -61,6 +61,7 @@ def test_rounding_errors_are_forgiven_and_values_between_steps_are_not():
     space = space_of(hpo.Float(0, 0.3, step=0.1))
     assert space.decode(space.encode({"x": 0.1 + 0.2})) == {"x": 0.3}
     assert listed(space_of(hpo.Float(0, 1, step=1 / 3)))[-1] == 1
+    assert space_of(hpo.Float(1e9, 1e9 + 0.3, step=0.001)).size == 301
     for values, between in [(hpo.Float(0, 1, step=0.1), 0.25), (hpo.Integer(0, 64, step=32), 33)]:
         with pytest.raises(ValueError, match=r"outside .*step="):
             space_of(values).encode({"x": between})

@@ -138,6 +138,17 @@ def test_a_time_budget_ends_a_search_in_which_every_trial_is_pruned():
     assert (study.stop_reason, {t.state for t in study.trials}) == ("time_budget", {"stopped"})
 
 
+def test_a_comparison_passes_over_pruned_trials_and_resumes(tmp_path):
+    def objective(params):
+        yield params["x"]
+        if params["x"] < 3:
+            raise optuna.TrialPruned
+
+    options = {"strategies": ["random", "grid"], "n_trials": 5, "store": tmp_path / "runs.db"}
+    for _ in range(2):
+        assert (hpo.compare(objective, {"x": range(5)}, **options).best == 3).all(axis=None)
+
+
 def test_your_own_loop_can_tell_of_a_pruning():
     study = hpo.Study({"x": [1, 2]})
     assert study.tell(study.ask(), error=optuna.TrialPruned()).state == "stopped"
