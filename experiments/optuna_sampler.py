@@ -13,12 +13,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import optuna
 
 import hpo
 from experiments import records
 from experiments.surrogate import peers, yahpo
+from hpo.integrations.optuna_history import Mirror
 
 RESULTS = records.RESULTS / "optuna_sampler.jsonl"
 TRIALS, EPOCHS, SEEDS = 60, 600, 5
@@ -107,6 +109,11 @@ def main() -> None:
                 version = records.commit() if name == "OptunaSampler" else optuna.__version__
                 key = {"problem": problem, "sampler": name, "seed": seed, "version": version}
                 records.once(RESULTS, key, partial(run, make(seed)))
+            if problem.endswith("pruned"):
+                # The ablation: a pruned trial's last value in place of an estimate of its end.
+                with patch.object(Mirror, "_with_estimate", lambda self, trial: trial):
+                    key["sampler"] = "OptunaSampler, no estimates"
+                    records.once(RESULTS, key, partial(run, SAMPLERS["OptunaSampler"](seed)))
     frame = records.frame(RESULTS).drop_duplicates(["problem", "sampler", "seed"], keep="last")
     print(frame.pivot_table("value", "problem", "sampler", aggfunc="median").to_string())
 

@@ -26,10 +26,10 @@ def from_optuna(study: Any, space: Any = None, **options: Any) -> Study:
 
     Example:
         >>> import hpo, optuna
-        >>> theirs = optuna.create_study(sampler=optuna.samplers.BruteForceSampler())
-        >>> theirs.optimize(lambda trial: abs(trial.suggest_int("n", 1, 3) - 2))
-        >>> hpo.from_optuna(theirs).best.params
-        {'n': 2}
+        >>> theirs = optuna.create_study()
+        >>> theirs.optimize(lambda trial: trial.suggest_int("n", 1, 9), n_trials=4)
+        >>> hpo.from_optuna(theirs).best.params == theirs.best_params
+        True
     """
     if not is_optuna_study(study):
         raise TypeError(
