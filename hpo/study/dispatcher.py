@@ -22,12 +22,12 @@ def window(number: int, workers: int, uneven: bool) -> int:
     """How far back the last trial lies that this one waits for.
 
     It is wider than the workers, so that one slow trial does not idle the rest at once. Times may
-    play no part in it, since they differ from run to run. As results pile up the latest matter
-    less, so it grows to what keeps most workers busy where one trial in a hundred takes ten times
-    the median.
+    play no part in it, since they differ from run to run. It grows to what keeps most workers busy
+    where one trial in a hundred takes ten times the median, but slowly: a search gets only as far
+    as the results that it has seen, so hiding a quarter of them costs up to a third more trials.
     """
     least = workers + (2 * (workers - 1) if uneven else workers // 2)
-    grown = min(least + (number - EARLY_TRIALS) // 2, int(1.5 * workers**1.5))
+    grown = min(least + (number - EARLY_TRIALS) // 4, int(1.5 * workers**1.5))
     return max(least, grown)
 
 

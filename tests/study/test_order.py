@@ -97,7 +97,7 @@ def test_a_study_of_the_first_release_stays_in_order(store):
 def test_a_long_seeded_search_looks_further_back_whatever_the_timing_and_after_a_restart(store):
     options = {"strategy": Witness(), "n_jobs": 3}
     straight = hpo.minimize(uneven, SPACE, n_trials=115, random_state=0, **options)
-    hpo.minimize(uneven, SPACE, n_trials=103, random_state=0, store=store, **options)
+    hpo.minimize(uneven, SPACE, n_trials=107, random_state=0, store=store, **options)
     resumed = hpo.minimize(uneven, SPACE, n_trials=115, store=store, **options)
     assert outline(resumed) == outline(straight)
     unseen = [trial.number - trial.params["seen"] for trial in straight.trials]
