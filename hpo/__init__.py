@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hpo.estimators.saved import load_model as load_model
     from hpo.estimators.saved import save_model as save_model
     from hpo.estimators.search import SearchCV as SearchCV
+    from hpo.integrations.mlflow import MLflow as MLflow
     from hpo.integrations.optuna_import import from_optuna as from_optuna
     from hpo.integrations.optuna_sampler import OptunaSampler as OptunaSampler
     from hpo.reporting.front_plot import plot_pareto_front as plot_pareto_front
@@ -67,6 +68,7 @@ _EXPORTS = {
     "hpo.estimators.search": "SearchCV",
     "hpo.integrations.optuna_import": "from_optuna",
     "hpo.integrations.optuna_sampler": "OptunaSampler",
+    "hpo.integrations.mlflow": "MLflow",
     "hpo.reporting.front_plot": "plot_pareto_front",
     "hpo.reporting.model_plots": (
         "plot_confusion plot_influence plot_residuals plot_roc threshold_table"

@@ -3,6 +3,8 @@ import signal
 
 # Tests run side by side on small data, where native threads only wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# MLflow would report its use to its makers.
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 import numpy as np
 import pandas as pd
