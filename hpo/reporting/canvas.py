@@ -64,10 +64,12 @@ def legend(ax: Axes, **style: Any) -> None:
     ax.legend(**{"fontsize": 8, "loc": "upper right", "edgecolor": "none"} | style)
 
 
-def legend_below(ax: Axes) -> None:
+def legend_below(ax: Axes, ncols: int = 5, **entries: Any) -> None:
     """Trials may lie anywhere in the plot, so no corner is sure to be free."""
     place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17)}
-    legend(ax, ncols=5, columnspacing=0.8, handletextpad=0.3, handlelength=1.2, **place)
+    legend(
+        ax, ncols=ncols, columnspacing=0.8, handletextpad=0.3, handlelength=1.2, **place | entries
+    )
 
 
 def bars(ax: Axes, names: Sequence[Any], sizes: Sequence[float], most: int = 15) -> Axes:

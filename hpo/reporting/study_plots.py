@@ -1,6 +1,8 @@
 """Plots of how a search went."""
 
 import time
+from collections.abc import Mapping
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,11 @@ from matplotlib.ticker import MaxNLocator
 
 from hpo.reporting.canvas import (
     BLUE,
+    COLOURS,
     GREY,
     MANY_MARKS,
     RED,
+    as_text,
     legend,
     legend_below,
     prepare,
@@ -37,7 +41,8 @@ def plot_history(study: Any, *, objective: int = 0, ax: Axes | None = None) -> A
     """Plot every trial's value, the best so far, and the trials that failed.
 
     Args:
-        study: A study, stored or still running, or a fitted `SearchCV` or AutoML estimator.
+        study: A study, stored or still running, or a fitted `SearchCV` or AutoML estimator. Several
+            in a list, or in a dict by their labels, get a colour each.
         objective: Which of several objectives, counted from 0.
         ax: The axes to draw on. By default, those of a new figure.
 
@@ -50,6 +55,8 @@ def plot_history(study: Any, *, objective: int = 0, ax: Axes | None = None) -> A
         >>> study = hpo.minimize(lambda p: p["x"] + p["y"] / 9, space, n_trials=10, verbose=0)
         >>> ax = hpo.plot_history(study)
     """
+    if isinstance(study, Mapping | list | tuple):
+        return _histories(_labelled(study, objective), ax)
     trials = Trials.of(study).on(objective)
     ax = prepare(ax, "Search history", "trial", trials.metric.label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -69,16 +76,59 @@ def plot_history(study: Any, *, objective: int = 0, ax: Axes | None = None) -> A
         if rows.any():
             scatter(ax, numbers[rows], shown[rows], label=label, **style)
     if able.any():
-        front = Front(trials.directions)
-        leads = np.array([front.add(trial) for trial in valued])
-        best = shown[leads][leads.cumsum()[able] - 1]
-        steps = [*numbers[able], trials.all[-1].number]
-        ax.step(steps, [*best, best[-1]], where="post", color=RED, label="best so far")
+        steps = _best_so_far(trials, numbers[able], shown[able])
+        ax.step(*steps, where="post", color=RED, label="best so far")
     if failed := [trial.number for trial in trials.all if trial.state == State.FAILED]:
         place = ax.get_xaxis_transform()
         ax.plot(failed, [0.02] * len(failed), "x", color="black", transform=place, label="failed")
     if valued or failed:
         legend_below(ax)
+    return ax
+
+
+def _best_so_far(trials: Trials, numbers: np.ndarray, values: np.ndarray) -> tuple[Any, Any]:
+    """Of the trials that can win, up to the study's last."""
+    best = trials.sign * np.minimum.accumulate(trials.sign * values)
+    return [*numbers, *[trials.all[-1].number for _ in best[-1:]]], [*best, *best[-1:]]
+
+
+def _labelled(studies: Any, objective: int) -> list[tuple[Any, Trials]]:
+    if not studies:
+        raise ValueError("There is no study to plot. Pass at least one.")
+    sources = list(studies.values() if isinstance(studies, Mapping) else studies)
+    views = [Trials.of(source).on(objective) for source in sources]
+    if len({view.sign for view in views}) > 1:
+        raise ValueError(
+            "Lower is better in some of these studies, and higher in others. Plot them apart. If "
+            "they are searches with the same scoring, pass each one's study_."
+        )
+    if isinstance(studies, Mapping):
+        return list(zip(studies, views, strict=True))
+    names = [getattr(source, "study_", source).name for source in sources]
+    if len(set(names)) < len(names):
+        names = [f"study {place}" for place in range(1, len(names) + 1)]
+    return list(zip(names, views, strict=True))
+
+
+def _histories(studies: list[tuple[Any, Trials]], ax: Axes | None) -> Axes:
+    metrics = {trials.metric.label for _, trials in studies}
+    ax = prepare(ax, "Search history", "trial", metrics.pop() if len(metrics) == 1 else "value")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    lines, seen, bests = [], list[float](), list[float]()
+    styles = cycle(product(("-", "--", ":"), COLOURS))
+    for (_, trials), (dashes, colour) in zip(studies, styles, strict=False):
+        able = [trial for trial in trials.all if trial.can_win]
+        numbers, values = np.array([trial.number for trial in able]), trials.values(able)
+        scatter(ax, numbers, values, color=colour, s=9, alpha=0.3)
+        steps, best = _best_so_far(trials, numbers, values)
+        lines += ax.step(steps, best, where="post", color=colour, linestyle=dashes)
+        seen, bests = [*seen, *values], bests + best[-1:]
+    # Stragglers are cut off, but the end of every line shows.
+    shown = np.append(without_stragglers(np.array(seen), studies[0][1].sign), bests)
+    if seen and np.ptp(shown) < np.ptp(seen):
+        ax.set_ylim(shown.min() - 0.05 * np.ptp(shown), shown.max() + 0.05 * np.ptp(shown))
+    # Given in this way, a label that starts with an underscore shows too.
+    legend_below(ax, handles=lines, labels=[as_text(label, 20) for label, _ in studies], ncols=4)
     return ax
 
 

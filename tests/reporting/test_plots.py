@@ -222,3 +222,21 @@ def test_the_confusion_matrix_counts_every_row(classes, ax):
 def test_residuals_are_true_minus_predicted(ax):
     points = hpo.plot_residuals([3, 1], [2, 4], ax=ax).collections[0].get_offsets()
     assert points.tolist() == [[2, 1], [4, -3]]
+
+
+def test_history_sets_several_studies_side_by_side(study, ax):
+    space = {"x": hpo.Float(20, 30)}
+    other = hpo.minimize(lambda p: p["x"], space, strategy="random", n_trials=7, name="other")
+    lines = hpo.plot_history({"_a $x$": study, "b": other, "none": hpo.Study(space)}, ax=ax).lines
+    for line, each in zip(lines, (study, other), strict=False):
+        assert line.get_xydata()[-1].tolist() == [len(each.trials) - 1, each.best.value]
+        first = next(trial for trial in each.trials if trial.can_win)
+        assert line.get_ydata()[0] == first.value
+        assert each.best.value < ax.get_ylim()[1]
+    assert len({line.get_color() for line in lines}) == 3
+    assert texts(ax.get_legend().texts) == [r"_a \$x\$", "b", "none"]
+    for studies, labels in [([other, study], "other,default"), ([study] * 2, "study 1,study 2")]:
+        legend = hpo.plot_history(studies, ax=Figure().subplots()).get_legend()
+        assert texts(legend.texts) == labels.split(",")
+    with pytest.raises(ValueError, match="Lower is better in some"):
+        hpo.plot_history([study, hpo.Study(space, direction="maximize")], ax=ax)
