@@ -23,6 +23,8 @@ COMMANDS = {
     options.Tune: "tune",
     options.Predict: "predict",
     options.Report: "report",
+    options.Studies: "studies",
+    options.Dashboard: "dashboard",
     options.Compare: "compare",
 }
 

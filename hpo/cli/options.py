@@ -30,6 +30,10 @@ Store = Annotated[
     Text,
     _option("URL", "A database that holds the study.", envvar="HPO_STORE"),
 ]
+AnyStore = Annotated[
+    str,
+    Argument(metavar="STORE", help="A SQLite file, a database URL or a run.", envvar="HPO_STORE"),
+]
 
 
 @dataclass(kw_only=True)
@@ -150,7 +154,27 @@ class Predict(FileOptions, _Predicting):
 
 @dataclass(kw_only=True)
 class Report:
-    """Write a run's report.html. The run may still be going."""
+    """Write the report of a run, or of a study in a store. It may still be going."""
 
-    run: RunFolder
+    source: Annotated[
+        str, Argument(metavar="RUN|STORE", help="The --out folder of hpo tune, or a store.")
+    ]
+    name: Annotated[Text, _option("NAME", "The study, if the store has several.", "--name")] = None
+    out: Annotated[Path | None, _option("FILE", "By default report.html, in RUN or here.")] = None
     store: Store = None
+
+
+@dataclass(kw_only=True)
+class Studies:
+    """List the studies in a store."""
+
+    store: AnyStore
+
+
+@dataclass(kw_only=True)
+class Dashboard:
+    """Watch a store's studies in the browser. It needs optuna-dashboard, and only reads."""
+
+    store: AnyStore
+    host: Annotated[str, _option("ADDRESS", "0.0.0.0 lets other machines in.")] = "127.0.0.1"
+    port: Annotated[int, _option("N", "0 takes a free one.", min=0, max=65535)] = 8080

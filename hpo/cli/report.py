@@ -1,5 +1,6 @@
 """`hpo report`."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,23 +9,44 @@ from hpo.cli.folder import HELD_BACK, REPORT, STUDY, Folder, Summary
 from hpo.cli.options import Report
 from hpo.cli.terminal import say
 from hpo.data.files import write_text
-from hpo.reporting.report import run_page
-from hpo.store.log import Location, StoreError
+from hpo.reporting.report import run_page, write_report
+from hpo.store.log import ReadOnly, StoreError
 from hpo.store.passwords import MASK
 from hpo.study.functions import load_study
 from hpo.study.study import Study
 
 
 def report(options: Report) -> None:
-    folder = Folder(options.run)
-    summary = folder.summary()
-    if summary["status"] == "running" and folder.is_idle():
-        summary["status"] = "interrupted"
-    write_page(folder, summary, _study(folder, summary["settings"], options.store))
-    say(f"Wrote {folder / REPORT}.")
+    folder = Folder(Path(options.source))
+    is_run = folder.path.is_dir() and options.name is None
+    out = (options.out or (folder / REPORT if is_run else Path(REPORT))).expanduser()
+    if out.is_file() and out.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--out {out} would overwrite a file that is no report. Name another.")
+    if is_run:
+        summary = folder.summary()
+        if summary["status"] == "running" and folder.is_idle():
+            summary["status"] = "interrupted"
+        write_page(folder, summary, _study(folder, summary["settings"], options.store), out)
+    else:
+        write_report(_named(store_at(options.source, options.store), options.name), out)
+    say(f"Wrote {out}.")
 
 
-def store_of(folder: Folder, settings: dict[str, Any], given: str | None) -> Location:
+def store_at(source: str, given: str | None = None) -> ReadOnly:
+    """A run's folder stands for its store."""
+    if not (folder := Folder(Path(source))).path.is_dir():
+        return ReadOnly(source)
+    return ReadOnly(store_of(folder, folder.summary()["settings"], given))
+
+
+def _named(store: ReadOnly, name: str | None) -> Study:
+    try:
+        return load_study(store, name)
+    except ValueError as error:
+        raise ValueError(str(error).replace(" as name=.", " as --name.")) from None
+
+
+def store_of(folder: Folder, settings: dict[str, Any], given: str | None) -> str | Path:
     """The summary has a store's URL without its password."""
     return folder / STUDY if settings["store"] is None else given or settings["store"]
 
@@ -32,16 +54,16 @@ def store_of(folder: Folder, settings: dict[str, Any], given: str | None) -> Loc
 def _study(folder: Folder, settings: dict[str, Any], given: str | None) -> Study:
     store = store_of(folder, settings, given)
     try:
-        return load_study(store, settings["name"])
+        return load_study(ReadOnly(store), settings["name"])
     except (StoreError, ValueError, FileNotFoundError) as error:
         hint = " Give the URL with its password as --store or HPO_STORE." * (MASK in str(store))
         raise ValueError(f"The run's study cannot be read. {error}{hint}") from error
 
 
-def write_page(folder: Folder, summary: Summary, study: Study) -> None:
+def write_page(folder: Folder, summary: Summary, study: Study, out: Path) -> None:
     """The model is not needed, so making a report runs no code from the folder."""
     held_back = None
     if "result" in summary:
         with np.load(folder / HELD_BACK, allow_pickle=False) as arrays:
             held_back = dict(arrays)
-    write_text(folder / REPORT, run_page(study, summary, held_back))
+    write_text(out, run_page(study, summary, held_back))

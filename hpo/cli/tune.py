@@ -20,6 +20,7 @@ from hpo.data import folds
 from hpo.data.messages import aligned, count
 from hpo.estimators.automl.estimators import fit_within
 from hpo.estimators.saved import MODEL_FILE, TableModel, save_model
+from hpo.evaluation.problem import _predict_time
 from hpo.models.families import weight_params
 from hpo.planning.costs import Reserve
 from hpo.reporting import answer
@@ -31,6 +32,7 @@ from hpo.tables import ValidationPlan
 DEFAULT_SECONDS = 60.0
 # Kept back from the search for feature influence and the report.
 CLOSING_SECONDS, CLOSING_SHARE = 2.0, 0.03
+TIMED_ROWS = 1000
 FEWER_FOLDS = "For a table of this size and this budget, the search ran {} of those folds."
 
 
@@ -66,9 +68,9 @@ def tune(options: Tune) -> None:
             model = _refitted(search, task)
             folder.write(MODEL_FILE, lambda path: save_model(model, path))
             folder.write(HELD_BACK, lambda path: np.savez(path, **held_back))
-            summary["result"] = result
+            summary["result"] = result | _costs(model, task, folder)
         _show(summary)
-        write_page(folder, summary, search.study_)
+        write_page(folder, summary, search.study_, folder / REPORT)
     say(f"\nModel:  {folder / MODEL_FILE}\nReport: {folder / REPORT}")
     if budget.is_overrun:
         complain(
@@ -179,11 +181,21 @@ def _refitted(search: Any, task: TableTask) -> TableModel:
     return TableModel(task.table.schema, model, task.labels)
 
 
+def _costs(model: TableModel, task: TableTask, folder: Folder) -> dict[str, Any]:
+    """The time is without that of reading a file, as `max_predict_time` is."""
+    rows = task.table.X.iloc[:TIMED_ROWS]
+    return {
+        "model_bytes": (folder / MODEL_FILE).stat().st_size,
+        "predict_time": _predict_time(model.estimator, rows),
+        "timed_rows": len(rows),
+    }
+
+
 def _show(summary: Summary) -> None:
     say()
     say(aligned(answer.leaderboard_rows(summary)))
     say()
     say(aligned(answer.score_rows(summary)))
     say()
-    for sentence in summary["result"]["verdict"]:
+    for sentence in summary["result"]["verdict"] + answer.about_model(summary["result"]):
         say(sentence)

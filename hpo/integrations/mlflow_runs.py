@@ -131,14 +131,15 @@ class Runs:
         if (name := self.destination.experiment) is None:
             # It also knows the environment's variables, and the experiment of a hosted notebook.
             return self.destination.experiment_id or str(_get_experiment_id())
-        if self._client.get_experiment_by_name(name) is None:
-            try:
-                return self._client.create_experiment(name)
-            except MlflowException:
-                # Another process may have come first.
-                if self._client.get_experiment_by_name(name) is None:
-                    raise
-        return self._client.get_experiment_by_name(name).experiment_id
+        if found := self._client.get_experiment_by_name(name):
+            return found.experiment_id
+        try:
+            return self._client.create_experiment(name)
+        except MlflowException:
+            # Another process may have come first.
+            if found := self._client.get_experiment_by_name(name):
+                return found.experiment_id
+            raise
 
     def _trial_runs(self, parent: str) -> list[Any]:
         children = self._search(f"tags.`{PARENT}` = '{parent}'")

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import Any
 
-from hpo.data.messages import count
+from hpo.data.messages import count, listing
 from hpo.reporting.metric import Metric, format_interval, format_score, format_value
 
 Facts = dict[str, Any]
@@ -55,6 +55,28 @@ def verdict(result: Facts, metric: Metric) -> list[str]:
         return [score, f"It beats guessing: {guessing}.", tuning]
     standing = "is worse than" if _is_worse(baseline) else "does not clearly beat"
     return [f"The model {standing} guessing: {guessing}.", score, tuning]
+
+
+def about_model(result: Facts) -> list[str]:
+    """What it costs to use, and the columns that it makes. Older runs have recorded neither."""
+    said = []
+    if "model_bytes" in result:
+        size = _in_units(result["model_bytes"] / 1e3, ("kB", "MB", "GB"))
+        time = _in_units(result["predict_time"] * 1e6, ("µs", "ms", "s"))
+        said.append(
+            f"The saved model is {size}. It predicts a row in {time}, when given "
+            f"{result['timed_rows']:,} at once."
+        )
+    if derived := result.get("derived_columns"):
+        said.append(f"It derives {count(len(derived), 'column')}: {listing(derived, 8)}.")
+    return said
+
+
+def _in_units(amount: float, units: tuple[str, ...]) -> str:
+    """Each unit is a thousand of the one before."""
+    if amount >= 999.5 and units[1:]:
+        return _in_units(amount / 1000, units[1:])
+    return f"{format_value(amount, 3 if amount >= 10 else 2)} {units[0]}"
 
 
 def _is_worse(gain: Facts) -> bool:

@@ -60,7 +60,9 @@ def write_report(study: Any, path: str | os.PathLike[str]) -> None:
         >>> hpo.write_report(study, "report.html")
     """
     trials = Trials.of(study)
-    page = _render("Study report", _standing(trials), _search_sections(trials))
+    name = getattr(study, "name", None) or "default"
+    title = "Study report" if name == "default" else f"Study report: {name}"
+    page = _render(title, _standing(trials), _search_sections(trials))
     write_text(path, page)
 
 
@@ -81,7 +83,7 @@ def run_page(study: Any, summary: Facts, held_back: dict[str, np.ndarray] | None
     if notice:
         notice += " The model and its scores are from the last time that it finished."
     sections[:0] = _model_sections(summary, held_back)
-    verdict = summary["result"]["verdict"]
+    verdict = summary["result"]["verdict"] + answer.about_model(summary["result"])
     return _render(
         title, verdict, sections, notice=notice, notes=data["notes"], tiles=_tiles(summary)
     )
@@ -178,6 +180,8 @@ def _model_sections(summary: Facts, held_back: dict[str, np.ndarray]) -> list[Se
         answer.leaderboard_rows(summary),
         answer.member_rows(summary),
     ]
+    if derived := result.get("derived_columns"):
+        choice.append([["derived column"], *([name] for name in derived)])
     settings = summary["settings"]
     if settings.get("trials_metric", settings["metric"]) != settings["metric"]:
         choice[0] += (

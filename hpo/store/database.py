@@ -1,5 +1,6 @@
 """The tables of a store, and a checked connection to them."""
 
+import json
 import logging
 import os
 import random
@@ -7,13 +8,13 @@ import re
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from hpo.store.engines import as_url, open_engine, why_read_only, will_pass
-from hpo.store.log import Location, StoreError
+from hpo.store.log import Location, ReadOnly, StoreError
 from hpo.store.passwords import MASK, unwrap, without_password
 
 # Format 2 adds a role to each entry and keys to the header. What format 1 wrote is still read as
@@ -60,17 +61,27 @@ heartbeats = sa.Table(
 )
 
 
+class Listed(NamedTuple):
+    """With its first entry, which has a time, a study differs from any later one of its name."""
+
+    name: str
+    directions: list[str]
+    space: Any
+    first_entry: str | None
+
+
 class Database:
     """Waits for a database that is busy or absent, unless `is_hurried`."""
 
     def __init__(self, location: Location, create: bool = True) -> None:
-        url = as_url(unwrap(location))
+        url, self._only_reads = as_url(unwrap(location)), isinstance(location, ReadOnly)
+        create = create and not self._only_reads
         self.file = url.database if url.get_backend_name() == "sqlite" else None
         self.label = self.file or without_password(str(unwrap(location)))
         self.last_outage, self.is_hurried = -float("inf"), False
         self._version: int | None = None
         self._lost_password = MASK in (url.password, url.query.get("password"))
-        self._engine, self._pid = open_engine(url, create), os.getpid()
+        self._engine, self._pid = open_engine(url, create, self._only_reads), os.getpid()
         weakref.finalize(self, _let_go, self._engine, self._pid)
         try:
             self._version = self.run(lambda connection: self._check_format(connection, create))
@@ -127,6 +138,19 @@ class Database:
     def names(self) -> list[str]:
         return self.select(sa.select(studies.c.name).order_by(studies.c.id))
 
+    def overview(self) -> list[Listed]:
+        """Every study, in the order of `names`, without reading its trials."""
+        first = studies.outerjoin(log, (log.c.study == studies.c.id) & (log.c.position == 0))
+        query = sa.select(studies.c.name, studies.c.header, log.c.entry).select_from(first)
+        listed = []
+        for name, text, entry in self.run(lambda c: list(c.execute(query.order_by(studies.c.id)))):
+            try:
+                header = json.loads(text)
+                listed.append(Listed(name, header["directions"], header["space"], entry))
+            except (ValueError, TypeError, KeyError):
+                raise self.damaged(f"the header of {name!r} cannot be read") from None
+        return listed
+
     def disconnect(self) -> None:
         """SQLite then folds its write-ahead log into the one file, which can be copied."""
         _let_go(self._engine, self._pid)
@@ -151,6 +175,8 @@ class Database:
     def _patience(self, error: DBAPIError) -> float:
         if self.is_hurried:
             return HURRIED_SECONDS
+        if self._only_reads and self._version:
+            return FIRST_CONTACT_SECONDS
         if self.file or self._version or _RESTARTING.search(str(error.orig)):
             return OUTAGE_SECONDS
         return 0.0 if _MISNAMED.search(str(error.orig)) else FIRST_CONTACT_SECONDS
@@ -192,7 +218,8 @@ class Database:
         if version is None or not present >= set(tables.tables):
             raise self.damaged("a table is missing")
         # Otherwise the damage would show only after we had written to the file.
-        if is_sqlite and connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
+        checks = is_sqlite and not self._only_reads
+        if checks and connection.exec_driver_sql("PRAGMA quick_check(1)").scalar() != "ok":
             raise self.damaged("it fails SQLite's own check")
         return version
 

@@ -6,6 +6,7 @@ import re
 import sqlite3
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
@@ -70,11 +71,15 @@ def _is_mistyped(url: sa.URL) -> bool:
     return bool(has_bare_at) or resembles_address(url.database or "")
 
 
-def open_engine(url: sa.URL, create: bool) -> sa.Engine:
-    return _sqlite(url, create) if url.get_backend_name() == "sqlite" else _postgresql(url)
+def open_engine(url: sa.URL, create: bool, only_reads: bool = False) -> sa.Engine:
+    """One that only reads holds no connection between reads, for it may be kept for days."""
+    if url.get_backend_name() == "sqlite":
+        return _sqlite(url, create, only_reads)
+    reading = {"poolclass": sa.NullPool, "execution_options": {"postgresql_readonly": True}}
+    return _postgresql(url, **reading if only_reads else {})
 
 
-def _sqlite(url: sa.URL, create: bool) -> sa.Engine:
+def _sqlite(url: sa.URL, create: bool, only_reads: bool) -> sa.Engine:
     path = Path(url.database or "")
     if not create and not path.exists():
         raise FileNotFoundError(f"There is no store at {path}. Check the path.")
@@ -88,10 +93,19 @@ def _sqlite(url: sa.URL, create: bool) -> sa.Engine:
         if not path.exists():
             raise StoreError(f"The store {path} cannot be made. {reason}")
         return sa.create_engine(url, creator=lambda: _reader(path), poolclass=sa.NullPool)
+    if only_reads:
+        return sa.create_engine(url, creator=lambda: _onlooker(path), poolclass=sa.NullPool)
     engine = sa.create_engine(url, connect_args={"timeout": LOCK_SECONDS})
     # A commit then outlives any crash of the process, without a wait for the disk on each trial.
     sa.event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous=NORMAL"))
     return engine
+
+
+def _onlooker(path: Path) -> sqlite3.Connection:
+    """It makes no file. With mode=ro, if it closed last, it would leave trials in the -wal file."""
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", LOCK_SECONDS, uri=True)
+    connection.execute("PRAGMA query_only=ON")
+    return connection
 
 
 def _reader(path: Path) -> sqlite3.Connection:
@@ -126,7 +140,7 @@ def why_read_only(file: str) -> str | None:
     return None
 
 
-def _postgresql(url: sa.URL) -> sa.Engine:
+def _postgresql(url: sa.URL, **options: Any) -> sa.Engine:
     # Where a pickle has lost the password, the driver looks in PGPASSWORD and ~/.pgpass.
     given = {key: value for key, value in url.query.items() if value != MASK}
     # Without an encoding, a SQL_ASCII database answers in bytes.
@@ -139,7 +153,7 @@ def _postgresql(url: sa.URL) -> sa.Engine:
     # Behind a pooler, the next transaction may be in a session that lacks a prepared statement.
     arguments = {"prepare_threshold": None} if driver == "psycopg" else {}
     try:
-        return sa.create_engine(url, connect_args=arguments)
+        return sa.create_engine(url, connect_args=arguments, **options)
     except ImportError as error:
         package = "'psycopg[binary]'" if driver == "psycopg" else driver
         raise ModuleNotFoundError(f"A PostgreSQL store needs: pip install {package}") from error

@@ -10,11 +10,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from hpo.store.passwords import Handle
+from hpo.store.passwords import Handle, without_password
 from hpo_strategies import Trial
 
 Location = str | os.PathLike[str] | Handle | None
 Header = dict[str, Any]
+
+
+class ReadOnly(Handle):
+    """A location whose store is opened so that the database itself refuses any change."""
+
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        super().__init__(location, without_password(str(location)))
 
 
 class StoreError(RuntimeError):

@@ -49,6 +49,7 @@ def check_command_line():
         "tune tumours.csv --target diagnosis --n-trials 12 --seed 0 --out run",
         "predict run tumours.csv --out predictions.csv",
         "report run",
+        "studies run",
     ):
         done = command(line)
         assert done.returncode == 0, done.stderr
@@ -64,12 +65,14 @@ def check_missing_libraries():
         "catboost": lambda: hpo.BoostingRegressor(library="catboost").fit(X, y),
         "psycopg": lambda: hpo.Study(SPACE, store="postgresql://127.0.0.1:1/studies"),
         "dask": lambda: hpo.SearchCV(Ridge(), SPACE, executor="127.0.0.1:1").fit(X, y),
+        "mlflow": hpo.MLflow,
     }
     for library, call in calls.items():
         assert re.search(f"pip install .?{library}", import_error_of(call)), library
     for library, line in {
         "pyarrow": "predict run tumours.csv --out predictions.parquet",
         "openpyxl": "predict run tumours.csv --out predictions.xlsx",
+        "optuna-dashboard": "dashboard run",
         "lightgbm": "tune tumours.csv --target diagnosis --model lightgbm --out other",
     }.items():
         done = command(line)
