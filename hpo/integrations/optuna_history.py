@@ -22,6 +22,8 @@ from hpo_strategies.from_optuna import (
     learn_conditions,
 )
 
+EARLY_TRIALS = 8
+
 
 class Mirror:
     """Each finished trial is converted once, and placed again only when the space grows."""
@@ -35,6 +37,9 @@ class Mirror:
         self._whole: set[int] = set()
         # For each step, what complete trials had there and at their end.
         self._curves: dict[float, list[tuple[float, float]]] = {}
+        # For each name, the finished trials that asked for each of its ranges.
+        self._askers: dict[str, dict[Any, list[int]]] = {}
+        self._new_ranges: dict[str, Any] = {}
         self._history = self._empty_history()
 
     def follow(
@@ -46,7 +51,8 @@ class Mirror:
         """
         news = [trial for trial in trials if trial.number not in self._finished]
         changes = [self.parameters.see(trial.distributions, trial.number) for trial in news]
-        if self.parameters.see(asked, own) or any(changes):
+        changes += [self.parameters.see(asked, own), self._see_ranges(news)]
+        if any(changes):
             self._history = self._empty_history()
             for trial in self._finished.values():
                 self._record(trial)
@@ -89,6 +95,24 @@ class Mirror:
         # When all has been tried Optuna still wants a trial.
         return space.decode(space.sample(1, rng)[0] if vector is None else vector)
 
+    def _see_ranges(self, trials: Sequence[Any]) -> bool:
+        """Find the ranges that were edited in the script, and return whether they have changed.
+
+        One that goes with a branch or with another parameter comes up early, or does not last.
+        """
+        for trial in trials:
+            for name, asked in trial.distributions.items() if trial.state.is_finished() else ():
+                if hasattr(asked, "low"):
+                    self._askers.setdefault(name, {}).setdefault(asked, []).append(trial.number)
+        known, self._new_ranges = self._new_ranges, {}
+        for name, askers in self._askers.items():
+            latest = self.parameters.latest[name]
+            if len(ours := askers.get(latest, ())) > 1 and len(askers) > 1:
+                before = max(max(each) for each in askers.values() if each is not ours)
+                if EARLY_TRIALS <= before < min(ours):
+                    self._new_ranges[name] = latest
+        return known != self._new_ranges
+
     def _empty_history(self) -> History:
         known = self.parameters.dimensions
         history = History(Product(list(known), list(known.values())), self._directions, self._noisy)
@@ -97,6 +121,10 @@ class Mirror:
 
     def _record(self, trial: Trial) -> None:
         is_placed = bool(trial.params) or not trial.state.finished
+        # A best trial that is out of reach would make all else look hopeless, and leave the
+        # strategy only exploring.
+        for name, now in self._new_ranges.items():
+            is_placed &= now.low <= trial.params.get(name, now.low) <= now.high
         vector = self.parameters.vector(trial.params) if is_placed else None
         self._history.record(replace(trial, vector=vector))
 

@@ -98,10 +98,13 @@ def test_the_rest_is_chosen_to_suit_an_enqueued_value():
     assert np.median([trial.value for trial in study.trials[18:]]) < 1
 
 
-def test_old_trials_still_teach_after_a_range_is_narrowed_and_a_parameter_dropped():
-    study = run(lambda trial: bowl(trial) + trial.suggest_float("z", 0, 0.1), 20)
-    study.optimize(lambda trial: bowl(trial, 2, 4), n_trials=6)
-    assert min(trial.value for trial in study.trials[20:]) < 1.2
+def test_it_follows_a_script_that_drops_a_parameter_and_narrows_a_range_away_from_the_best():
+    gaps = []
+    for seed in range(3):
+        study = run(lambda trial: bowl(trial) + trial.suggest_float("z", 0, 0.1), 20, seed=seed)
+        study.optimize(lambda trial: bowl(trial, 2, 4), n_trials=16)
+        gaps.append(min(trial.value for trial in study.trials[20:]) - 1)
+    assert np.mean(gaps) < 0.025
 
 
 def test_a_range_may_depend_on_another_parameter():
