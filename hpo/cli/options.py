@@ -24,6 +24,12 @@ def _seconds(value: float | None) -> float | None:
     return value
 
 
+def _row_time(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise BadParameter(f"give seconds a row, above zero, such as 0.0001; not {value:g}.")
+    return value
+
+
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, Parquet or xlsx file.")]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The --out folder of hpo tune.")]
 Store = Annotated[
@@ -111,6 +117,10 @@ class _Tuning(_Data):
     n_trials: Annotated[int | None, _option("N", "In all, earlier ones included.", min=1)] = None
     model: Annotated[str, _option("NAME", "auto, or a family such as xgboost.")] = "auto"
     strategy: Annotated[str, _option("NAME", "Or greedy, tpe, random, grid.")] = "surrogate"
+    max_predict_time: Annotated[
+        float | None,
+        _option("SECONDS", "The most that a predicted row may take.", callback=_row_time),
+    ] = None
     store: Store = None
 
 

@@ -33,12 +33,14 @@ def settings_for(
         "seed": options.seed,
         "store": options.store and _public(options.store),
     }
+    if options.max_predict_time:
+        stated["max_predict_time"] = options.max_predict_time
     if earlier is not None:
         # A run keeps its rows, also where the version that began it saw no time order.
         undated = not options.time_column and describe_data(table.X, task.y, ties | {"times": None})
         if undated == earlier["settings"]["data"]:
             stated["data"] = undated
-        _refuse_changes(earlier["settings"], stated, folder)
+        _refuse_changes({"max_predict_time": None} | earlier["settings"], stated, folder)
         return earlier["settings"] | {"strategy": options.strategy}
     name, seed = "tune", options.seed
     if options.store:

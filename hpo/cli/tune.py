@@ -18,7 +18,9 @@ from hpo.cli.task import TableTask, automl_for, read_task
 from hpo.cli.terminal import complain, say
 from hpo.data import folds
 from hpo.data.messages import aligned, count
+from hpo.estimators.automl.ensemble import Ensemble
 from hpo.estimators.automl.estimators import fit_within
+from hpo.estimators.automl.leaderboard import derived_columns
 from hpo.estimators.saved import MODEL_FILE, TableModel, save_model
 from hpo.evaluation.problem import _predict_time
 from hpo.models.families import weight_params
@@ -59,6 +61,7 @@ def tune(options: Tune) -> None:
             random_state=DrawnSeed(settings["seed"]) if options.seed is None else options.seed,
             store=store_of(folder, settings, options.store),
             name=settings["name"],
+            max_predict_time=settings.get("max_predict_time"),
         )
         with _recorded(folder, summary, search, earlier):
             folder.write(SPLITS, lambda path: path.write_bytes(_packed(plan)))
@@ -68,7 +71,7 @@ def tune(options: Tune) -> None:
             model = _refitted(search, task)
             folder.write(MODEL_FILE, lambda path: save_model(model, path))
             folder.write(HELD_BACK, lambda path: np.savez(path, **held_back))
-            summary["result"] = result | _costs(model, task, folder)
+            summary["result"] = result | _about(model, task, folder)
         _show(summary)
         write_page(folder, summary, search.study_, folder / REPORT)
     say(f"\nModel:  {folder / MODEL_FILE}\nReport: {folder / REPORT}")
@@ -139,6 +142,9 @@ def _recorded(
                 record("failed")
             if earlier is None and not scored():
                 folder.discard()
+        if str(error).startswith("No trial predicts within max_predict_time="):
+            reason = str(error).replace("max_predict_time=", "--max-predict-time ")
+            raise ValueError(reason.removesuffix(" The trials are in study_.")) from None
         cause, is_changed, _ = str(error).partition(" Pass another name=")
         if is_changed:
             # The study's remedies are arguments that this command does not have.
@@ -181,13 +187,17 @@ def _refitted(search: Any, task: TableTask) -> TableModel:
     return TableModel(task.table.schema, model, task.labels)
 
 
-def _costs(model: TableModel, task: TableTask, folder: Folder) -> dict[str, Any]:
+def _about(model: TableModel, task: TableTask, folder: Folder) -> dict[str, Any]:
     """The time is without that of reading a file, as `max_predict_time` is."""
     rows = task.table.X.iloc[:TIMED_ROWS]
+    # The refit on all rows has found its own derived columns.
+    is_ensemble = isinstance(model.estimator, Ensemble)
+    members = model.estimator.estimators_ if is_ensemble else [model.estimator]
     return {
         "model_bytes": (folder / MODEL_FILE).stat().st_size,
         "predict_time": _predict_time(model.estimator, rows),
         "timed_rows": len(rows),
+        "derived_columns": derived_columns(members),
     }
 
 

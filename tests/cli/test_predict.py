@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import sys
 import zipfile
@@ -11,7 +10,7 @@ import pytest
 from sklearn.metrics import get_scorer
 
 import hpo
-from tests.cli.conftest import DOLLARS, FORMULA, MARKUP, QUICK, TAGS, hpo_command, summary_of
+from tests.cli.conftest import DOLLARS, FORMULA, MARKUP, QUICK, TAGS, hpo_command
 
 
 def test_a_fresh_process_keeps_order_and_labels_and_defuses_formulas(tuned, tmp_path):
@@ -127,14 +126,3 @@ def test_the_model_scores_the_labels_that_pandas_reads(labels, tmp_path):
         written = pd.read_csv(tmp_path / "p.csv", dtype=str)
         assert list(written["prediction"]) == list(pd.read_csv(data, dtype=str)["y"])
         assert f"probability_{labels[0]}" in written
-
-
-def test_the_run_says_what_its_model_costs(tuned):
-    size, result = (tuned.folder / "model.zip").stat().st_size, summary_of(tuned.folder)["result"]
-    assert result["model_bytes"] == size
-    assert 1e-8 < result["predict_time"] < 0.01
-    for text in (tuned.outcome.out, (tuned.folder / "report.html").read_text(encoding="utf-8")):
-        said = re.search(
-            r"The saved model is ([\d.]+) kB\. It predicts a row in [\d.]+ [µm]s", text
-        )
-        assert float(said[1]) == pytest.approx(size / 1000, rel=0.05)

@@ -262,6 +262,9 @@ def pipeline():
 REFUSED = {
     "an ensemble of 2 models": ensemble,
     "it is a Pipeline": pipeline,
+    "the view 'linear'": lambda: hpo.EncodedBooster(XGBRegressor(**XGB), view="linear").fit(
+        X, SIGNAL
+    ),
     "it is a OwnBooster": lambda: search(OwnBooster(**XGB), MATRIX, SIGNAL),
     "around a Ridge": lambda: hpo.AutoMLRegressor(["linear"], n_trials=1, **QUIET).fit(X, SIGNAL),
     "HistGradientBoosting": lambda: boosting(Regressor, SIGNAL, library="hist_gradient_boosting"),

@@ -30,7 +30,7 @@ def tree_search(**options):
         hpo.SearchCV(XGBClassifier(n_estimators=5), {"max_depth": [1, 3]}, **QUIET),
         hpo.BoostingClassifier(n_estimators=5, loss="exponential", cv=2, n_jobs=1),
         hpo.AutoMLClassifier(["linear", "tree"], n_trials=4, scoring="f1_macro", **QUIET),
-        hpo.EncodedBooster(XGBClassifier(n_estimators=5)),
+        hpo.EncodedBooster(XGBClassifier(n_estimators=5), view="all"),
     ],
     ids=lambda model: type(model).__name__,
 )
