@@ -10,7 +10,8 @@ PLANNER = "hpo.planning.planner"
 OPTIONS = {"random": {"strategy": "random", "racing": True}, "no_racing": {"racing": False}}
 PATCHES: dict[str, dict[str, Any]] = {
     "no_confirming": {f"{PLANNER}.Planner._confirmation": lambda *_: None},
-    "no_starts": {"hpo_spaces.portfolios._starts": lambda *_: [{}]},
+    "no_memory": {"hpo.estimators.session.shipped_memory": lambda *_: None},
+    "no_shortcut": {"hpo.estimators.session.find_shortcut": lambda *_: None},
     "one_exploring_rate": {f"{PLANNER}.EXPLORING_TRIALS": math.inf},
 }
 

@@ -4,6 +4,7 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 from numpy.random import Generator
 
 from hpo_spaces import Space, Vector
@@ -21,17 +22,16 @@ def patched(module: ModuleType, **changes: Any) -> Strategy:
 
 class OffCentre(Surrogate):
     def _initial(self, space: Space, history: History, rng: Generator) -> Vector:
-        points = surrogate.latin_hypercube(self.n_initial, space.width, history.seed)
+        points = surrogate.latin_hypercube(self._first_trials(), space.width, history.seed)
         return space.from_unit(points[[len(history.vectors)]], rng)
 
 
-def linear(losses: Vector) -> Vector:
-    excess = losses / 4 - losses.min() / 4
-    return excess / (excess.max() or 1.0)
+def linear(losses: Vector, noise: float) -> Vector:
+    excess = losses / 4 - np.nanmin(losses) / 4
+    return np.nan_to_num(excess / (np.nanmax(excess) or 1.0), nan=1.0)
 
 
 ABLATIONS = {
-    "no-leaves": patched(model, LEAF_WEIGHT=0.0),
     "no-additive": patched(model, ADDITIVE_WEIGHT=0.0),
     "no-kernel-fit": patched(model, fit_theta=lambda x, y: kernel.usual_theta(x.shape[1])),
     "no-saturation": patched(model, _scaled=linear),

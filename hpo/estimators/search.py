@@ -22,7 +22,8 @@ from hpo.store.passwords import HoldsHandles
 from hpo.study.budget import Budget
 from hpo.study.errors import attach
 from hpo.study.front import Front
-from hpo.study.study import Callback, Study
+from hpo.study.study import Callback
+from hpo.study.warm_start import WarmStart
 from hpo.workers import interrupt_insists
 from hpo_strategies import Strategy, Trial
 
@@ -74,8 +75,9 @@ class SearchCV(HoldsHandles, Delegating):
         store: A SQLite path or a database URL. Each trial is committed as it ends, and the same
             call resumes the study.
         name: Of the study in the store. By default it follows the estimator and the data.
-        warm_start: An earlier study, such as another search's `study_`. Its best configurations
-            are tried first.
+        warm_start: Earlier studies: another search's `study_`, an Optuna study, a store, or a list
+            of those. Up to five of their best configurations come first, and the surrogate learns
+            from all of their trials.
         noisy: Let the strategy try a configuration again.
         allow_changes: If the stored study had other data, folds, estimator or metric, keep its
             trials aside and start afresh from its leaders, in place of an error.
@@ -142,7 +144,7 @@ class SearchCV(HoldsHandles, Delegating):
         random_state: Any = None,
         store: Location = None,
         name: str | None = None,
-        warm_start: Study | None = None,
+        warm_start: WarmStart = None,
         noisy: bool = False,
         allow_changes: bool = False,
         callbacks: Sequence[Callback] | None = None,

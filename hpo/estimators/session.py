@@ -20,19 +20,25 @@ from hpo.estimators.descriptions import describe_data, describe_folds
 from hpo.evaluation.probe import expected_seconds
 from hpo.evaluation.scoring import Scoring
 from hpo.models import checks
+from hpo.models.remembering import model_name, shipped_memory
 from hpo.models.spec import ModelSpec
 from hpo.planning import folds as fold_counts
 from hpo.planning.costs import Allowance, Reserve
+from hpo.planning.planner import Planner
+from hpo.planning.shortcut import find_shortcut
 from hpo.store.log import Location
 from hpo.store.passwords import unwrap
+from hpo.study import warm_start
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
 from hpo.study.hashing import digest_data
 from hpo.study.study import Callback, DrawnSeed, Study, as_seed, is_seed
+from hpo.study.warm_start import WarmStart
 from hpo.workers import Resources, count_workers, usable_cores
 from hpo_spaces import Space
 from hpo_spaces.plain import digest
-from hpo_strategies import Grid, Strategy, as_strategy
+from hpo_strategies import Grid, Strategy, Surrogate, as_strategy
+from hpo_strategies.shipped import Shipped
 
 # On a large table, a booster makes good use of this many threads.
 THREADS_A_FIT = 8
@@ -49,7 +55,7 @@ class Options:
     random_state: Any = None
     store: Location = None
     name: str | None = None
-    warm_start: Study | None = None
+    warm_start: WarmStart = None
     noisy: bool = False
     allow_changes: bool = False
     callbacks: Sequence[Callback] | None = None
@@ -157,7 +163,7 @@ class Session:
     ) -> None:
         self.first, self.releases_gil = first, releases_gil
         self.options, self.budget, self.reserve = options, budget, reserve
-        self._inputs, self.data = inputs, inputs.data
+        self._inputs, self.data, self._is_warm = inputs, inputs.data, False
         #: How the models read the columns, unless they take them as they are.
         self.reading: Reading | None = None
         if budget.time_budget and inputs.folds.may_drop and first.ranges is not None:
@@ -176,6 +182,7 @@ class Session:
     ) -> None:
         """`describe` gives what the results depend on, besides the data and the folds."""
         options, name, identity = self.options, self.options.name, {}
+        earlier = warm_start.read(options.warm_start, options.store)
         if options.store is not None:
             identity = {**self._describe_inputs(), **describe()}
             # Clones fitted on other rows, as in nested cross-validation, each get their own.
@@ -190,9 +197,9 @@ class Session:
             name=name,
             identity=identity,
             allow_changes=options.allow_changes,
-            warm_start=options.warm_start or None,
             noisy=options.noisy,
         )
+        self._earlier = warm_start.besides(earlier, options.store, self.study.name)
         self.validation = self._inputs.folds.describe(self.data.splits)
         if identity:
             self._keep_folds(f"splits {digest(identity['data'] + identity['folds'])}")
@@ -220,6 +227,44 @@ class Session:
         problem = replace(spec.problem, data=data, seed=self.study.seed)
         return replace(spec, problem=replace(problem, threads=threads, cores=self._cores))
 
+    def remembering(self, spec: ModelSpec, family: str | None = None) -> ModelSpec:
+        """With the earlier studies and the shipped memory. `family` is its name in AutoML."""
+        studies, strategy = [], self.options.strategy
+        for study in self._earlier:
+            parts = study.parts("family") if "family" not in spec.space.names else {}
+            own = [part for name, part in parts.items() if name == (family or model_name(spec))]
+            studies += own if parts else [study]
+        warm, memories = warm_start.recall(studies, spec.space)
+        self._is_warm |= bool(warm or memories)
+        starts, shipped = spec.starts, None
+        if isinstance(strategy, Surrogate) and strategy.memory:
+            shipped = shipped_memory(spec)
+        if shipped and spec.adapter and shipped.covers_all and family is None:
+            # The strategy then fits the first trials to the table. AutoML has its own opening.
+            starts = ()
+        # An ensemble gains more from AutoML's opening than from five leaders that are alike.
+        starts = [*map(spec.space.decode, warm[: 1 if family else None]), *starts]
+        return replace(spec, starts=starts, memories=[*memories, *filter(None, [shipped])])
+
+    def with_shortcut(self, spec: ModelSpec, planner: Planner) -> Planner:
+        """For a booster whose rate the planner chooses, and that only the shipped memory starts."""
+        memory = next((each for each in spec.memories if isinstance(each, Shipped)), None)
+        adapter, effort, options = spec.adapter, spec.effort, self.options
+        # The timing runs in this process, so not where the trials are meant to run elsewhere.
+        is_here = options.executor is None and not self.resources.isolate
+        is_new = not (spec.starts or self.study.trials)
+        if not (memory and adapter and effort and effort.name and is_here and is_new):
+            return planner
+
+        def timer(params: dict[str, Any], rounds: int) -> float:
+            params = (
+                planner.settings | params | {spec.problem.core.prefix + adapter.rounds_name: rounds}
+            )
+            return expected_seconds(spec.problem, params, math.inf, spec.growth)
+
+        found = find_shortcut(memory, effort, planner.costs, self.allowance, timer, self.study.seed)
+        return replace(planner, shortcut=found)
+
     def allowance(self) -> Allowance:
         """The one place where the planning learns the time."""
         left = self.budget.seconds_left() - self.reserve.seconds
@@ -230,6 +275,7 @@ class Session:
         return self.budget.n_trials is not None
 
     def run(self, evaluator: Evaluator) -> None:
+        warm_start.warn_if_cold(self._earlier, self._is_warm)
         callbacks, verbose = self.options.callbacks or (), self.options.verbose
         self.study.run(evaluator, self.budget, self.resources, callbacks, verbose)
 

@@ -93,10 +93,12 @@ class Tuning:
         session.reading = reading
         title = type(final_step(estimator)[1]).__name__
         session.open(spec.space, title, lambda: self._describe(problem, reading), directions)
-        spec, is_built_in = session.on_folds(spec), self._is_built_in
+        spec, is_built_in = session.remembering(session.on_folds(spec)), self._is_built_in
+        session.study.remember(spec.memories)
         planner = spec.planner(
             reserve.refits, is_built_in, may_skip=is_built_in, is_counted=session.is_counted
         )
+        planner = session.with_shortcut(spec, planner)
         blocks = session.resources.runs_inline
         evaluator = CrossValidation(
             spec.problem, spec.space.names, planner, racing, session.allowance, blocks

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from hpo.boosting.adapter import Adapter, changed_settings
@@ -22,6 +23,7 @@ from hpo_spaces.boosters import Shape
 from hpo_spaces.built_in import starting_value
 from hpo_spaces.families import BUILT_IN, BuiltInSpace, Units, nearest
 from hpo_spaces.portfolios import booster_space
+from hpo_strategies.memory import Memory
 
 Params = dict[str, Any]
 # The power of the row count with which a fit's time grows, for a booster and if nothing is known.
@@ -45,6 +47,8 @@ class ModelSpec:
         unseeded: The parameters that take the study's seed, so that the best score repeats.
         effort: The setting that the planner chooses, if there is one.
         can_cut: Whether it takes the fast path, on which a fit can end at any round.
+        measured: The table as it reaches the core, if that has been measured.
+        memories: What the surrogate knows of earlier searches over this space.
     """
 
     problem: Problem
@@ -57,6 +61,14 @@ class ModelSpec:
     effort: Effort | None = None
     can_cut: bool = False
     growth: float = UNKNOWN_GROWTH
+    measured: tuple[Shape, Units] | None = None
+    memories: Sequence[Memory] = ()
+
+    @property
+    def chooses_rounds(self) -> bool:
+        problem, adapter = self.problem, self.adapter
+        stops_early = problem.early_stopping_rounds or (adapter and adapter.patience)
+        return self.can_cut and bool(self.effort or stops_early)
 
     @property
     def releases_gil(self) -> bool:
@@ -73,9 +85,7 @@ class ModelSpec:
         data, seeds = self.problem.data, dict.fromkeys(self.unseeded, self.problem.seed)
         fold_rows = sum(len(train) for train, _ in data.splits) / len(data.splits)
         refits = [rows * (data.row_count or 1) / fold_rows for rows in refits]
-        problem, adapter = self.problem, self.adapter
-        stops_early = problem.early_stopping_rounds or (adapter and adapter.patience)
-        chooses_rounds = self.can_cut and bool(self.effort or stops_early)
+        chooses_rounds = self.chooses_rounds
         refits_folds = chooses_rounds and not self.problem.scoring.uses_only_predictions
         costs = CostModel(len(data.splits), refits, self.growth, 1 + refits_folds)
         given = seeds if scores_given else None
@@ -96,8 +106,9 @@ def with_built_in_space(
     entries = read_entries(problem.estimator, added, fixed)
     if adapter := problem.core.adapter:
         return _booster(problem, adapter, fixed, entries)
-    built_in = _for_scikit_learn(problem.core, lambda: measure_input(problem))
-    return _spec(problem, problem.estimator, built_in, fixed, entries)
+    measure = cache(lambda: measure_input(problem))
+    built_in = _for_scikit_learn(problem.core, measure)
+    return replace(_spec(problem, problem.estimator, built_in, fixed, entries), measured=measure())
 
 
 def prepared_with_built_in_space(
@@ -115,7 +126,8 @@ def prepared_with_built_in_space(
         built_in = replace(
             built_in, space=space, starts=[first, first | {"scaling": "ranks"}, *rest]
         )
-    return _spec(problem, plain, built_in, (), read_entries(plain, added))
+    spec = _spec(problem, plain, built_in, (), read_entries(plain, added))
+    return replace(spec, measured=(shape, units))
 
 
 def unseeded_names(estimator: Any, fixed: Collection[str] = ()) -> list[str]:
@@ -228,6 +240,10 @@ def _booster(
         effort=effort if chooses_rounds else None,
         can_cut=can_cut,
         growth=BOOSTER_GROWTH,
+        measured=(
+            shape,
+            Units(1, units.target / problem.units[0], units.weight / problem.units[1]),
+        ),
     )
 
 

@@ -7,7 +7,7 @@ leaders are confirmed in the last part of the time, as new trials with all the e
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from hpo.planning.costs import (
     was_cut,
 )
 from hpo.planning.effort import Effort
+from hpo.planning.shortcut import Shortcut
 from hpo.study.evaluator import Request
 from hpo_strategies import History, Role, State, Trial
 
@@ -64,6 +65,7 @@ class Planner:
         can_cut: Whether a fit can end at any round. Any other fit runs whole or not at all.
         may_skip: Whether a trial may be passed over as too slow.
         is_counted: Whether a number of trials may end the search before its time is up.
+        shortcut: If time is too short to explore, the trial that comes first and may take it all.
     """
 
     costs: CostModel
@@ -74,6 +76,7 @@ class Planner:
     can_cut: bool = False
     may_skip: bool = False
     is_counted: bool = False
+    shortcut: Shortcut | None = None
 
     @property
     def is_adaptive(self) -> bool:
@@ -85,6 +88,9 @@ class Planner:
 
     def next_request(self, trials: Sequence[Trial], history: History, time: Allowance) -> Request:
         """`trials` are those that have ended or are running. `history` knows what was tried."""
+        if self.effort and self.shortcut and not trials:
+            settings = self.settings | self.effort.setting(self.shortcut.effort)
+            return Request(self.shortcut.params, settings, Role.CONFIRM)
         if self._is_given_due(trials, time):
             return Request({}, self.given or {}, Role.GIVEN)
         if self.effort and (confirmation := self._confirmation(self.effort, trials, time)):
@@ -105,6 +111,8 @@ class Planner:
         if trial.role == Role.GIVEN:
             cheap = self.costs.longest_fit(GIVEN_SHARE * time.total, time.workers)
             return Limits(probe=cheap if self.can_cut else math.inf)
+        if self.shortcut and not self.is_settled(ended):
+            time = replace(time, left=time.left - self.shortcut.spare)
         longest = self._longest_fit(ended, time)
         if trial.role == Role.CONFIRM:
             return Limits(cut=longest)

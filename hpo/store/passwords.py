@@ -1,5 +1,6 @@
 """Passwords and live connections, held so that they stay in this process."""
 
+import operator
 import os
 import re
 from typing import Any
@@ -40,18 +41,28 @@ class Handle:
 
 
 class HoldsHandles:
-    """For estimators: a `store` with a password, and a Dask client as `executor`, are wrapped.
+    """For estimators: a store with a password, and a Dask client as `executor`, are wrapped.
 
     Pickled, the first loses its password and the second becomes its scheduler's address.
     """
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "store" and isinstance(value, str | os.PathLike):
-            public = without_password(str(value))
-            value = value if public == str(value) else Handle(value, public)
+        if name == "warm_start" and isinstance(value, list | tuple):
+            held = [_held(each) for each in value]
+            # A clone must find the very list that it passed in.
+            value = value if all(map(operator.is_, held, value)) else held
+        elif name in ("store", "warm_start"):
+            value = _held(value)
         elif name == "executor" and hasattr(value, "scheduler"):
             value = Handle(value, getattr(value.scheduler, "address", "a closed client"))
         super().__setattr__(name, value)
+
+
+def _held(location: Any) -> Any:
+    if not isinstance(location, str | os.PathLike):
+        return location
+    public = without_password(str(location))
+    return location if public == str(location) else Handle(location, public)
 
 
 def unwrap(value: Any) -> Any:

@@ -1,16 +1,13 @@
 """Which trials are best: the order among them, and those that no other beats."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from hpo_spaces import Space, Vector
 from hpo_strategies import State, Trial
 
 SIGNS = {"minimize": 1.0, "maximize": -1.0}
-WARM_STARTS = 5
 
 
 def as_directions(direction: Any, directions: Any) -> tuple[str, ...]:
@@ -41,19 +38,6 @@ def ranked(trials: Iterable[Trial], directions: Sequence[str]) -> list[Trial]:
         return not trial.can_win, losses, trial.number
 
     return sorted((trial for trial in trials if trial.state == State.COMPLETE), key=rank)
-
-
-def best_that_fit(old: Any, space: Space) -> list[Vector]:
-    """Best first, or from all along a front. Parameters that the new space lacks are dropped."""
-    complete = ranked(old.trials, old.directions)
-    found: dict[Any, Vector] = {}
-    for trial in [*spread(old.pareto_front, WARM_STARTS), *old.pareto_front, *complete]:
-        with suppress(ValueError):
-            vector = space.encode({k: v for k, v in trial.params.items() if k in space.names})
-            found.setdefault(space.key(vector), vector)
-        if len(found) == WARM_STARTS:
-            break
-    return list(found.values())
 
 
 def spread(front: Sequence[Trial], count: int) -> list[Trial]:

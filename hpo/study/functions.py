@@ -13,6 +13,7 @@ from hpo.study.front import as_directions
 from hpo.study.identity import describe_objective
 from hpo.study.objective import Objective
 from hpo.study.study import Callback, Study
+from hpo.study.warm_start import WarmStart
 from hpo_spaces import Space
 from hpo_strategies import Strategy
 
@@ -50,7 +51,7 @@ def minimize(
     random_state: int | np.random.RandomState | np.random.Generator | None = None,
     store: Location = None,
     name: str | None = None,
-    warm_start: Study | None = None,
+    warm_start: WarmStart = None,
     noisy: bool = False,
     identity: Mapping[str, str] | None = None,
     allow_changes: bool = False,
@@ -84,7 +85,8 @@ def minimize(
         store: A SQLite path or a PostgreSQL URL. If it holds this `name`, the study resumes.
             Without one, the study lives in memory.
         name: The study's name in the store, "default" if none is given.
-        warm_start: An older study. Its five best configurations that fit are tried first.
+        warm_start: Earlier studies: one of hpo's or Optuna's, a store, or a list of those. Up to
+            five of their best configurations come first, and the surrogate learns from all.
         noisy: Whether the strategy may try a configuration again.
         identity: Text for anything else that the results depend on, such as {"data": "v3"}.
             Resuming with other text is refused. The text "ignored" lets the named part change.
@@ -129,7 +131,7 @@ def maximize(
     random_state: int | np.random.RandomState | np.random.Generator | None = None,
     store: Location = None,
     name: str | None = None,
-    warm_start: Study | None = None,
+    warm_start: WarmStart = None,
     noisy: bool = False,
     identity: Mapping[str, str] | None = None,
     allow_changes: bool = False,
@@ -163,7 +165,8 @@ def maximize(
         store: A SQLite path or a PostgreSQL URL. If it holds this `name`, the study resumes.
             Without one, the study lives in memory.
         name: The study's name in the store, "default" if none is given.
-        warm_start: An older study. Its five best configurations that fit are tried first.
+        warm_start: Earlier studies: one of hpo's or Optuna's, a store, or a list of those. Up to
+            five of their best configurations come first, and the surrogate learns from all.
         noisy: Whether the strategy may try a configuration again.
         identity: Text for anything else that the results depend on, such as {"data": "v3"}.
             Resuming with other text is refused. The text "ignored" lets the named part change.

@@ -12,11 +12,12 @@ import numpy as np
 
 from hpo.store.log import Header, Location, MemoryStore, Store, StoreError
 from hpo.store.passwords import unwrap
+from hpo.study import warm_start as warming
 from hpo.study.ask_and_tell import AskAndTell
 from hpo.study.budget import Budget
 from hpo.study.errors import AllTrialsFailed, attach
 from hpo.study.evaluator import Evaluator
-from hpo.study.front import SIGNS, as_directions, best_that_fit
+from hpo.study.front import SIGNS, as_directions
 from hpo.study.halving import Halving, should_race
 from hpo.study.identity import (
     Code,
@@ -32,9 +33,11 @@ from hpo.study.objective import FunctionEvaluator, Objective
 from hpo.study.progress import describe_best, show_progress
 from hpo.study.proposer import Proposer
 from hpo.study.remeasuring import Measure, measuring
+from hpo.study.warm_start import WarmStart
 from hpo.workers import Resources, count_workers
-from hpo_spaces import Space, Vector, as_space
+from hpo_spaces import Vector, as_space
 from hpo_strategies import Grid, History, State, Strategy, Trial, as_strategy
+from hpo_strategies.memory import Memory
 from hpo_strategies.to_optuna import TrialConverter, empty_study, require_optuna
 
 if TYPE_CHECKING:
@@ -60,7 +63,8 @@ class Study:
         store: A SQLite path or a PostgreSQL URL. If it holds this `name`, the study resumes.
             Without one, the study lives in memory.
         name: The study's name in the store, "default" if none is given.
-        warm_start: An older study. Its five best configurations that fit are tried first.
+        warm_start: Earlier studies: one of hpo's or Optuna's, a store, or a list of those. Up to
+            five of their best configurations come first, and the surrogate learns from all.
         noisy: Whether the strategy may try a configuration again.
         identity: Text for anything else that the results depend on, such as {"data": "v3"}.
             Resuming with other text is refused. The text "ignored" lets the named part change.
@@ -90,6 +94,8 @@ class Study:
         {'depth': 4}
     """
 
+    _memories: Sequence[Memory] = ()
+
     def __init__(
         self,
         space: Any,
@@ -101,7 +107,7 @@ class Study:
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
         store: Location = None,
         name: str | None = None,
-        warm_start: "Study | None" = None,
+        warm_start: WarmStart = None,
         noisy: bool = False,
         identity: Mapping[str, str] | None = None,
         allow_changes: bool = False,
@@ -113,7 +119,9 @@ class Study:
         if not isinstance(self.name, str):
             raise TypeError(f"name must be text; got {name!r}.")
         self.superseded: list[Trial] = []
-        self._warm_starts = _warm_starts(warm_start, self.space)
+        earlier = warming.besides(warming.read(warm_start, store), store, self.name)
+        self._warm_starts, self._memories = warming.recall(earlier, self.space)
+        warming.warn_if_cold(earlier, bool(self._warm_starts or self._memories))
         self._enqueued: list[Vector] = []
         self._races = should_race(racing, self.strategy, len(self.directions))
         self._allow_changes, self._is_stored = allow_changes, store is not None
@@ -360,6 +368,10 @@ class Study:
             self.note_writes()
         self._raise_if_all_failed(loop.first_exception)
 
+    def remember(self, memories: Sequence[Memory]) -> None:
+        """How the estimators hand the strategy what is known of their model."""
+        self._memories = self._ledger.history.memories = memories
+
     def note_writes(self) -> None:
         """What `run` does last, and a refit too, so that a log of theirs is no change later."""
         with suppress(StoreError):
@@ -416,7 +428,7 @@ class Study:
         check_directions(self.name, header["directions"], list(self.directions))
         history = History(self.space, self.directions, self._latest["noisy"])
         self.seed: int = header["seed"]
-        history.seed = self.seed
+        history.seed, history.memories = self.seed, self._memories
         self._ledger = Ledger(self.space, history, store)
         self._ledger.sync()
         leaders = header.get("leaders", {}).get(self._ledger.space_id, ())
@@ -449,7 +461,8 @@ class Study:
     def _start_afresh(self, changes: Iterable[str]) -> None:
         """Nothing of the old study but the leaders' configurations reaches the new one."""
         old, store = self.trials, self._ledger.store
-        leaders = {self._ledger.space_id: [v.tolist() for v in best_that_fit(self, self.space)]}
+        best = warming.read(self)[0].leaders(self.space)
+        leaders = {self._ledger.space_id: [vector.tolist() for vector in best]}
         if kept_as := store.retire():
             text = "The study %r starts afresh, since %s changed. Its %d trials are kept as %r."
             logging.getLogger("hpo").warning(
@@ -524,23 +537,6 @@ def _open_store(location: Location, name: str) -> Store:
     from hpo.store.sql import SqlStore
 
     return SqlStore(Database(location), name)
-
-
-def _warm_starts(old: Any, space: Space) -> list[Vector]:
-    if old is None:
-        return []
-    if not hasattr(old, "trials"):
-        raise TypeError(
-            "warm_start takes an older study, such as search.study_ or hpo.load_study(path); "
-            f"got a {type(old).__name__}."
-        )
-    if not (found := best_that_fit(old, space)):
-        warnings.warn(
-            "No complete trial of warm_start fits this space, so the search starts cold. Each "
-            "needs a value, in range, for every parameter of the space.",
-            stacklevel=3,
-        )
-    return found
 
 
 def _frame(trials: list[Trial], objectives: int) -> "pd.DataFrame":

@@ -1,16 +1,21 @@
-"""Strong starting configurations for the built-in spaces. experiments/portfolio.py chooses them."""
+"""Starts for the boosters' built-in spaces, where the surrogate's memory does not choose them."""
 
-import json
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 from hpo_spaces.boosters import MANY_CLASSES, MANY_ROWS, SPACES, Shape, are_thin
 from hpo_spaces.dimensions import Float
 from hpo_spaces.families import BuiltInSpace
 
-FILE = Path(__file__).with_suffix(".json")
-
+# What is left out takes the middle of its range.
+_SAMPLED = {"subsample": 0.75, "colsample_bytree": 1.0}
+USUAL: dict[str, dict[str, Any]] = {
+    "xgboost": _SAMPLED
+    | {"max_depth": 5, "min_child_weight": 0.3, "gamma": 0.03, "colsample_bynode": 0.6},
+    "lightgbm": _SAMPLED | {"num_leaves": 20, "feature_fraction_bynode": 0.6},
+    "catboost": {"rsm": 0.6},
+    "gradient_boosting": {"max_features": 0.6},
+    "hist_gradient_boosting": {"max_features": 0.6},
+}
 # With many rows, time is scarcer than data: sampling rows only adds noise, and few bins do. Each
 # list starts with what suits noisy tables, and then what suits those with little noise.
 _XGBOOST = {"subsample": 1.0, "colsample_bytree": 1.0, "colsample_bynode": 1.0, "gamma": 0.003}
@@ -52,11 +57,6 @@ IN_WEIGHT = {
 DEFAULTS_IN_WEIGHT = {"lightgbm": {"min_child_weight": 1e-3, "cat_l2": 10.0}}
 
 
-@cache
-def _stored() -> dict[str, dict[str, list[dict[str, Any]]]]:
-    return json.loads(FILE.read_text())
-
-
 def booster_space(library: str, shape: Shape, weight: float = 1.0) -> BuiltInSpace:
     """`weight` is the mean weight of a row."""
     space, starts = SPACES[library](shape), _starts(library, shape)
@@ -71,13 +71,12 @@ def booster_space(library: str, shape: Shape, weight: float = 1.0) -> BuiltInSpa
 
 
 def _starts(library: str, shape: Shape) -> list[dict[str, Any]]:
-    task = "classification" if shape.classifies else "regression"
-    starts = _stored().get(library, {}).get(task, [{}])
+    starts = [USUAL.get(library, {})]
     if shape.rows >= MANY_ROWS:
         starts = FOR_MANY_ROWS.get(library, starts)
     elif are_thin(shape.categories, shape.rows):
         # The last keeps to sets of categories, in case the categories do matter.
-        starts = [*(start | ONE_HOT for start in starts[:-1]), starts[-1]]
+        starts = [starts[0] | ONE_HOT, starts[0]]
     if shape.classes >= MANY_CLASSES and library in FOR_MANY_CLASSES:
         starts = [FOR_MANY_CLASSES[library], *starts]
     return starts

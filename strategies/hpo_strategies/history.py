@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpo_spaces import Space, Vector
+from hpo_strategies.memory import Memory
 from hpo_strategies.trial import State, Trial
 
 Mask = NDArray[np.bool_]
@@ -34,10 +35,12 @@ class History:
             NaN for a pending or failed trial, and an estimate for a stopped one.
         violations: The sum of each trial's constraints above zero.
         pending, complete, stopped, failed, scored: Masks. A scored trial has finite losses.
-        best: The vector of the best trial that can win, or None.
+        leader, best: The best trial that can win and its vector, or None.
         seed: The study's seed, for randomness that all trials must share.
         spent: The share of the time budget used. None without one, and then costs must play no
             part in a proposal.
+        noise: The standard error of the best loss, as the folds show it. Zero if it is unknown.
+        memories: Models of earlier searches, which `Surrogate` reads.
         cache: Room for a strategy's working results, which must never change its answers. It is
             emptied if a trial's vector changes, and left out of copies.
 
@@ -50,6 +53,8 @@ class History:
         >>> history.losses.tolist(), study.space.decode(history.best)
         ([-1.0, -2.0], {'x': 2})
     """
+
+    memories: Sequence[Memory] = ()
 
     def __init__(
         self, space: Space, directions: Sequence[str] = ("minimize",), noisy: bool = False
@@ -185,9 +190,19 @@ class History:
 
     @property
     def best(self) -> Vector | None:
+        return None if (leader := self.leader) is None else leader.vector
+
+    @property
+    def noise(self) -> float:
+        running = np.array(leader.details.get("running", ()) if (leader := self.leader) else ())
+        folds = np.diff(running * np.arange(1, len(running) + 1), prepend=0)
+        return float(folds.std(ddof=1) / len(folds) ** 0.5) if len(folds) > 1 else 0.0
+
+    @property
+    def leader(self) -> Trial | None:
         """Of the trials that can win, the first with the least loss on the first objective."""
         able = self.complete & self.scored & (self.fidelities == 1) & (self.violations == 0)
-        return self.vectors[able][self.losses[able].argmin()] if able.any() else None
+        return self._trials[self.numbers[able][self.losses[able].argmin()]] if able.any() else None
 
 
 def _snapshot(trial: Trial) -> Trial:

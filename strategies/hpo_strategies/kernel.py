@@ -3,7 +3,7 @@
 x        (n, d) inputs in [0, 1]
 y        (n,) targets, standardised
 theta    (d + 2,) logarithms of the d length scales, the signal variance and the noise variance
-shared   (n, m) features whose products, times the signal variance, add to the covariance
+shared   (n, m) features whose products add to the covariance
 """
 
 import numpy as np
@@ -94,7 +94,11 @@ def waves(x: Vector) -> Vector:
 
 
 class GaussianProcess:
-    """The posterior. Rows of `x` past the end of `y` are pending: they only cut the deviation."""
+    """The posterior. Rows of `x` past the end of `y` are pending: they only cut the deviation.
+
+    Attributes:
+        evidence: The log likelihood of `y`, up to a constant.
+    """
 
     def __init__(self, x: Vector, shared: Vector, y: Vector, theta: Vector) -> None:
         self._theta, self._z, self._shared = theta, _scaled(x, theta), shared
@@ -105,11 +109,12 @@ class GaussianProcess:
         known = self._root[: len(y), : len(y)]
         self._alpha = known.T @ (known @ y)
         self.fitted = y - noise * self._alpha
+        self.evidence = np.log(known.diagonal()).sum() - y @ self._alpha / 2
 
     def _covariance(self, x: Vector, shared: Vector) -> Vector:
         covariance = _matern(_scaled(x, self._theta), self._z)[0]
-        covariance += shared @ self._shared.T
         covariance *= self._signal
+        covariance += shared @ self._shared.T
         covariance += CONSTANT
         return covariance
 
@@ -120,6 +125,6 @@ class GaussianProcess:
         cross = self._covariance(x, shared)
         mean = cross[:, : len(self._alpha)] @ self._alpha
         explained = blas.dtrmm(1.0, self._root, cross.T, lower=True, overwrite_b=True)
-        prior = self._signal * (1 + np.einsum("ij,ij->i", shared, shared)) + CONSTANT
+        prior = self._signal + np.einsum("ij,ij->i", shared, shared) + CONSTANT
         variance = prior - np.einsum("ij,ij->j", explained, explained)
         return mean, np.sqrt(np.maximum(variance, 1e-12))

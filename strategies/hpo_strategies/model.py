@@ -1,9 +1,9 @@
 """The surrogate's models of loss and cost, with their inputs and targets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 from hpo_spaces import Choice, Space, Vector
 from hpo_strategies.history import History
 from hpo_strategies.kernel import GaussianProcess, fit_theta, waves
-from hpo_strategies.trees import FOREST_SIZE, Forest
+from hpo_strategies.memory import Memory
+from hpo_strategies.prior import COLD, TRUSTS, Prior, Recalled, Trust, expected_cost
+from hpo_strategies.trees import Forest
 
 T = TypeVar("T")
 Rows = NDArray[np.intp]
 
-# The variances of the kernels on shared leaves and on single inputs, relative to the smooth one's.
-LEAF_WEIGHT, ADDITIVE_WEIGHT = 0.6, 2.0
+# The variance of the kernel on single inputs, relative to the smooth one's.
+ADDITIVE_WEIGHT = 2.0
+NOISE_IN_SCALE = 0.5
 # The most finished trials that the Gaussian process holds.
 MAX_ROWS = 128
 MAX_PENDING = 64
@@ -36,95 +39,131 @@ class Response:
     standardise: Callable[[Vector], Vector]
 
 
+class Account:
+    """The Gaussian process under one degree of trust in the memories.
+
+    Attributes:
+        score: The log of its odds, given the results.
+        best: The least predicted target of a finished trial.
+    """
+
+    def __init__(
+        self, inputs: Vector, recalled: Recalled | None, y: Vector, theta: Vector, trust: Trust
+    ) -> None:
+        signal, noise = np.exp(theta[-2:])
+        self.trust, self._signal = trust, signal * trust.own
+        theta = np.append(theta[:-2], np.log([self._signal, noise + trust.noise]))
+        mean, shared = self._parts(inputs, recalled)
+        self._process = GaussianProcess(_filled(inputs), shared, y - mean[: len(y)], theta)
+        self.score = self._process.evidence + trust.odds
+        self.best = (self._process.fitted + mean[: len(y)]).min()
+
+    def predict(self, inputs: Vector, recalled: Recalled | None) -> tuple[Vector, Vector]:
+        expected, shared = self._parts(inputs, recalled)
+        mean, deviation = self._process.predict(_filled(inputs), shared)
+        return expected + mean, deviation
+
+    def _parts(self, inputs: Vector, recalled: Recalled | None) -> tuple[Vector, Vector]:
+        """The mean of the process, and the features that add to its kernel."""
+        additive = (self._signal * ADDITIVE_WEIGHT) ** 0.5 * waves(inputs).astype(float)
+        if recalled is None or not (weight := self.trust.weight):
+            return np.zeros(len(inputs)), additive
+        return weight * recalled[0], np.hstack([additive, weight * recalled[1]])
+
+
 class Model:
     """A Gaussian process in which configurations are alike if they are near each other, agree on
-    single parameters, or share the leaves of an XGBoost forest.
+    single parameters, or did alike on the tasks that XGBoost remembers.
 
-    The forests and the kernel's settings are the slow part. They are learnt from the first
+    The kernel's settings and the forest of costs are the slow part. They are learnt from the first
     trials, up to a count that grows in steps, and so can be cached without changing any answer.
 
     Attributes:
         leaders: The vectors of the best trials.
         best: The least predicted target of a finished trial.
+        noise: That of the best loss, on the scale of the targets.
+        remembers: Whether it follows the memories, which it does while they explain the results.
     """
 
     def __init__(
-        self, history: History, response: Response | None = None, max_rows: int = MAX_ROWS
+        self,
+        history: History,
+        response: Response | None = None,
+        max_rows: int = MAX_ROWS,
+        memories: Sequence[Memory] = (),
     ) -> None:
-        """Without a `response`, it is a model of the first objective."""
-        self._history = history
+        """Without a `response`, it is a model of the first objective. Only that has `memories`."""
+        self._history, self._memories, noise = history, memories, history.noise
         self._response = response or Response(
-            "loss", history.losses, np.flatnonzero(~history.pending), targets
+            "loss", history.losses, np.flatnonzero(~history.pending), partial(targets, noise=noise)
         )
         finished = self._response.rows
         fidelities = history.fidelities[finished]
         self._fidelity = fidelities.max() if np.ptp(fidelities) else None
         self._early = finished[: _checkpoint(len(finished))]
-        self._theta, self._forest = self._cached(
-            self._response.name, self._fit, self._response.values
-        )
+        theta = self._cached(self._response.name, self._fit, self._targets(self._early))
 
-        y = self._targets(finished)
+        y, losses = self._targets(finished), history.losses[finished]
         self.leaders = history.vectors[finished[np.argsort(y, kind="stable")[:4]]]
         kept = _most_telling(y, max_rows)
         rows = np.append(finished[kept], np.flatnonzero(history.pending)[-MAX_PENDING:])
-        self._process = GaussianProcess(
-            *self._for_kernel(self._inputs_of(rows)), y[kept], self._theta
-        )
-        self.best = self._process.fitted.min()
+        unit = _scaled(losses, noise).std() or 1.0
+        self.noise = noise / _typical(losses, noise) / unit
+        self._prior = Prior(memories, history.vectors[rows], y[kept], unit) if memories else None
+        known = self._inputs_of(rows), self._prior.at_trials if self._prior else None, y[kept]
+        accounts = [Account(*known, theta, trust) for trust in (TRUSTS if memories else [COLD])]
+        self._account = max(accounts, key=lambda account: account.score)
+        self.best, self.remembers = self._account.best, self._account.trust.weight > 0
 
-    def inputs(self, vectors: Vector, fidelities: Vector | None = None) -> Vector:
-        """Features, at the highest fidelity so far unless told otherwise."""
-        columns = features(self._history.space, vectors)
-        if self._fidelity is None:
-            return columns
-        if fidelities is None:
-            fidelities = np.full(len(vectors), self._fidelity)
-        return np.column_stack([columns, np.cbrt(fidelities)])
+    def predict(self, vectors: Vector) -> tuple[Vector, Vector]:
+        """The mean and the deviation of the target, at the highest fidelity so far."""
+        recalled = self._prior.at(vectors) if self._prior and self.remembers else None
+        return self._account.predict(self._inputs(vectors), recalled)
 
-    def predict(self, inputs: Vector) -> tuple[Vector, Vector]:
-        """The mean and the deviation of the target."""
-        return self._process.predict(*self._for_kernel(inputs))
-
-    def log_cost(self, inputs: Vector) -> Vector | float:
+    def log_cost(self, vectors: Vector) -> Vector:
+        """What the memories expect, and a forest for what they got wrong."""
         history = self._history
         # A stopped or failed trial is cheap because it was bad, which is no reason to repeat it.
         known = history.complete & (history.costs > 0)
         values = np.log(np.where(known, history.costs, np.nan))
 
         def fit() -> Forest | None:
-            rows = self._early[known[self._early]][-MAX_FOREST_ROWS:]
-            return Forest(self._inputs_of(rows), values[rows]) if len(rows) else None
+            if not len(rows := self._early[known[self._early]][-MAX_FOREST_ROWS:]):
+                return None
+            expected = expected_cost(self._memories, history.vectors[rows])
+            return Forest(self._inputs_of(rows), values[rows] - expected)
 
-        forest = self._cached("cost", fit, values)
-        return 0.0 if forest is None else forest.predict(inputs)
+        forest = self._cached("cost", fit, values[self._early])
+        learnt = 0.0 if forest is None else forest.predict(self._inputs(vectors))
+        return expected_cost(self._memories, vectors) + learnt
 
     def _cached(self, name: str, fit: Callable[[], T], values: Vector) -> T:
         history = self._history
-        facts = (history.numbers, history.fidelities, values)
-        key = [self._fidelity is None, *(column[self._early].tobytes() for column in facts)]
+        facts = (history.numbers[self._early], history.fidelities[self._early], values)
+        key = [self._fidelity is None, len(self._memories), *(each.tobytes() for each in facts)]
         slot = (Model, name)
         if slot not in history.cache or history.cache[slot][0] != key:
             history.cache[slot] = key, fit()
         return history.cache[slot][1]
 
-    def _fit(self) -> tuple[Vector, Forest]:
+    def _fit(self) -> Vector:
         y = self._targets(self._early)
-        kept = _most_telling(y, MAX_FOREST_ROWS)
-        inputs, y = self._inputs_of(self._early[kept]), y[kept]
         few = _most_telling(y, MAX_ROWS)
-        return fit_theta(_filled(inputs[few]), y[few]), Forest(inputs, y)
+        return fit_theta(_filled(self._inputs_of(self._early[few])), y[few])
 
     def _targets(self, rows: Rows) -> Vector:
         return self._response.standardise(self._response.values[rows])
 
     def _inputs_of(self, rows: Rows) -> Vector:
-        return self.inputs(self._history.vectors[rows], self._history.fidelities[rows])
+        return self._inputs(self._history.vectors[rows], self._history.fidelities[rows])
 
-    def _for_kernel(self, inputs: Vector) -> tuple[Vector, Any]:
-        leaves = (LEAF_WEIGHT / FOREST_SIZE) ** 0.5 * self._forest.leaves(inputs)
-        additive = ADDITIVE_WEIGHT**0.5 * waves(inputs)
-        return _filled(inputs), np.hstack([leaves, additive], dtype=float)
+    def _inputs(self, vectors: Vector, fidelities: Vector | None = None) -> Vector:
+        columns = features(self._history.space, vectors)
+        if self._fidelity is None:
+            return columns
+        if fidelities is None:
+            fidelities = np.full(len(vectors), self._fidelity)
+        return np.column_stack([columns, np.cbrt(fidelities)])
 
 
 def features(space: Space, vectors: Vector) -> Vector:
@@ -153,28 +192,40 @@ def _choice(values: Choice, column: Vector) -> Vector:
     return np.where(np.isnan(column), np.nan, block)
 
 
-def targets(losses: Vector) -> Vector:
-    """With a deviation of 1, and lower is better. A trial that failed is level with the worst.
+def targets(losses: Vector, noise: float = 0.0) -> Vector:
+    """With a deviation of 1, and lower is better.
 
     Zero is what a model expects far from any trial. It lies between the average and the worst,
     since trials gather where the loss is low.
     """
-    scored = np.isfinite(losses)
-    values = np.zeros(len(losses))
-    if scored.any():
-        values[scored] = _scaled(losses[scored])
-        values[~scored] = values.max() or 1.0
+    values = _scaled(losses, noise)
     return (values - 0.4 * values.mean() - 0.6 * values.max()) / (values.std() or 1.0)
 
 
-def _scaled(losses: Vector) -> Vector:
-    """The best is 0 and the median 0.5. However bad a loss, it stays below 1."""
+def _scaled(losses: Vector, noise: float) -> Vector:
+    """The best is 0 and the typical 0.5. However bad a loss, it stays below 1.
+
+    A trial that failed is level with the worst.
+    """
+    scored, values = np.isfinite(losses), np.zeros(len(losses))
+    if scored.any():
+        gaps = _gaps(losses)
+        values[scored] = gaps / (gaps + _typical(losses, noise) / 4)
+        values[~scored] = values.max() or 1.0
+    return values
+
+
+def _gaps(losses: Vector) -> Vector:
     # Quartering keeps sums and differences of the largest floats finite.
-    gaps = losses / 4 - losses.min() / 4
-    if not gaps.any():
-        return gaps
-    typical = np.median(gaps) or gaps[gaps > 0].min()
-    return gaps / (gaps + typical)
+    known = losses[np.isfinite(losses)] / 4
+    return known - known.min(initial=np.inf)
+
+
+def _typical(losses: Vector, noise: float) -> float:
+    """The median gap to the best loss. Once trials gather, that alone would magnify the noise."""
+    gaps = _gaps(losses)
+    median = (np.median(gaps) or gaps[gaps > 0].min()) if gaps.any() else 1.0
+    return 4 * min(float(median), 1e307) + NOISE_IN_SCALE * noise
 
 
 def _filled(inputs: Vector) -> Vector:
@@ -227,4 +278,4 @@ def predict_losses(space: Space, history: History, vectors: Vector) -> Vector:
     with one_thread():
         model = Model(history, max_rows=512)
         parts = np.array_split(vectors, len(vectors) // 2000 + 1)
-        return np.concatenate([model.predict(model.inputs(part))[0] for part in parts])
+        return np.concatenate([model.predict(part)[0] for part in parts])

@@ -8,7 +8,7 @@ from hpo_spaces import Space, Vector, did_you_mean
 from hpo_strategies.greedy import Greedy
 from hpo_strategies.history import History
 from hpo_strategies.simple import Grid, Random
-from hpo_strategies.surrogate import Surrogate
+from hpo_strategies.surrogate import COLD_TRIALS, Surrogate
 from hpo_strategies.tpe import TPE
 from hpo_strategies.trees import check_xgboost
 
@@ -66,5 +66,6 @@ def check_requirements(strategy: Strategy, history: History, n_trials: float) ->
     """Raise now if a search of this length would later fail for want of a library."""
     if isinstance(strategy, Surrogate | Greedy):
         most = n_trials if history.noisy else min(n_trials, history.space.size)
-        if most > strategy.n_initial:
+        remembers = isinstance(strategy, Surrogate) and strategy.memories(history)
+        if remembers or most > (strategy.n_initial or COLD_TRIALS):
             check_xgboost()

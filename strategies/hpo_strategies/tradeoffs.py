@@ -74,11 +74,11 @@ class Quantity:
         self.model = Model(history, Response(name, values, rows, Scale.standardise))
 
     def expected(self, vectors: Vector) -> Vector:
-        return self._scale.back(self.model.predict(self.model.inputs(vectors))[0])
+        return self._scale.back(self.model.predict(vectors)[0])
 
     def margins(self, vectors: Vector, bounds: Vector) -> Vector:
         """By how many deviations each vector (rows) should stay below each bound (columns)."""
-        mean, deviation = self.model.predict(self.model.inputs(vectors))
+        mean, deviation = self.model.predict(vectors)
         return (self._scale.forward(bounds) - mean[:, None]) / deviation[:, None]
 
 

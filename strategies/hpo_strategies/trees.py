@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hpo_spaces import Vector
 
@@ -24,10 +23,10 @@ def check_xgboost() -> None:
             [library] = Path(spec.origin).parent.glob("lib/*xgboost.*")
             ctypes.cdll.LoadLibrary(str(library))
             return
-        _import_xgboost()
+        import_xgboost()
 
 
-def _import_xgboost() -> Any:
+def import_xgboost() -> Any:
     try:
         import xgboost
     except Exception as error:
@@ -44,7 +43,7 @@ class Trees:
     """Boosted regression trees."""
 
     def __init__(self, inputs: Vector, targets: Vector, rounds: int, **settings: Any) -> None:
-        xgboost = _import_xgboost()
+        xgboost = import_xgboost()
         shared = {"max_bin": 32, "base_score": float(targets.mean()), "nthread": 1}
         matrix = xgboost.DMatrix(inputs, targets, nthread=1)
         self._booster = xgboost.Booster(shared | settings, [matrix])
@@ -61,16 +60,3 @@ class Forest(Trees):
     def __init__(self, inputs: Vector, targets: Vector) -> None:
         shape = {"num_parallel_tree": FOREST_SIZE, "max_depth": FOREST_DEPTH, "min_child_weight": 2}
         super().__init__(inputs, targets, 1, eta=1, subsample=0.7, colsample_bynode=0.5, **shape)
-        # Every leaf holds some of the training rows.
-        nodes = self._nodes(inputs)
-        pairs = [(tree, node) for tree in range(FOREST_SIZE) for node in np.unique(nodes[:, tree])]
-        self._trees, self._leaves = np.array(pairs, dtype=int).T
-
-    def leaves(self, inputs: Vector) -> NDArray[np.float32]:
-        """Indicators of leaves. The product of two rows is the number of trees that join them."""
-        return (self._nodes(inputs)[:, self._trees] == self._leaves).astype(np.float32, order="C")
-
-    def _nodes(self, inputs: Vector) -> NDArray[np.float32]:
-        matrix = _import_xgboost().DMatrix(inputs, nthread=1)
-        nodes = self._booster.predict(matrix, pred_leaf=True, validate_features=False)
-        return nodes.reshape(len(inputs), FOREST_SIZE)

@@ -23,6 +23,7 @@ import hpo
 
 X, y = make_classification(120, 5, random_state=0)
 FEW = {"n_trials": 3, "cv": 2, "n_jobs": 1, "random_state": 0}
+COLD = hpo.Surrogate(memory=False)
 WEIGHT = {"scale_pos_weight": hpo.Float(1, 20)}
 
 
@@ -41,13 +42,13 @@ def assert_repeats(found):
 
 
 def test_an_added_entry_keeps_the_starts_the_rounds_and_the_estimator_as_given():
-    found, plain = search(XGBClassifier(), WEIGHT), search(XGBClassifier(), None)
+    found, plain = search(XGBClassifier(), WEIGHT), search(XGBClassifier(), None, strategy=COLD)
     names = plain.study_.space.names
     assert set(found.study_.space.names) == {*names, "scale_pos_weight"}
     for ours, theirs in zip(trials(found, "start"), trials(plain, "start"), strict=True):
         assert all(ours[name] == theirs[name] for name in (*names, "learning_rate"))
         assert ours["n_estimators"] > 0
-    assert len({start["scale_pos_weight"] for start in trials(found, "start")}) == 2
+    assert len({params.get("scale_pos_weight") for params in found.cv_results_["params"]}) == 3
     assert trials(found, "given") == [{}]
     assert_repeats(found)
 
@@ -59,8 +60,8 @@ def test_no_entries_is_the_built_in_space():
 
 @pytest.mark.parametrize("values", [hpo.Integer(20, 30), [25, 20, 30], range(20, 31)])
 def test_starts_move_into_a_replaced_range(values):
-    found = search(XGBClassifier(), {"max_depth": values})
-    assert [start["max_depth"] for start in trials(found, "start")] == [20, 20]
+    found = search(XGBClassifier(), {"max_depth": values}, strategy=COLD)
+    assert [start["max_depth"] for start in trials(found, "start")] == [20]
 
 
 def test_an_alias_replaces_the_built_in_entry():

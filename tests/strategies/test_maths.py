@@ -5,7 +5,6 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
 from hpo_strategies.kernel import GaussianProcess, fit_theta, waves
-from hpo_strategies.trees import FOREST_SIZE, Forest
 
 
 def test_the_posterior_equals_scikit_learns():
@@ -34,14 +33,3 @@ def test_waves_carry_single_effects_to_a_corner_that_was_never_seen():
     y, theta = np.cos(np.pi * x).sum(axis=1), np.log([0.3, 0.3, 1e-2, 1e-4])
     [mean], _ = GaussianProcess(x, 10 * waves(x), y, theta).predict(corner, 10 * waves(corner))
     assert abs(mean - np.cos(np.pi * corner).sum()) < 0.1
-
-
-def test_rows_share_leaves_as_far_as_the_forest_treats_them_alike():
-    rng = np.random.default_rng(0)
-    x = np.where(rng.random((60, 4)) < 0.2, np.nan, rng.random((60, 4)).round(1))
-    forest, new = Forest(x, np.nansum(x, axis=1)), rng.random((400, 4))
-    leaves = forest.leaves(new)
-    assert (leaves.sum(axis=1) == FOREST_SIZE).all()
-    # A forest's prediction is a sum over its leaves, so their indicators must explain it in full.
-    values = np.linalg.lstsq(leaves.astype(float), forest.predict(new))[0]
-    np.testing.assert_allclose(leaves @ values, forest.predict(new), atol=1e-5)

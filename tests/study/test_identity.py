@@ -210,10 +210,6 @@ def test_a_warm_start_tries_the_best_that_fit_once(store):
         )
     tried = [trial.params["n"] for trial in new.trials]
     assert (tried[:5], len(set(tried))) == ([15, 14, 13, 12, 11], 8)
-    with pytest.warns(UserWarning, match="starts cold"):
-        hpo.Study({"n": [99]}, warm_start=old)
-    with pytest.raises(TypeError, match="load_study"):
-        hpo.Study({"n": [99]}, warm_start="old.db")
 
 
 def test_a_warm_start_works_with_a_built_in_space(regression):

@@ -40,7 +40,8 @@ from hpo.store.log import Location
 from hpo.store.passwords import HoldsHandles
 from hpo.study.budget import Budget
 from hpo.study.errors import attach
-from hpo.study.study import Callback, Study
+from hpo.study.study import Callback
+from hpo.study.warm_start import WarmStart
 from hpo_strategies import Strategy, Trial
 
 
@@ -79,7 +80,7 @@ class _AutoML(HoldsHandles, HoldsBest):
         random_state: With the worker count, it fixes the result, unless there is a time budget.
         store: A SQLite path or a database URL, from which the same call resumes.
         name: Of the study in the store. By default it follows the data.
-        warm_start: An earlier AutoML's `study_`. Its best configurations are tried first.
+        warm_start: Earlier studies, as in `SearchCV`. Each family learns from its own part.
         allow_changes: If the stored study had other data, folds or metric, keep its trials aside
             and start afresh from its leaders, in place of an error.
         callbacks: Each is called with the study and each ended trial. True stops the search.
@@ -142,7 +143,7 @@ class _AutoML(HoldsHandles, HoldsBest):
         random_state: Any = None,
         store: Location = None,
         name: str | None = None,
-        warm_start: Study | None = None,
+        warm_start: WarmStart = None,
         allow_changes: bool = False,
         callbacks: Sequence[Callback] | None = None,
         verbose: int = 1,

@@ -231,7 +231,7 @@ class AutoSearch:
 
     def _search(self, name: str, is_first: bool, folds: Sequence[Fold]) -> FamilySearch:
         session, family = self.session, self.lineup.families[name]
-        spec = session.on_folds(self.lineup.specs[name])
+        spec = session.remembering(session.on_folds(self.lineup.specs[name]), name)
         # A booster that the clock cuts short may be worse than with its defaults.
         scores_given = (
             is_first and spec.can_cut and bool(spec.effort and session.budget.time_budget)
@@ -253,7 +253,7 @@ class AutoSearch:
             validation = MatrixValidation(*basics, folds=folds, calibrates=calibrates)
         validation.predict_time, validation.races_starts = self.lineup.predict_time, not self._mixes
         history = History(spec.space, ("maximize",))
-        history.seed = session.study.seed
+        history.seed, history.memories = session.study.seed, spec.memories
         return FamilySearch(family, validation, history, refitting)
 
 

@@ -1,0 +1,1 @@
+"""Collect, learn and judge the memory that ships with the surrogate."""
