@@ -7,15 +7,19 @@ predictions. `choose` and `ablate` replay those records, and fit nothing.
 import argparse
 import json
 import time
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.stats import gmean
 
 from experiments import datasets, records
 from experiments.datasets import Table
 
 TRAIN_ROWS, TEST_ROWS, RATE = 2500, 3000, 0.1
+STEPS, YARDSTICK, USUAL_GAP, FIRST_PRICE = 14, "xgboost 5, plain", 0.03, 0.02
 
 _XGBOOST = {"subsample": 0.75, "colsample_bytree": 1.0, "colsample_bynode": 0.6, "gamma": 0.03}
 _XGBOOST |= {"sampling_method": "uniform", "reg_lambda": 1.0, "max_bin": 96}
@@ -113,16 +117,94 @@ def record(args: argparse.Namespace) -> None:
         print(name, round(time.process_time()), flush=True)
 
 
+class Replay:
+    """One table's records. A row's outcome is its error, or the probability of its class."""
+
+    def __init__(self, folder: Path, name: str, rate: float = RATE) -> None:
+        self.seconds, self.cv, self.test, self.refit = {}, {}, {}, {}
+        for label in CANDIDATES:
+            with np.load(folder / f"{name}; {label}; {rate}.npz") as found:
+                self.classifies = found["cv"].ndim == 2
+                self.cv[label] = self._outcomes(found["cv"], found["train"])
+                self.refit[label] = self.test[label] = self._outcomes(found["refit"], found["test"])
+                self.seconds[label] = float(found["seconds"] + found["refit_seconds"])
+                if "folds" in found:
+                    self.test[label] = self._outcomes(found["folds"].mean(axis=0), found["test"])
+                    self.seconds[label] = float(found["seconds"])
+
+    def _outcomes(self, predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return predicted[np.arange(len(y)), y] if self.classifies else predicted - y
+
+    def _losses(self, outcomes: np.ndarray) -> np.ndarray:
+        return -np.log(outcomes + 1e-15) if self.classifies else outcomes**2
+
+    @cache  # noqa: B019
+    def weights(self, labels: frozenset[str]) -> dict[str, float]:
+        from hpo.estimators.automl.leaders import greedy_weights
+
+        outcomes = np.array([self.cv[label] for label in sorted(labels)], np.float32)
+        rows, free = np.ones(outcomes.shape[1], np.float32), np.zeros((len(labels), 1))
+        shares = greedy_weights(outcomes, rows, self._losses, free, np.ones(1))
+        return dict(zip(sorted(labels), shares, strict=True))
+
+    def loss(self, labels: Iterable[str], *kinds: dict[str, np.ndarray]) -> float:
+        """The logarithm of the ensemble's loss. By default, on the test rows."""
+        weights = self.weights(frozenset(labels)).items()
+        mixed = [sum(w * kind[label] for label, w in weights) for kind in kinds or [self.test]]
+        return float(np.log(self._losses(np.mean(mixed, axis=0)).mean()) / (2 - self.classifies))
+
+
+def replays(args: argparse.Namespace) -> list[Replay]:
+    last = f"; {list(CANDIDATES)[-1]}; {RATE}.npz"
+    paths = sorted(args.records.glob(f"*{last}"))
+    return [Replay(args.records, path.name.removesuffix(last)) for path in paths]
+
+
+def mean_loss(tables: list[Replay], labels: list[str]) -> float:
+    """Out-of-fold and test rows are both evidence, and a few tables must not decide for all."""
+    gaps = [
+        t.loss(labels, kind) - t.loss([YARDSTICK], kind) for t in tables for kind in (t.cv, t.test)
+    ]
+    return float(np.mean(np.arcsinh(np.divide(gaps, USUAL_GAP)))) * USUAL_GAP
+
+
+def order(tables: list[Replay], labels: Iterable[str], steps: int = STEPS) -> list[str]:
+    """Each step gains most for its time. The first is XGBoost's, which is always installed."""
+    cost = {label: gmean([table.seconds[label] for table in tables]) for label in labels}
+    firsts = (label for label in cost if label.startswith("xgboost"))
+    chosen = [min(firsts, key=lambda label: mean_loss(tables, [label]) + cost[label] * FIRST_PRICE)]
+    while len(chosen) < steps:
+        now, left = mean_loss(tables, chosen), [label for label in cost if label not in chosen]
+        gains = {label: (now - mean_loss(tables, [*chosen, label])) / cost[label] for label in left}
+        if max(gains.values(), default=0) <= 0:
+            break
+        chosen.append(max(gains, key=gains.__getitem__))
+    return chosen
+
+
+def choose(args: argparse.Namespace) -> None:
+    tables = replays(args)
+    for classifies in (True, False, None):
+        own = [table for table in tables if classifies in (None, table.classifies)]
+        chosen = order(own, CANDIDATES)
+        print(classifies, len(own))
+        for count, label in enumerate(chosen, 1):
+            seconds = gmean([sum(t.seconds[each] for each in chosen[:count]) for t in own])
+            test = np.mean([t.loss(chosen[:count]) - t.loss([YARDSTICK]) for t in own])
+            print(f"{label:28}{seconds:5.1f} s {mean_loss(own, chosen[:count]):7.2%} {test:7.2%}")
+
+
 def main() -> None:
+    commands = {"record": record, "choose": choose}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("command", choices=["record"])
+    parser.add_argument("command", choices=commands)
     parser.add_argument("--data", type=Path, help="folder of tables (default: public packages)")
     parser.add_argument("--records", type=Path, default=Path("opening-records"))
     parser.add_argument("--candidates", nargs="+", choices=CANDIDATES)
     parser.add_argument("--rate", type=float, default=RATE)
     args = parser.parse_args()
     records.charge_cpu_time()
-    globals()[args.command](args)
+    commands[args.command](args)
 
 
 if __name__ == "__main__":

@@ -326,7 +326,7 @@ class CatBoostAdapter(Adapter):
         trees.shrink(rounds)
         return trees
 
-    def outputs(self, trees: Any, matrix: Any, start: None) -> np.ndarray:
+    def outputs(self, trees: Any, matrix: Any, start: Any) -> np.ndarray:
         if declared := trees.get_cat_feature_indices():
             codes = np.nan_to_num(matrix[:, declared], nan=-1).astype(np.int32)
             columns = dict(enumerate(matrix.T)) | dict(zip(declared, codes.T, strict=True))

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.encoding import Encoding, outputs
+from hpo.boosting.inputs import Encoding, outputs
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """LightGBM."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import zip_longest
 from numbers import Integral
 from typing import Any
 
@@ -60,7 +61,7 @@ class Bins:
     classes: int
     constraints: dict[str, Any]
     #: The watched rows' margins before the first tree.
-    starts: list[Any]
+    starts: Sequence[np.ndarray]
 
 
 class LightGBMAdapter(Adapter):
@@ -205,12 +206,11 @@ class LightGBMAdapter(Adapter):
         count = 0 if classes is None else len(classes)
         X = training.X if isinstance(training.X, pd.DataFrame) else _as_matrix(training.X)
         params = self._native(count, threads)
-        start, *starts = training.starts or [None, *[0.0] * len(training.watched)]
-        given = {"weight": weight, "group": training.group, "init_score": start}
-        train = lightgbm.Dataset(X, y, params=params, **given)
+        train = lightgbm.Dataset(X, y, weight=weight, group=training.group, params=params)
+        train.set_init_score(training.starts[0] if training.starts else None)
         categories = train.construct().pandas_categorical
         watched = [_as_matrix(X, categories) for X, _ in training.watched]
-        return Bins(train, watched, count, self.column_settings(self.params), starts)
+        return Bins(train, watched, count, self.column_settings(self.params), training.starts[1:])
 
     def _native(self, classes: int, threads: int) -> dict[str, Any]:
         objective = self.setting("objective") or ("lambdarank" if self.ranks else None)
@@ -243,7 +243,7 @@ class LightGBMAdapter(Adapter):
                 labels, params = np.zeros(X.shape[0]), prepared.train.params
                 model.add_valid(prepared.train.create_valid(X, labels, params=params), "watched")
             return partial(_tracked, model, bool(prepared.classes))
-        pairs = zip(prepared.watched, prepared.starts, strict=True)
+        pairs = zip_longest(prepared.watched, prepared.starts, fillvalue=0.0)
         sums = [RunningSum(model, X, control.threads, start) for X, start in pairs]
         link = link if self._adds_up else None
         return lambda: [rows.predict(link, bool(prepared.classes)) for rows in sums]
@@ -265,7 +265,7 @@ class LightGBMAdapter(Adapter):
         classifies = is_classifier(self.booster)
         # To wake other threads takes longer than a few rows do.
         threads = int(matrix.shape[0] < FEW_ROWS)
-        values = trees.predict(matrix, raw_score=start is not None, num_threads=threads)
+        values: Any = trees.predict(matrix, raw_score=start is not None, num_threads=threads)
         if start is not None:
             return probabilities(values + start) if classifies else values + start
         return both_classes(values) if classifies else values

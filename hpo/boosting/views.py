@@ -1,6 +1,6 @@
 """Other ways for a booster to see a table. Models of different views make different errors."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -51,12 +51,12 @@ class View:
         """Inside `sharing`, each part is learnt once for all views and libraries."""
         parts, digest = VIEWS[self.name], cache(training.digest)
 
-        def once(part: Hashable, learn: Callable[..., Any], *arguments: Any) -> Any:
+        def once(part: str, learn: Callable[..., Any], *arguments: Any) -> Any:
             cells = len(training.matrix) * USUAL_WIDTH
             return shared(lambda: (part, digest()), partial(learn, *arguments), cells)
 
         leading = once("leading", leading_columns, training) if parts.makers else []
-        made = [once(kind, _made, kind, training, leading) for kind in parts.makers]
+        made = [once(kind.__name__, _made, kind, training, leading) for kind in parts.makers]
         self._makers: list[Maker] = [maker for maker, _ in made]
         columns = np.hstack([training.matrix[:, :0], *(columns for _, columns in made)])
         self._start: LinearStart | None = None
@@ -80,7 +80,7 @@ class View:
         return own + np.bincount(sources.ravel(), np.repeat(added / 2, 2), len(own))
 
     def _seen(self, matrix: np.ndarray, columns: np.ndarray) -> Seen:
-        return Seen(columns, self._start and self._start.margins(widen(matrix, columns)))
+        return Seen(columns, self._start.margins(widen(matrix, columns)) if self._start else None)
 
 
 def widen(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -61,7 +61,7 @@ def _by_gain(matrix: np.ndarray, lesson: Lesson, rounds: int, share: float) -> l
     targets = lesson.targets()
     params = {"max_depth": 4, "min_child_weight": 10, "lambda": 5, "colsample_bytree": share}
     coarse = {"max_bin": 32, "nthread": 1}
-    rows = xgboost.QuantileDMatrix(matrix, targets, weight=lesson.weights, **coarse)  # type: ignore[arg-type]
+    rows = xgboost.QuantileDMatrix(matrix, targets, weight=lesson.weights, **coarse)
     # A round grows a tree for each target.
     model = xgboost.train(params | coarse, rows, max(rounds // targets.shape[1], 4))
     gains = model.get_score(importance_type="total_gain")
@@ -147,7 +147,7 @@ class Statistics:
 
 def _keys(matrix: np.ndarray, pair: tuple[int, int]) -> np.ndarray:
     """One integer for each row's two values. Adding zero makes -0.0 the same as 0.0."""
-    values = np.nan_to_num(matrix[:, pair] + np.float32(0), nan=np.finfo(np.float32).max)
+    values = np.nan_to_num(matrix[:, pair] + np.float32(0), nan=float(np.finfo(np.float32).max))
     return np.ascontiguousarray(values).view(np.int64).ravel()
 
 

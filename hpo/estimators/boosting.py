@@ -15,7 +15,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.encoding import EncodedBooster, units_for
+from hpo.boosting.encoding import EncodedBooster
+from hpo.boosting.inputs import units_for
 from hpo.boosting.libraries import LIBRARIES, require_adapter
 from hpo.boosting.rounds import best_checkpoint
 from hpo.boosting.stages import probabilities

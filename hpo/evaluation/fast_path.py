@@ -16,8 +16,8 @@ from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.clock import TIMED_ROUNDS, Clock, Timed
-from hpo.boosting.encoding import Encoding, from_unit, in_unit
 from hpo.boosting.fold_model import FoldModel
+from hpo.boosting.inputs import Encoding, from_unit, in_unit
 from hpo.boosting.libraries import own_fit_params
 from hpo.boosting.nesting import TargetTransform, core_of
 from hpo.boosting.rounds import EarlyStopping, best_checkpoint

@@ -13,8 +13,9 @@ from sklearn import config_context, get_config
 from sklearn.compose import TransformedTargetRegressor
 
 from hpo.boosting.adapter import Adapter
-from hpo.boosting.encoding import EncodedBooster, from_unit, in_unit
+from hpo.boosting.encoding import EncodedBooster
 from hpo.boosting.fold_model import FoldModel
+from hpo.boosting.inputs import from_unit, in_unit
 from hpo.boosting.libraries import copy_model, own_fit_params
 from hpo.boosting.nesting import Core, core_of
 from hpo.boosting.views import PLAIN, VIEW

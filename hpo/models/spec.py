@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from hpo.boosting.adapter import Adapter, changed_settings
-from hpo.boosting.encoding import units_for
+from hpo.boosting.inputs import units_for
 from hpo.boosting.libraries import copy_model
 from hpo.boosting.nesting import Core, core_of
 from hpo.evaluation.fast_path import params_key, recipe_for

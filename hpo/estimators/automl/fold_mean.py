@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hpo.boosting.encoding import Encoding
 from hpo.boosting.fold_model import FoldModel
+from hpo.boosting.inputs import Encoding
 from hpo.data.cache import shared
 from hpo.data.dataset import Dataset, count_cells
 
