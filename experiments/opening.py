@@ -121,18 +121,19 @@ class Replay:
     """One table's records. A row's outcome is its error, or the probability of its class."""
 
     def __init__(self, folder: Path, name: str, rate: float = RATE) -> None:
-        self.seconds, self.cv, self.test, self.refit = {}, {}, {}, {}
+        self.seconds, self.cv, self.test, self.refit, self.found = {}, {}, {}, {}, {}
         for label in CANDIDATES:
-            with np.load(folder / f"{name}; {label}; {rate}.npz") as found:
+            with np.load(folder / f"{name}; {label}; {rate}.npz") as file:
+                found = self.found[label] = dict(file)
                 self.classifies = found["cv"].ndim == 2
-                self.cv[label] = self._outcomes(found["cv"], found["train"])
-                self.refit[label] = self.test[label] = self._outcomes(found["refit"], found["test"])
+                self.cv[label] = self.outcomes(found["cv"], found["train"])
+                self.refit[label] = self.test[label] = self.outcomes(found["refit"], found["test"])
                 self.seconds[label] = float(found["seconds"] + found["refit_seconds"])
                 if "folds" in found:
-                    self.test[label] = self._outcomes(found["folds"].mean(axis=0), found["test"])
+                    self.test[label] = self.outcomes(found["folds"].mean(axis=0), found["test"])
                     self.seconds[label] = float(found["seconds"])
 
-    def _outcomes(self, predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def outcomes(self, predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
         return predicted[np.arange(len(y)), y] if self.classifies else predicted - y
 
     def _losses(self, outcomes: np.ndarray) -> np.ndarray:
@@ -151,7 +152,29 @@ class Replay:
         """The logarithm of the ensemble's loss. By default, on the test rows."""
         weights = self.weights(frozenset(labels)).items()
         mixed = [sum(w * kind[label] for label, w in weights) for kind in kinds or [self.test]]
-        return float(np.log(self._losses(np.mean(mixed, axis=0)).mean()) / (2 - self.classifies))
+        return self.log_of_mean(np.mean(mixed, axis=0))
+
+    def log_of_mean(self, outcomes: np.ndarray) -> float:
+        return float(np.log(self._losses(outcomes).mean()) / (2 - self.classifies))
+
+
+def second_layer(table: Replay) -> float:
+    """The same loss, where a booster goes on from the ensemble, on its members' predictions."""
+    import xgboost
+
+    weights = {k: w for k, w in table.weights(frozenset(CANDIDATES)).items() if w}
+    members, sides = [table.found[label] for label in weights], []
+    for rows, side in (("train", "cv"), ("test", "folds")):
+        made = [each.get(side, each["refit"][None]) for each in members]
+        made = made if side == "cv" else [each.mean(axis=0) for each in made]
+        mean = np.average(made, axis=0, weights=list(weights.values()))
+        start = np.log(mean + 1e-9) if table.classifies else mean
+        sides.append(xgboost.DMatrix(np.column_stack(made), members[0][rows], base_margin=start))
+    params = {"max_depth": 2, "eta": 0.05, "min_child_weight": 10, "nthread": 1}
+    params |= {"objective": "multi:softprob", "num_class": mean.shape[1]} if mean.ndim > 1 else {}
+    rounds = len(xgboost.cv(params, sides[0], 300, nfold=3, early_stopping_rounds=15))
+    predicted = xgboost.train(params, sides[0], rounds).predict(sides[1])
+    return table.log_of_mean(table.outcomes(predicted, members[0]["test"]))
 
 
 def replays(args: argparse.Namespace) -> list[Replay]:

@@ -292,10 +292,6 @@ class Adapter:
 
     # The library's own model, as a stage holds it.
 
-    def first_rounds(self, trees: Any, rounds: int) -> Any:
-        """Without what training needed."""
-        raise NotImplementedError
-
     def outputs(self, trees: Any, matrix: Any, start: np.ndarray | None) -> np.ndarray:
         """Probabilities of the sorted classes, or numbers. A category is its code in `matrix`."""
         raise NotImplementedError

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, islice, pairwise
 from typing import Any, ClassVar, Self
 
@@ -313,7 +314,8 @@ class CatBoostAdapter(Adapter):
         )
         for rounds, sums in zip(counts, stages, strict=False):
             predictions = [self._link(model, margins) for margins in sums]
-            if not control.report(Stage(rounds, predictions, watch.reached[rounds], model)):
+            trees = partial(_shrunk, model, rounds)
+            if not control.report(Stage(rounds, predictions, watch.reached[rounds], trees)):
                 return False
         return True
 
@@ -321,10 +323,6 @@ class CatBoostAdapter(Adapter):
         if self._classifies:
             return Prediction(probabilities(margins)[:, np.argsort(model.classes_)])
         return Prediction(np.exp(margins) if self._loss in EXPONENTIATED_LOSSES else margins)
-
-    def first_rounds(self, trees: Any, rounds: int) -> Any:
-        trees.shrink(rounds)
-        return trees
 
     def outputs(self, trees: Any, matrix: Any, start: Any) -> np.ndarray:
         if declared := trees.get_cat_feature_indices():
@@ -368,6 +366,11 @@ class Watch:
         # The caller's metric may peak later than the loss, and starting again is dear.
         end = horizon(horizon(self._best[1], self.control.patience), self.control.patience)
         return info.iteration < max(end, self._at_least)
+
+
+def _shrunk(model: Any, rounds: int) -> Any:
+    model.shrink(rounds)
+    return model
 
 
 def _margins_at(

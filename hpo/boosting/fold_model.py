@@ -11,16 +11,18 @@ from hpo.boosting.inputs import Encoding, outputs
 
 @dataclass(frozen=True)
 class FoldModel:
-    """`trees` is the library's own model. Only its first `rounds` count, so it is `trimmed`."""
+    """`trees` is the library's own model once this is `trimmed`, and a stage's maker of it before.
+
+    Only a few are ever trimmed, which takes a copy.
+    """
 
     adapter: Adapter
     trees: Any
-    rounds: int
     encoding: Encoding
     unit: float
 
     def trimmed(self) -> Self:
-        return replace(self, trees=self.adapter.first_rounds(self.trees, self.rounds))
+        return replace(self, trees=self.trees())
 
     def outputs(self, matrix: Any) -> np.ndarray:
         """For the `matrix` of any encoding that was learnt on the same rows."""

@@ -18,7 +18,7 @@ from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hpo.boosting.adapter import Adapter, Switch
-from hpo.boosting.stages import FitControl, Prediction, Training, both_classes, probabilities
+from hpo.boosting.stages import FitControl, Prediction, Stage, Training, both_classes, probabilities
 from hpo.boosting.translation import BoostingParams
 from hpo.data.frames import has_text, in_single_precision, is_category, is_number
 
@@ -232,7 +232,13 @@ class LightGBMAdapter(Adapter):
         gradients = _ObjectiveFunctionWrapper(objective) if callable(objective) else None
         model = lightgbm.Booster(params, prepared.train)
         predict = self._predictor(model, prepared, control, LINKS.get(params["objective"]))
-        control.run(lambda _: model.update(fobj=gradients), predict, model)
+
+        def stage(rounds: int) -> Stage:
+            # A round in which no split is found adds no tree.
+            trees = partial(_first_iterations, model, model.current_iteration())
+            return Stage(rounds, predict(), trees=trees)
+
+        control.run(lambda _: model.update(fobj=gradients), stage)
 
     def _predictor(
         self, model: lightgbm.Booster, prepared: Bins, control: FitControl, link: Any
@@ -257,9 +263,6 @@ class LightGBMAdapter(Adapter):
     @property
     def takes_start(self) -> bool:
         return self._adds_up and self.setting("objective") is None and not self.ranks
-
-    def first_rounds(self, trees: lightgbm.Booster, rounds: int) -> lightgbm.Booster:
-        return lightgbm.Booster(model_str=trees.model_to_string(rounds))
 
     def outputs(self, trees: lightgbm.Booster, matrix: Any, start: Any) -> np.ndarray:
         classifies = is_classifier(self.booster)
@@ -315,6 +318,10 @@ class RunningSum:
 
     def _call(self, **options: Any) -> Any:
         return self._model.predict(self._X, num_threads=self._threads, **options)
+
+
+def _first_iterations(model: lightgbm.Booster, count: int) -> lightgbm.Booster:
+    return lightgbm.Booster(model_str=model.model_to_string(count))
 
 
 def _tracked(model: lightgbm.Booster, classifies: bool) -> list[Prediction]:

@@ -57,8 +57,8 @@ class Stage:
     predictions: list[Prediction]
     #: When training got this far, on `time.monotonic`.
     reached: float = field(default_factory=lambda: time.monotonic())
-    #: The library's own model, which has or will have more rounds. None if it is not to be kept.
-    trees: Any = None
+    #: Once the fit has ended, gives the library's own model as it was at this stage.
+    trees: Callable[[], Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -85,15 +85,13 @@ class FitControl:
         check_cancelled()
         self.clock.note_round(done)
 
-    def run(
-        self, boost: Callable[[int], Any], predict: Callable[[], list[Prediction]], trees: Any
-    ) -> None:
+    def run(self, boost: Callable[[int], Any], stage: Callable[[int], Stage]) -> None:
         """The whole fit, for a library that adds one round at a time. They count from 0."""
         for done, checkpoint in pairwise([0, *self.checkpoints]):
             for index in range(done, checkpoint):
                 boost(index)
                 self.after_round(index + 1)
-            if not self.report(Stage(checkpoint, predict(), trees=trees)):
+            if not self.report(stage(checkpoint)):
                 return
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from operator import getitem
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn.base import is_classifier
 from xgboost.sklearn import _objective_decorator
 
 from hpo.boosting.adapter import Adapter, Switch
-from hpo.boosting.stages import FitControl, Prediction, Training, both_classes
+from hpo.boosting.stages import FitControl, Prediction, Stage, Training, both_classes
 from hpo.boosting.translation import BoostingParams
 from hpo.data.frames import category_codes, has_infinity, has_text, is_category, is_number
 from hpo_spaces.boosters import are_thin
@@ -238,20 +239,16 @@ class XGBoostAdapter(Adapter):
         # Listing a matrix here caches its predictions, so each tree is applied to it once.
         model = xgboost.Booster(params, [prepared.train, *prepared.watched])
 
-        def predict() -> list[Prediction]:
+        def stage(rounds: int) -> Stage:
             outputs = (model.predict(rows, validate_features=False) for rows in prepared.watched)
-            return [
-                Prediction(both_classes(each) if prepared.classes else each) for each in outputs
-            ]
+            made = [Prediction(both_classes(v) if prepared.classes else v) for v in outputs]
+            return Stage(rounds, made, trees=partial(getitem, model, slice(rounds)))
 
-        control.run(lambda index: model.update(prepared.train, index, gradients), predict, model)
+        control.run(lambda index: model.update(prepared.train, index, gradients), stage)
 
     @property
     def takes_start(self) -> bool:
         return self.params["objective"] in ("binary:logistic", "multi:softprob", "reg:squarederror")
-
-    def first_rounds(self, trees: xgboost.Booster, rounds: int) -> xgboost.Booster:
-        return trees[:rounds]
 
     def outputs(self, trees: xgboost.Booster, matrix: Any, start: Any) -> np.ndarray:
         options = {"missing": self.params["missing"], "validate_features": False}

@@ -202,7 +202,7 @@ class Recorder:
         if self.problem.keeps_predictions and self.fidelity == 1:
             self._keep(stage.rounds, validation.values)
         if self.problem.keeps_models and stage.trees is not None and self.fold.encoding:
-            model = FoldModel(self.adapter, stage.trees, stage.rounds, self.fold.encoding, unit)
+            model = FoldModel(self.adapter, stage.trees, self.fold.encoding, unit)
             self.curve[stage.rounds].model = model
         if stage.reached > self.clock.deadline:
             return False

@@ -92,7 +92,7 @@ def test_units_and_weightless_rows_do_not_matter(view):
     assert 2.0**20 * rescaled.predict(X) == pytest.approx(usual.predict(X), abs=1e-3)
 
 
-@pytest.mark.parametrize("booster", [XGBClassifier(n_estimators=5), LGBMClassifier(verbose=-1)])
+@pytest.mark.parametrize("booster", [XGBClassifier(n_estimators=5), LGBMClassifier(verbose=-1, n_jobs=1)])
 def test_a_view_takes_odd_tables(booster):
     X, y = loans(90)
     y = np.r_[["rare"], labels(y, 3)[1:]]
@@ -125,8 +125,7 @@ def test_fold_models_predict_as_fresh_fits_on_their_folds_do(family, classes):
     X, y = loans(200)
     y, weights = labels(y, classes) if classes else 1e-7 * y, 1 + np.arange(200) % 3
     kind = hpo.AutoMLClassifier if classes else hpo.AutoMLRegressor
-    quick = {"time_budget": 25 if family == "catboost" else 1e4, "n_trials": 3}
-    found = kind([family], **OPTIONS | quick).fit(X, y, sample_weight=weights)
+    found = kind([family], **OPTIONS, time_budget=8, n_trials=4).fit(X, y, sample_weight=weights)
     best, later = pickle.loads(pickle.dumps(found.best_estimator_)), loans(30, seed=1)[0]
     later.loc[0, "shop"], method = "new", "predict_proba" if classes else "predict"
     fresh = [clone(best).fit(X.iloc[rows], y[rows], weights[rows]) for rows, _ in found.splits_]
