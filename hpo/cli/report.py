@@ -1,5 +1,6 @@
 """`hpo report`."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ def store_at(source: str, given: str | None = None) -> ReadOnly:
     """A run's folder stands for its store."""
     if not (folder := Folder(Path(source))).path.is_dir():
         return ReadOnly(source)
+    given = given or os.environ.get("HPO_STORE")
     return ReadOnly(store_of(folder, folder.summary()["settings"], given))
 
 

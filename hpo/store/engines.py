@@ -103,7 +103,7 @@ def _sqlite(url: sa.URL, create: bool, only_reads: bool) -> sa.Engine:
 
 def _onlooker(path: Path) -> sqlite3.Connection:
     """It makes no file. With mode=ro, if it closed last, it would leave trials in the -wal file."""
-    connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", LOCK_SECONDS, uri=True)
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=LOCK_SECONDS, uri=True)
     connection.execute("PRAGMA query_only=ON")
     return connection
 
@@ -114,7 +114,7 @@ def _reader(path: Path) -> sqlite3.Connection:
     Somebody may begin to, so each read takes a new connection.
     """
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-    return sqlite3.connect(f"{path.as_uri()}?{mode}", LOCK_SECONDS, uri=True)
+    return sqlite3.connect(f"{path.as_uri()}?{mode}", timeout=LOCK_SECONDS, uri=True)
 
 
 def why_read_only(file: str) -> str | None:

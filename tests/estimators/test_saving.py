@@ -1,4 +1,4 @@
-import json
+import platform
 import subprocess
 import sys
 import threading
@@ -15,6 +15,7 @@ from xgboost import XGBClassifier
 import hpo
 from tests.cli.conftest import hpo_command
 
+PYTHON = platform.python_version()
 QUIET = {"n_jobs": 1, "verbose": 0, "random_state": 0, "cv": 2}
 
 
@@ -65,8 +66,7 @@ def test_a_search_with_a_lambda_and_live_objects_loads_in_another_process(binary
     assert float(said) == search.score(X, y) > 7
 
     with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "old.zip", "w") as new:
-        versions = json.loads(old.read("versions.json")) | {"code for Python": "3.6.0"}
-        new.writestr("versions.json", json.dumps(versions))
+        new.writestr("versions.json", old.read("versions.json").decode().replace(PYTHON, "3.6.0"))
         for name in ("format.json", "model.pkl"):
             new.writestr(name, old.read(name))
     with pytest.raises(ValueError, match=r"saved with code for Python 3\.6\.0"):
