@@ -11,7 +11,7 @@ import numpy as np
 from hpo.store.log import MemoryStore
 from hpo.study.errors import SpaceExhausted
 from hpo.study.evaluator import Request
-from hpo.study.halving import Cutoffs, Halving, enters_rung
+from hpo.study.halving import Cutoffs, Halving, enters_rung, is_landmark
 from hpo.study.proposer import Proposer
 from hpo.study.values import (
     Measurement,
@@ -66,12 +66,13 @@ class AskAndTell:
             step = int(step) if isinstance(step, Integral) else float(step)
             known.steps.append((step, result.values[0]))
             self._reported[known.number] = result
-            cutoffs = self._cutoffs(known)
+            cutoffs = self._cutoffs(known) if enters_rung(known.steps) else Cutoffs()
             if cutoffs.is_behind(known.steps):
                 self._finish(cutoffs.stop(known))
                 return False
             is_stored = not isinstance(self._ledger.store, MemoryStore)
-            if is_stored and _is_worth_storing(len(known.steps)):
+            # Each entry repeats all steps so far.
+            if is_stored and is_landmark(len(known.steps)):
                 self._ledger.commit(lambda: [known] if known.number in self._ledger.ours else [])
         return True
 
@@ -140,7 +141,7 @@ class AskAndTell:
     def _cutoffs(self, trial: Trial) -> Cutoffs:
         """The caller sets the order of events, so trials that are still running can be rivals."""
         ledger = self._ledger
-        if self._halving is None or not enters_rung(trial.steps):
+        if self._halving is None or not trial.steps:
             return Cutoffs()
         ledger.reveal()
         for ended in ledger.revealed[self._observed :]:
@@ -148,7 +149,7 @@ class AskAndTell:
         self._observed = len(ledger.revealed)
         infeasible = {number for number, last in self._reported.items() if not last.feasible}
         rivals = ledger.running.keys() - infeasible - {trial.number}
-        return self._halving.cutoffs(ledger.trials[number] for number in rivals)
+        return self._halving.cutoffs((ledger.trials[n] for n in rivals), trial.steps[-1][0])
 
 
 def _is_another(trial: Trial, known: Trial) -> bool:
@@ -175,11 +176,6 @@ def _check_step(trial: Trial, step: Any) -> None:
             f"Trial {trial.number} has reported step {trial.steps[-1][0]}, so step {step} is out "
             "of order. The call is report(trial, step, value), and steps must rise."
         )
-
-
-def _is_worth_storing(count: int) -> bool:
-    """Each entry repeats all steps so far, so beyond 16 they are written eight times a doubling."""
-    return count % 2 ** max(count.bit_length() - 4, 0) == 0
 
 
 def _has_same_result(known: Trial, new: Trial) -> bool:

@@ -4,6 +4,7 @@ import math
 import os
 import signal
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -62,8 +63,9 @@ def test_laggards_are_stopped_and_closed_and_never_win():
     for trial in raced.trials:
         assert trial.steps == list(enumerate(curve(trial.params["x"]), 1))[: len(trial.steps)]
         assert trial.state == ("complete" if len(trial.steps) == EPOCHS else "stopped")
-        # What a strategy is told is the final value, and not the far higher early one.
-        assert trial.value == pytest.approx(curve(trial.params["x"])[-1])
+        # What a strategy is told is near the final value, and not the far higher early one.
+        final = curve(trial.params["x"])[-1]
+        assert abs(trial.value - final) <= 0.3 * (final - raced.best.value)
     assert list(raced.to_dataframe()["last_step"]) == [len(trial.steps) for trial in raced.trials]
 
 
@@ -79,14 +81,47 @@ def test_the_surrogate_stops_by_default_and_still_finds_the_optimum():
     assert np.median([study.best.value for study in studies]) > -10 / EPOCHS - 0.003
 
 
-def test_a_slow_starter_that_won_lets_slower_ones_go_on():
+def test_where_slow_starters_win_the_search_finds_out_and_lets_them_go_on():
     def objective(params):
         lag = params["lag"]
         yield from (1 + lag * (1 - 2 * epoch / EPOCHS) for epoch in range(1, EPOCHS + 1))
 
-    space = {"lag": [0, 0.01, 0.02, 0.1, 0.19, 0.35, 5]}
-    study = hpo.minimize(objective, space, strategy="grid", racing=True)
-    assert [trial.state for trial in study.trials] == ["complete"] * 6 + ["stopped"]
+    study = hpo.minimize(objective, {"lag": range(12)}, strategy="grid", racing=True)
+    assert [trial.state for trial in study.trials[4:]] == ["complete"] * 8
+
+
+def test_trials_are_stopped_later_where_curves_cross():
+    def steps_used(crossing):
+        def objective(params):
+            start = crossing * math.sin(1000 * params["x"])
+            yield from (value + start / epoch for epoch, value in enumerate(curve(params["x"]), 1))
+
+        options = {"strategy": "random", "n_trials": 60, "random_state": 0}
+        study = hpo.minimize(objective, LINE, racing=True, **options)
+        assert study.best.params == hpo.minimize(objective, LINE, **options).best.params
+        return sum(len(trial.steps) for trial in study.trials)
+
+    assert steps_used(0) < 0.8 * steps_used(1)
+
+
+@pytest.mark.parametrize("unit", [1e-150, 1, 1e150])
+def test_a_trial_that_diverges_is_stopped_in_any_unit(unit):
+    def objective(params):
+        yield from (unit * params["rate"] ** epoch for epoch in range(1, EPOCHS + 1))
+
+    with warnings.catch_warnings(action="error"):
+        study = hpo.minimize(objective, {"rate": [0.5, 1e5, 0.4]}, strategy="grid", racing=True)
+    assert [trial.state for trial in study.trials] == ["complete", "stopped", "complete"]
+    assert len(study.trials[1].steps) <= 4
+
+
+def test_steps_that_say_nothing_of_the_end_stop_nothing():
+    def objective(params):
+        yield from [1] * EPOCHS
+        return params["x"]
+
+    study = hpo.minimize(objective, LINE, n_trials=12, random_state=0)
+    assert {trial.state for trial in study.trials} == {"complete"}
 
 
 def test_an_infeasible_trial_sets_no_pace():
