@@ -1,6 +1,8 @@
-"""How busy 64 Dask slots stay with trials that sleep, and what keeping them in order costs.
+"""How busy 64 Dask slots stay with trials that sleep.
 
 python -m experiments.utilisation
+
+`experiments.costly.order` has longer searches on a simulated clock, and the cost in trials.
 """
 
 import os
@@ -19,13 +21,19 @@ from experiments import records
 PATH = records.RESULTS / "utilisation.jsonl"
 SLOTS = 64
 SPACE = {f"x{index}": hpo.Float(0, 1) for index in range(5)}
+_USUAL = {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "random_state": 0}
 RUNS = [
-    {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "time_budget": 60},
-    {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "time_budget": 60},
-    {"strategy": "surrogate", "seconds": 5, "spread": 0.2, "n_trials": 400},
-    {"strategy": "surrogate", "seconds": 0.01, "spread": 0.2, "n_trials": 1000},
-    {"strategy": "random", "seconds": 0.01, "spread": 0.2, "n_trials": 1000},
-    {"strategy": "surrogate", "seconds": 5, "spread": 1.0, "n_trials": 400},
+    _USUAL | changes
+    for changes in [
+        # Long enough for a coordinator that gets a small share of a core.
+        {"n_trials": 400, "random_state": None, "seconds": 20},
+        {"n_trials": 400, "random_state": None},
+        {"n_trials": 400},
+        {"time_budget": 60},
+        {"time_budget": 60, "spread": 0.2},
+        {"n_trials": 1000, "seconds": 0.01, "spread": 0.2},
+        {"n_trials": 1000, "seconds": 0.01, "spread": 0.2, "strategy": "random"},
+    ]
 ]
 
 
@@ -56,7 +64,7 @@ def measure(client: Client, seconds: float, spread: float, **options: Any) -> di
 
     warm_up(client)
     start, cpu = time.time(), time.thread_time()
-    study = hpo.minimize(objective, SPACE, executor=client, random_state=0, verbose=0, **options)
+    study = hpo.minimize(objective, SPACE, executor=client, verbose=0, **options)
     end, cpu = time.time(), time.thread_time() - cpu
     lengths = np.array([duration(trial.params) for trial in study.trials])
     ends = np.array([trial.ended for trial in study.trials])

@@ -6,8 +6,9 @@ Regret is (best error after all epochs - best seen by any run) / (median random 
 """
 
 import warnings
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -37,23 +38,41 @@ class Spent(BaseException):
     """The budget of epochs is used up. No method takes this for a failed trial."""
 
 
-def run_ours(space: Any, train: Train, seed: int, **options: Any) -> None:
-    hpo.minimize(train, space, n_trials=BUDGET + 1, random_state=seed, verbose=0, **options)
+@dataclass
+class Problem:
+    """`curve` gives the error after each of a trial's epochs, and `budget` counts epochs."""
+
+    space: Any
+    curve: Callable[[dict[str, Any]], Sequence[float]]
+    epochs: int
+    budget: int
+
+    @cached_property
+    def typical(self) -> float:
+        """The median final error of random draws."""
+        space = as_space(self.space)
+        draws = map(space.decode, space.sample(500, np.random.default_rng(0)))
+        return float(np.median([self.curve(params)[-1] for params in draws]))
 
 
-def run_optuna(space: Any, train: Train, seed: int, first_epoch: int = 1) -> None:
+def run_ours(problem: Problem, train: Train, seed: int, **options: Any) -> None:
+    options |= {"n_trials": problem.budget + 1, "random_state": seed, "verbose": 0}
+    hpo.minimize(train, problem.space, **options)
+
+
+def run_optuna(problem: Problem, train: Train, seed: int, first_epoch: int = 1) -> None:
     import optuna
 
     def objective(trial: optuna.Trial) -> float:
-        for epoch, error in enumerate(train(peers.suggest(trial, space)), 1):
+        for epoch, error in enumerate(train(peers.suggest(trial, problem.space)), 1):
             trial.report(error, epoch)
-            if epoch < LAST_EPOCH and trial.should_prune():
+            if epoch < problem.epochs and trial.should_prune():
                 raise optuna.TrialPruned
         return error
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        pruner = optuna.pruners.HyperbandPruner(min_resource=first_epoch, max_resource=LAST_EPOCH)
+        pruner = optuna.pruners.HyperbandPruner(first_epoch, max_resource=problem.epochs)
         sampler = optuna.samplers.TPESampler(seed=seed)
         # The study's name seeds the brackets.
         optuna.create_study(sampler=sampler, pruner=pruner, study_name=str(seed)).optimize(
@@ -61,9 +80,9 @@ def run_optuna(space: Any, train: Train, seed: int, first_epoch: int = 1) -> Non
         )
 
 
-METHODS: dict[str, Callable[[Any, Train, int], None]] = {
+METHODS: dict[str, Callable[[Problem, Train, int], None]] = {
     "optuna-hyperband": run_optuna,
-    # lcbench's first epoch is misleading, and ours is not judged before the fourth either.
+    # lcbench's first epoch is misleading.
     "optuna-hyperband from epoch 4": partial(run_optuna, first_epoch=4),
     "surrogate": run_ours,
     "surrogate, no stopping": partial(run_ours, racing=False),
@@ -72,43 +91,43 @@ METHODS: dict[str, Callable[[Any, Train, int], None]] = {
 
 
 @cache
-def load(folder: Path, name: str) -> tuple[Any, Callable[[dict[str, Any], int], float], float]:
-    """The space, the error after an epoch, and the median final error of random draws."""
+def load(folder: Path, name: str) -> Problem:
     space, outputs = yahpo.network(folder, name)
 
-    def error(params: dict[str, Any], epoch: int) -> float:
-        return round(1 - float(outputs(params | {"epoch": epoch})[1]) / 100, 6)
+    def curve(params: dict[str, Any]) -> list[float]:
+        accuracies = outputs(params | {"epoch": np.arange(1, LAST_EPOCH + 1)})[:, 1]
+        return [round(1 - float(accuracy) / 100, 6) for accuracy in accuracies]
 
-    ours = as_space(space)
-    draws = map(ours.decode, ours.sample(500, np.random.default_rng(0)))
-    return space, error, float(np.median([error(params, LAST_EPOCH) for params in draws]))
+    return Problem(space, curve, LAST_EPOCH, BUDGET)
 
 
 def measure(folder: Path, name: str, method: str, seed: int) -> harness.Run:
+    return spend(load(folder, name), method, seed)
+
+
+def spend(problem: Problem, method: str, seed: int) -> harness.Run:
     """`bests` has [epochs so far, error] for each trial that ran to its end and was the best."""
-    space, error, typical = load(folder, name)
-    run: harness.Run = {"typical": typical, "trials": 0, "epochs": 0, "bests": []}
+    run: harness.Run = {"typical": problem.typical, "trials": 0, "epochs": 0, "bests": []}
 
     def train(params: dict[str, Any]) -> Iterator[float]:
         run["trials"] += 1
-        for epoch in range(1, LAST_EPOCH + 1):
-            if run["epochs"] == BUDGET:
+        for epoch, value in enumerate(problem.curve(params), 1):
+            if run["epochs"] == problem.budget:
                 raise Spent
             run["epochs"] += 1
-            value = error(params, epoch)
-            if epoch == LAST_EPOCH and all(value < best for _, best in run["bests"]):
-                run["bests"].append([run["epochs"], value])
+            if epoch == problem.epochs and all(value < best for _, best in run["bests"]):
+                run["bests"].append([run["epochs"], round(value, 6)])
             yield value
 
     try:
-        METHODS[method](space, train, seed)
+        METHODS[method](problem, train, seed)
     except Spent:
         return run
-    raise RuntimeError(f"{method} ended after {run['epochs']} of {BUDGET} epochs.")
+    raise RuntimeError(f"{method} ended after {run['epochs']} of {problem.budget} epochs.")
 
 
 def regrets(runs: list[harness.Run]) -> np.ndarray:
-    errors, marks = np.full((len(runs), 100), np.inf), np.linspace(0, BUDGET, 101)[1:]
+    errors, marks = np.full((len(runs), 100), np.inf), np.linspace(0, runs[0]["epochs"], 101)[1:]
     for row, run in zip(errors, runs, strict=True):
         for epochs, error in run["bests"]:
             row[marks >= epochs] = error

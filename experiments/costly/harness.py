@@ -1,4 +1,4 @@
-"""What both benchmarks share: the command line, resuming, and the table of results.
+"""What these benchmarks share: the command line, resuming, and the table of results.
 
 A run is a curve of 100 regrets, one for each hundredth of its budget.
 """
@@ -26,10 +26,12 @@ def main(
     measure: Callable[[Path, str, str, int], Run],
     regrets: Callable[[list[Run]], np.ndarray],
     results: Path,
+    needs_data: bool = True,
 ) -> None:
     """`regrets` gets all the runs of one problem."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder of YAHPO scenarios")
+    nargs = None if needs_data else "?"
+    parser.add_argument("data", type=Path, nargs=nargs, help="the folder of YAHPO scenarios")
     parser.add_argument("--methods", nargs="*", choices=methods, default=methods)
     parser.add_argument("--part", choices=list(parts), default="reported")
     parser.add_argument("--seeds", type=int, default=6)
@@ -77,5 +79,9 @@ def show_results(curves: dict[str, dict[str, np.ndarray]]) -> None:
         rows.append([method, seeds, *(f"{regret:.3f}" for regret in regrets), *needed(problems)])
     matches = [f"% to match {peer}" for peer in peers]
     show(["Method", "Seeds", *(f"Regret at {mark}%" for mark in MARKS), *matches], rows)
+    if {"surrogate", "surrogate, no stopping"} <= curves.keys():
+        logs = means(curves["surrogate"]) - means(curves["surrogate, no stopping"], seed=1)
+        ratios = [with_interval(np.exp(logs[:, mark - 1]), ".2f") for mark in MARKS]
+        show([f"With stopping over without, at {mark}%" for mark in MARKS], [ratios])
     rows = [[name, *needed({name: own})] for name, own in curves.get("surrogate", {}).items()]
     show(["The surrogate on", *matches], rows)

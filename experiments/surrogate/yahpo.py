@@ -57,11 +57,11 @@ def network(folder: Path, name: str) -> tuple[ConfigurationSpace, Outputs]:
 
     def outputs(params: dict[str, Any]) -> np.ndarray:
         params = fixed | params
-        inputs = {
-            "x_cat": np.array([[codes[n][params.get(n, "#na#")] for n in categorical]], np.int32),
-            "x_cont": np.array([[params.get(n, 0) for n in numeric]], np.float32),
-        }
-        return session.run(None, inputs)[0][0]
+        # An array among the params, such as of epochs, gives a row for each of its values.
+        numbers = np.column_stack(np.broadcast_arrays(*(params.get(n, 0) for n in numeric)))
+        kinds = [[codes[n][params.get(n, "#na#")] for n in categorical]] * len(numbers)
+        inputs = {"x_cat": np.array(kinds, np.int32), "x_cont": numbers.astype(np.float32)}
+        return session.run(None, inputs)[0].squeeze()
 
     return _space(folder / scenario / "config_space.json", fixed), outputs
 
