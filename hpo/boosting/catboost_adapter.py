@@ -1,4 +1,9 @@
-"""CatBoost."""
+"""CatBoost.
+
+It derives some defaults from `iterations`, so only round counts with equal defaults share a fit.
+It orders classes by `class_names` or `class_weights`, and text such as "9" and "10" by value.
+scikit-learn's metrics need the sorted order, so in those cases a search wraps it in an encoder.
+"""
 
 import time
 from collections.abc import Collection, Hashable, Iterator, Sequence

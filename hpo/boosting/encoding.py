@@ -37,6 +37,11 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
     probabilities in the sorted order of the classes. The encoding is learnt in `fit`. Frames may
     be those of pandas or polars, and their columns are matched by name.
 
+    Categories and missing values reach the booster in its native form. GradientBoosting, and
+    XGBoost with "exact" or "gblinear", get codes for categories. GradientBoosting gets a missing
+    number as one below all others, and HistGradientBoosting the `max_bins` commonest categories.
+    A search leaves the target's unit alone if you give something in it, such as `base_margin`.
+
     Args:
         estimator: A classifier or regressor of XGBoost, LightGBM or CatBoost, a ranker of the
             first two, or one of scikit-learn's GradientBoosting and HistGradientBoosting. It is

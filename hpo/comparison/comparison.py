@@ -26,10 +26,15 @@ class Comparison:
     `compare` makes one from its runs.
 
     Attributes:
-        table: A row for each strategy, the leader first.
+        table: A row for each strategy, the leader first. `mean_best` is the mean of its runs' best
+            values. `behind` is its gap to the leader, paired by repeat, with a 95% interval from
+            `behind_low` to `behind_high`; `within_noise` says whether that may be luck.
+            `mean_rank`, `trials` and `failed` are means over the runs, and `seconds` is the
+            median time that a run would take alone in one worker.
         verdict: Which differences are real and which are within noise, in words.
         best: The best value of each repeat (rows) and strategy (columns).
-        trials: A row for each trial of each run.
+        trials: A row for each trial of each run, with its `value`, the `best` so far, and its
+            seconds of `proposing` and `evaluating`.
         study: Every configuration that was evaluated, once each.
         metric: How values are labelled and signed when printed and plotted.
     """

@@ -99,6 +99,7 @@ class Splitter:
         """At most `parts` folds. Those in time come from the earliest to the latest."""
         if self.ties.times is not None:
             # Training starts with half of the rows: shorter histories favour other settings.
+            # Looking three times as far ahead gave truer scores on six series, but 4% worse models.
             starts = _cuts(self._times(rows), list(np.linspace(0.5, 1, parts + 1)[:-1]))
             yield from (self._at_time(rows, *span) for span in pairwise([*starts, np.inf]))
             return

@@ -239,6 +239,19 @@ class _Boosting(BaseEstimator):
 class BoostingClassifier(ClassifierMixin, _Boosting):
     """Gradient boosting for classes, with the number of rounds chosen by cross-validation.
 
+    The libraries differ in what they can honour:
+
+    - XGBoost and LightGBM count `min_samples_leaf` exactly only for unweighted squared error, and
+      otherwise bound the leaf's Hessian. From ten classes they limit a leaf's step to 2. XGBoost
+      reads a sparse matrix's zeros as missing.
+    - CatBoost lacks `min_split_gain`, and `min_samples_leaf` only stops smaller nodes from being
+      split. Its influence is its own `PredictionValuesChange`.
+    - GradientBoosting lacks `l2_regularization`.
+    - HistGradientBoosting lacks `subsample` and `min_split_gain`, and takes no sparse input.
+
+    With the default library it passes scikit-learn's `check_estimator`, except the two checks that
+    a weight equals repeating a row, since repeated rows fall into other folds.
+
     Args:
         loss: "log_loss" (LogitBoost) or, for two classes, "exponential" (AdaBoost).
         learning_rate: The shrinkage, above 0 and at most 1.
@@ -333,6 +346,8 @@ class BoostingClassifier(ClassifierMixin, _Boosting):
 @dataclass(kw_only=True, eq=False, repr=False)
 class BoostingRegressor(RegressorMixin, _Boosting):
     """Gradient boosting for numbers, with the number of rounds chosen by cross-validation.
+
+    `BoostingClassifier` says how the libraries differ.
 
     Args:
         loss: "squared_error" or "absolute_error".

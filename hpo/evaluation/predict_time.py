@@ -46,7 +46,10 @@ class PredictTime:
         return f", within {float(self.limit)!r} s a row" if self.limit else ""
 
     def measure(self, evaluation: Evaluation) -> Evaluation:
-        """Add `predict_time` to the details of each trial that completes."""
+        """Add `predict_time` to the details of each trial that completes.
+
+        It is the median over the folds of the time to predict their rows in one call, per row.
+        """
         ended = yield from evaluation
         complete = [trial for trial in ended if trial.state == State.COMPLETE]
         times = {t: [fold.get("predict_time") for fold in t.details["folds"]] for t in complete}

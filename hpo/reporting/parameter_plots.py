@@ -66,7 +66,8 @@ def plot_effect(
 
     Args:
         study: A study, stored or still running, or a fitted `SearchCV` or AutoML estimator.
-        name: The hyperparameter. By default, the most important.
+        name: The hyperparameter. By default, the most important. For AutoML, a name such as
+            "svm__C" selects its family, and "family" compares the families.
         objective: Which of several objectives, counted from 0.
         ax: The axes to draw on. By default, those of a new figure.
 

@@ -1,4 +1,8 @@
-"""The tables of a store, and a checked connection to them."""
+"""The tables of a store, and a checked connection to them.
+
+A study's header has its seed, directions, space and identity. A row of the log is a trial as of one
+change. Blobs are bytes kept with a study, such as its folds. Each process has a heartbeat counter.
+"""
 
 import json
 import logging

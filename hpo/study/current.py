@@ -28,7 +28,8 @@ def current_trial() -> Trial:
 
     Returns:
         A trial with its `number`, `params` and `steps` so far. What you put in its `attributes`
-        is kept with the trial, even if that goes on to raise or is stopped.
+        is kept with the trial, even if that goes on to raise or is stopped. Paths and dates
+        become text and arrays become lists. Of other objects only a description is kept.
 
     Raises:
         RuntimeError: The call does not come from the objective of a search.

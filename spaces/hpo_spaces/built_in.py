@@ -20,6 +20,11 @@ class BuiltIn:
     The search keeps all that comes with that space: its starts, the choice of a booster's rounds,
     the seeds, and the trial of the estimator as given.
 
+    With an entry for the learning rate, the rounds are still chosen for each trial. With one for
+    the rounds, the rate is searched too. An entry that rules out a built-in one, as LightGBM's
+    "goss" does `subsample`, removes it. A name in `fixed` is an error. If the objective is
+    searched, the default metric stays that of the estimator as given, so that all trials compare.
+
     Args:
         entries: A dict of parameters and their values, as in any space. Each takes the place of
             the built-in entry for that parameter, under whichever of the library's names. Inside

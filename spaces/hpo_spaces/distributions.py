@@ -1,4 +1,8 @@
-"""From a SciPy distribution, or anything else with `rvs`, to a dimension."""
+"""From a SciPy distribution, or anything else with `rvs`, to a dimension.
+
+`uniform`, `loguniform` and `randint` become ranges. Other continuous ones are searched by quantile,
+discrete ones as weighted choices, and whatever can only be sampled as a choice among fixed draws.
+"""
 
 from typing import Any
 
