@@ -1,6 +1,6 @@
 """The classic spam study with boosted stumps, beside the figures of R's gbm.
 
-python -m experiments.spam_study spam.csv --plot docs/spam_study.png
+python -m experiments.spam_study spam.csv --plot experiments/results/spam_study.png
 
 The file is the `spam` table of the R package kernlab: 57 columns and the class in `type`.
 """

@@ -1,1 +1,1 @@
-"""Every public function and command beside a peer. docs/timings.md has the method."""
+"""Every public function and command beside a peer. experiments/README.md has the method."""
