@@ -6,6 +6,7 @@ today's two models. A Gaussian process through the measured losses then stands i
 """
 
 import argparse
+import itertools
 import warnings
 import zlib
 from dataclasses import replace
@@ -25,7 +26,7 @@ from hpo_spaces.boosters import Shape
 from hpo_strategies.kernel import GaussianProcess, fit_theta
 
 OUT = records.RESULTS / "memory_emulators.jsonl"
-FOLD_ROWS, TEST_ROWS, SPREAD_OUT, NEAR_BEST = 400, 1000, 32, 20
+FOLD_ROWS, TEST_ROWS, SPREAD_OUT, NEAR_BEST = 400, 1000, 32, 12
 TODAY, OLD, TEST = range(3)
 
 _BOOSTING = {"n_estimators": (24, 400, True), "learning_rate": (0.01, 0.3, True)}
@@ -153,10 +154,11 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=OUT)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    for name in datasets.names(args.data):
-        for model in SPACES:
-            run = partial(survey, model, datasets.load(args.data, name))
-            records.once(args.out, {"table": name, "model": model}, run)
+    pairs = itertools.product(enumerate(datasets.names(args.data)), enumerate(SPACES))
+    # The first half has two models for each table, and six tables for each model.
+    for (_, name), (_, model) in sorted(pairs, key=lambda pair: (pair[0][0] + pair[1][0]) % 2):
+        run = partial(survey, model, datasets.load(args.data, name))
+        records.once(args.out, {"table": name, "model": model}, run)
 
 
 if __name__ == "__main__":

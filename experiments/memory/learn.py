@@ -23,14 +23,14 @@ from hpo_strategies.shipped import MODELS, Facts, recall
 from hpo_strategies.shipped.inputs import as_matrix, inputs, number
 
 # The effects, the rounds and the depth.
-SIZES = {"boosters": (4, 110, 5), "forests": (3, 60, 4), "svm": (4, 80, 4)}
-SMALL = (3, 40, 3)
+SIZES = {"boosters": (3, 110, 5), "forests": (2, 80, 5), "svm": (3, 80, 5)}
+SMALL = (2, 50, 4)
 TASKS_KEPT, STAGES_KEPT = 32, 3
 SLOWER = ("depth", "leaves", "size", "bins", "share", "columns", "subsample", "by_gradient", "C")
 SLOWER += ("by_tree", "by_level", "by_node", "newton_steps")
 QUICKER = ("leaf", "leaf_rows", "leaf_weight", "leaf_share", "gain", "l1")
 # Configurations' worth of belief that a task is like the mean.
-SHRINKAGE = 0.3
+SHRINKAGE = 1.5
 
 
 def rows_of(batch: dict[str, Any], rng: np.random.Generator) -> Iterator[dict[str, Any]]:
@@ -63,6 +63,7 @@ def rows_of(batch: dict[str, Any], rng: np.random.Generator) -> Iterator[dict[st
                     "group": group,
                     "task": batch["task"],
                     "classifies": shape.classifies,
+                    "rows": shape.rows,
                     "metric": metric,
                     "inputs": (model, facts, numbers | {size_name: size}),
                     "loss": np.log(loss + 1e-3),
@@ -83,7 +84,15 @@ def table_of(batches: list[dict[str, Any]]) -> pd.DataFrame:
     # A booster's scale is that of its fits at their best size, among which a search must choose.
     usual = gaps.where(rows["is_stopped"] | (rows["group"] != "boosters"))
     typical = usual.groupby([rows[name] for name in by_task]).transform("median")
-    return rows.assign(target=log_gaps(gaps, 2 * typical.clip(lower=0.004)))
+    typical = typical.clip(lower=0.004)
+    # Where every configuration does much the same, a wrong guess costs little.
+    stakes = (typical / typical.groupby(rows["group"]).transform("median")).clip(0.2, 3)
+    # Most tasks are small to be cheap, and most tables of users are not.
+    stakes *= (rows["rows"] / 700).clip(upper=8) ** 0.5
+    weights = rows["weight"] * stakes / stakes.groupby(rows["group"]).transform("mean")
+    return rows.assign(
+        target=log_gaps(gaps.clip(upper=16 * typical), 2 * typical), stakes=stakes, weight=weights
+    )
 
 
 def matrix_of(rows: pd.DataFrame) -> pd.DataFrame:
@@ -108,16 +117,24 @@ def mixes_for(effects: np.ndarray, rest: np.ndarray, weights: np.ndarray, tasks:
 
 def first_mixes(X: np.ndarray, rest: np.ndarray, weights: np.ndarray, tasks: Any) -> np.ndarray:
     """The principal components of the tasks' linear trends, for the boosting to start from."""
-    ranks = pd.DataFrame(X[:, 6:]).rank(pct=True).fillna(0.5).to_numpy() - 0.5
+    ranks = pd.DataFrame(X[:, 4:]).rank(pct=True).fillna(0.5).to_numpy() - 0.5
     trends = mixes_for(ranks / 2, rest, weights, tasks)[:, 1:] @ np.cov(ranks.T)
     found = np.linalg.svd(trends - trends.mean(axis=0), full_matrices=False)[0]
     return np.column_stack([np.zeros(len(found)), found * len(found) ** 0.5])
+
+
+def drawn(mixes: np.ndarray, stakes: np.ndarray) -> np.ndarray:
+    """Some of the tasks, each about as often as its stakes say."""
+    order = np.argsort(mixes[:, 1])
+    places = (np.arange(TASKS_KEPT) + 0.5) / TASKS_KEPT * stakes.sum()
+    return mixes[order][np.cumsum(stakes[order]).searchsorted(places)]
 
 
 def fit_losses(rows: pd.DataFrame, X: np.ndarray, size: tuple[int, int, int]) -> xgboost.Booster:
     (count, rounds, depth), y, weights = size, rows["target"].to_numpy(), rows["weight"].to_numpy()
     codes, names = pd.factorize(rows["task"])
     tasks = [np.flatnonzero(codes == code) for code in range(len(names))]
+    stakes = rows.groupby(codes)["stakes"].mean().to_numpy()
     settings = {"max_depth": depth, "eta": 7 / rounds, "min_child_weight": 8, "reg_lambda": 20}
     settings |= {"subsample": 0.7, "colsample_bynode": 0.4, "max_bin": 48, "nthread": 1}
     pilot = xgboost.train(settings | {"eta": 0.25}, xgboost.DMatrix(X, y, weight=weights), 20)
@@ -129,16 +146,15 @@ def fit_losses(rows: pd.DataFrame, X: np.ndarray, size: tuple[int, int, int]) ->
         outputs = booster.predict(data, output_margin=True)
         if index >= rounds // 5 and index % 5 == 0:
             mixes = mixes_for(outputs[:, 1:], y - outputs[:, 0], weights, tasks)
-            mixes -= mixes.mean(axis=0)
-            mixes[:, 1:] /= mixes[:, 1:].std(axis=0)
+            mixes -= np.average(mixes, axis=0, weights=stakes)
+            mixes[:, 1:] /= np.average(mixes[:, 1:] ** 2, axis=0, weights=stakes) ** 0.5
         slopes = np.column_stack([np.ones(len(y)), mixes[codes, 1:]])
         errors = (outputs * slopes).sum(axis=1) + mixes[codes, 0] - y
         gradient, hessian = slopes * (weights * errors)[:, None], slopes**2 * weights[:, None]
         booster.boost(data, index, grad=gradient, hess=hessian)
     mixes[:, 0] = 1
     classifies = rows.groupby(codes)["classifies"].first().to_numpy()
-    rng = np.random.default_rng(0)
-    kept = [rng.permutation(mixes[classifies == kind])[:TASKS_KEPT] for kind in (False, True)]
+    kept = [drawn(mixes[classifies == kind], stakes[classifies == kind]) for kind in (False, True)]
     booster.set_attr(tasks=json.dumps([each.round(2).tolist() for each in kept]))
     return booster
 

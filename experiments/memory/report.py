@@ -34,7 +34,7 @@ class Reversed:
 
     def predict(self, vectors: Vector) -> Vector:
         # The worst becomes the best, on the same scale of gaps.
-        return np.log(np.maximum(10 - np.exp(self._memory.predict(vectors)), 0) / 5 + 0.1)
+        return np.log(np.maximum(8 - np.exp(self._memory.predict(vectors)), 0) / 5 + 0.3)
 
 
 class Primed:

@@ -236,24 +236,19 @@ class Session:
             studies += own if parts else [study]
         warm, memories = warm_start.recall(studies, spec.space)
         self._is_warm |= bool(warm or memories)
-        starts, shipped = spec.starts, None
         if isinstance(strategy, Surrogate) and strategy.memory:
-            shipped = shipped_memory(spec)
-        if shipped and spec.adapter and shipped.covers_all and family is None:
-            # The strategy then fits the first trials to the table. AutoML has its own opening.
-            starts = ()
+            memories += filter(None, [shipped_memory(spec)])
         # An ensemble gains more from AutoML's opening than from five leaders that are alike.
-        starts = [*map(spec.space.decode, warm[: 1 if family else None]), *starts]
-        return replace(spec, starts=starts, memories=[*memories, *filter(None, [shipped])])
+        starts = [*map(spec.space.decode, warm[: 1 if family else None]), *spec.starts]
+        return replace(spec, starts=starts, memories=memories)
 
     def with_shortcut(self, spec: ModelSpec, planner: Planner) -> Planner:
-        """For a booster whose rate the planner chooses, and that only the shipped memory starts."""
+        """For a booster whose rate the planner chooses, in a new study."""
         memory = next((each for each in spec.memories if isinstance(each, Shipped)), None)
         adapter, effort, options = spec.adapter, spec.effort, self.options
         # The timing runs in this process, so not where the trials are meant to run elsewhere.
         is_here = options.executor is None and not self.resources.isolate
-        is_new = not (spec.starts or self.study.trials)
-        if not (memory and adapter and effort and effort.name and is_here and is_new):
+        if not (memory and adapter and effort and effort.name and is_here) or self.study.trials:
             return planner
 
         def timer(params: dict[str, Any], rounds: int) -> float:
@@ -262,7 +257,7 @@ class Session:
             )
             return expected_seconds(spec.problem, params, math.inf, spec.growth)
 
-        found = find_shortcut(memory, effort, planner.costs, self.allowance, timer, self.study.seed)
+        found = find_shortcut(memory, spec.starts[0], effort, planner.costs, self.allowance, timer)
         return replace(planner, shortcut=found)
 
     def allowance(self) -> Allowance:

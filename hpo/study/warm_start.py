@@ -17,7 +17,7 @@ from hpo.study.optuna_studies import is_optuna_study
 from hpo_spaces import Choice, Space, Vector
 from hpo_strategies import History, State, Trial
 from hpo_strategies.from_optuna import TrialReader, directions_of
-from hpo_strategies.memory import Remembered
+from hpo_strategies.memory import Memory, Remembered
 from hpo_strategies.prior import Cover
 
 #: A study of ours or of Optuna's, a store, or a list of those.
@@ -125,10 +125,10 @@ def besides(studies: Sequence[Earlier], store: Location, name: str) -> list[Earl
     return [each for each in studies if each.place is None or each.place != own]
 
 
-def recall(studies: Sequence[Earlier], space: Space) -> tuple[list[Vector], list[Remembered]]:
+def recall(studies: Sequence[Earlier], space: Space) -> tuple[list[Vector], list[Memory]]:
     """What to try first, and what the surrogate learns from. Of many studies, the last count."""
     related = [seen for each in studies if (seen := each.seen_from(space))][-MOST_STUDIES:]
-    memories = [memory for each in related if (memory := each.memory(space))]
+    memories: list[Memory] = [memory for each in related if (memory := each.memory(space))]
     leaders = [each.leaders(space) for each in reversed(related)]
     if len(related) == 1 or not memories or not any(leaders):
         return [own[k] for k in range(STARTS) for own in leaders if k < len(own)][:STARTS], memories

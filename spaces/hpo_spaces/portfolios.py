@@ -1,4 +1,4 @@
-"""Starts for the boosters' built-in spaces, where the surrogate's memory does not choose them."""
+"""Starts for the boosters' built-in spaces. The surrogate's memory chooses those that follow."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from hpo_spaces.boosters import MANY_CLASSES, MANY_ROWS, SPACES, Shape, are_thin
 from hpo_spaces.dimensions import Float
 from hpo_spaces.families import BuiltInSpace
 
-# What is left out takes the middle of its range.
+# These are poor on no kind of table. What is left out takes the middle of its range.
 _SAMPLED = {"subsample": 0.75, "colsample_bytree": 1.0}
 USUAL: dict[str, dict[str, Any]] = {
     "xgboost": _SAMPLED

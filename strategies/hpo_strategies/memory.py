@@ -13,7 +13,7 @@ from hpo_strategies.trees import Trees
 
 # Gaps to a task's best loss are in units of its median gap. Below the first of these they are
 # mostly noise, and above the second all alike.
-LEAST_GAP, MOST_GAP = 0.1, 100.0
+LEAST_GAP, MOST_GAP = 0.3, 100.0
 MOST_TRIALS = 2000
 
 

@@ -21,6 +21,7 @@ Rows = NDArray[np.intp]
 
 # The variance of the kernel on single inputs, relative to the smooth one's.
 ADDITIVE_WEIGHT = 2.0
+# The share of the best loss's standard error that adds to the typical gap.
 NOISE_IN_SCALE = 0.5
 # The most finished trials that the Gaussian process holds.
 MAX_ROWS = 128

@@ -14,7 +14,7 @@ Recalled = tuple[Vector, Vector]
 OWN_WEIGHT = 2.0
 # How far the present task may follow the remembered mean more or less steeply.
 SLOPE_SPREAD = 0.4
-SPREAD = 1.0
+# A past task's least gap includes its noise, of which this share adds to its typical gap.
 FLOOR = 0.5
 
 
@@ -58,9 +58,10 @@ class Cover:
         self._reached = recall(memories, vectors)[0].min(axis=0) if len(vectors) else np.inf
 
     def gaps(self, candidates: Vector) -> Vector:
+        """The logarithm of the mean gap that each would leave."""
         gaps, weights = recall(self._memories, candidates)
         # Among candidates that add nothing, the best on average.
-        return (np.minimum(gaps, self._reached) + 0.1 * gaps) @ weights
+        return np.log((np.exp(np.minimum(gaps, self._reached)) + 0.1 * np.exp(gaps)) @ weights)
 
 
 class Prior:
@@ -89,7 +90,7 @@ class Prior:
     def _parts(self, log_gaps: Vector) -> Recalled:
         tasks = (self._squashed(log_gaps) - self._centre) / self._unit
         mean = tasks @ self._weights
-        deviations = SPREAD * (tasks - mean[:, None]) * np.sqrt(self._weights)
+        deviations = (tasks - mean[:, None]) * np.sqrt(self._weights)
         return mean + self._level, np.column_stack([deviations, SLOPE_SPREAD * mean])
 
     def _squashed(self, log_gaps: Vector) -> Vector:

@@ -24,8 +24,8 @@ N_RANDOM, N_LOCAL, N_REFINED = 150, 200, 100
 COLD_TRIALS, WARM_TRIALS = 8, 3
 # A gain counts from this share of the loss's standard error.
 LEAST_GAIN = 0.1
-# Under a time budget, a trial must be this much better to be worth e times the time.
-FIRST_COST_WEIGHT = 0.1
+# Beside the log of its gap, what a first trial's log prior and log cost count for.
+FIRST_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -112,9 +112,9 @@ class Surrogate:
         cover, unknown = Cover(memories, history.vectors), _unknown(space, memories)
 
         def merits(candidates: Vector) -> Vector:
-            found = FIRST_COST_WEIGHT * _log_prior(history, candidates) - cover.gaps(candidates)
+            found = FIRST_WEIGHT * _log_prior(history, candidates) - cover.gaps(candidates)
             if history.spent is not None:
-                found -= FIRST_COST_WEIGHT * expected_cost(memories, candidates)
+                found -= FIRST_WEIGHT * expected_cost(memories, candidates)
             return found
 
         points = rng.random((N_RANDOM, space.width))

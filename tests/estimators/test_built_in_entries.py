@@ -23,7 +23,6 @@ import hpo
 
 X, y = make_classification(120, 5, random_state=0)
 FEW = {"n_trials": 3, "cv": 2, "n_jobs": 1, "random_state": 0}
-COLD = hpo.Surrogate(memory=False)
 WEIGHT = {"scale_pos_weight": hpo.Float(1, 20)}
 
 
@@ -42,7 +41,7 @@ def assert_repeats(found):
 
 
 def test_an_added_entry_keeps_the_starts_the_rounds_and_the_estimator_as_given():
-    found, plain = search(XGBClassifier(), WEIGHT), search(XGBClassifier(), None, strategy=COLD)
+    found, plain = search(XGBClassifier(), WEIGHT), search(XGBClassifier(), None)
     names = plain.study_.space.names
     assert set(found.study_.space.names) == {*names, "scale_pos_weight"}
     for ours, theirs in zip(trials(found, "start"), trials(plain, "start"), strict=True):
@@ -60,7 +59,7 @@ def test_no_entries_is_the_built_in_space():
 
 @pytest.mark.parametrize("values", [hpo.Integer(20, 30), [25, 20, 30], range(20, 31)])
 def test_starts_move_into_a_replaced_range(values):
-    found = search(XGBClassifier(), {"max_depth": values}, strategy=COLD)
+    found = search(XGBClassifier(), {"max_depth": values})
     assert [start["max_depth"] for start in trials(found, "start")] == [20]
 
 

@@ -123,9 +123,9 @@ def inputs(model: str, facts: Facts, numbers: Mapping[str, Any]) -> dict[str, An
         "model": members.index(model),
         "is_calibrated": facts.is_calibrated or not shape.classifies,
     }
-    # Coarse, or the trees would know each practice task by its shape.
-    found |= {"table_rows": round(math.log(shape.rows)), "has_categories": shape.categories > 4}
-    found["table_columns"] = (shape.columns >= 10) + (shape.columns >= 25)
+    # Coarse, and no more than this, or the trees would know each practice task by its shape. The
+    # columns and the categories count through the inputs that are derived from them.
+    found["table_rows"] = round(math.log(shape.rows))
     found["classes"] = min(shape.classes, 3) * shape.classifies
     with np.errstate(all="ignore"):
         return found | _DERIVED[group](roles, shape, facts.units)

@@ -16,13 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from hpo_spaces import Space, Vector
-from hpo_spaces.boosters import MANY_CLASSES, MANY_ROWS, are_thin
+from hpo_spaces import Choice, Space, Vector
 from hpo_strategies.memory import natural
 from hpo_strategies.shipped.inputs import MODELS, Facts, as_matrix, inputs, number
 from hpo_strategies.trees import import_xgboost
 
 FOLDER = Path(__file__).parent
+# Where the trees see little difference, their least prediction lies at an end of a range by chance.
+# This much is added for each squared step from the middle.
+DOUBT = 0.2
 
 
 @cache
@@ -69,19 +71,10 @@ class Shipped:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_readers"}
 
-    @property
-    def covers_all(self) -> bool:
-        """Whether it knows the whole space, and has seen tables like this one."""
-        shape = self.facts.shape
-        is_usual = shape.rows < MANY_ROWS and shape.classes < MANY_CLASSES
-        is_usual = is_usual and not are_thin(shape.categories, shape.rows)
-        return is_usual and len(self.names) == len(self.space.names)
-
-    def predict(self, vectors: Vector, rates: Vector | None = None) -> Vector:
-        """`rates` are a booster's learning rates, in place of the one that it was told."""
-        numbers = self._numbers(vectors) | ({} if rates is None else {"learning_rate": rates})
+    def predict(self, vectors: Vector) -> Vector:
         mixes = _mixes(MODELS[self.model][0], self.facts.shape.classifies)
-        return self._outputs("", numbers, len(vectors)) @ mixes
+        gaps = self._outputs("", self._numbers(vectors), len(vectors)) @ mixes
+        return gaps + DOUBT * np.nansum((vectors[:, self._ranges] - 0.5) ** 2, axis=1)[:, None]
 
     def log_cost(self, vectors: Vector) -> Vector:
         return np.log(self._seconds(self._numbers(vectors), len(vectors)))
@@ -113,6 +106,11 @@ class Shipped:
 
     def _numbers(self, vectors: Vector) -> dict[str, Any]:
         return {name: read(vectors) for name, read in self._readers.items()}
+
+    @cached_property
+    def _ranges(self) -> list[int]:
+        columns = enumerate(zip(self.space.columns, self.space.dimensions, strict=True))
+        return [j for j, (name, v) in columns if name in self.names and not isinstance(v, Choice)]
 
     @cached_property
     def _readers(self) -> dict[str, Callable[[Vector], Any]]:
