@@ -2,6 +2,7 @@
 
 A slow trial cannot be told from a hung one, so none is failed on a guess. But an unfinished trial
 that was overdue keeps its seconds as its `cost`, and the next call puts it behind all other work.
+It runs again once the space is used up, or once other trials turn out to take as long.
 """
 
 import logging
