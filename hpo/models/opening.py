@@ -11,14 +11,23 @@ from pathlib import Path
 from typing import Any
 
 from hpo.boosting.views import PLAIN, VIEW, VIEWS, has_start
+from hpo.data.dataset import Dataset
 from hpo.models.spec import ModelSpec
 from hpo_spaces import as_space
-from hpo_spaces.boosters import MANY_ROWS
+from hpo_spaces.boosters import MANY_CLASSES, MANY_ROWS
 from hpo_spaces.families import nearest
+from hpo_spaces.portfolios import in_weight
 
 FILE = Path(__file__).with_suffix(".json")
 # A family's name, and where its configuration differs from the family's first start.
 Step = tuple[str, dict[str, Any]]
+# No table that the opening was learnt on is like these, so the families' own starts hold.
+FOR_LARGE: list[Step] = [
+    ("xgboost", {}),
+    ("linear", {}),
+    ("lightgbm", {VIEW: "all"}),
+    ("catboost", {}),
+]
 
 
 @cache
@@ -26,9 +35,11 @@ def _stored() -> dict[str, list[Step]]:
     return json.loads(FILE.read_text())
 
 
-def steps_for(classifies: bool, rows: int) -> list[Step]:
-    shape = "many rows" if rows >= MANY_ROWS else "classes" if classifies else "numbers"
-    return _stored()[shape]
+def steps_for(data: Dataset) -> list[Step]:
+    classes = len(data.classes) if data.classifies else 0
+    if data.training_rows >= MANY_ROWS or classes >= MANY_CLASSES:
+        return FOR_LARGE
+    return _stored()["classes" if classes else "numbers"]
 
 
 def with_views(spec: ModelSpec, starts_linear: bool) -> ModelSpec:
@@ -51,7 +62,8 @@ def opened(
     starts: dict[str, list[dict[str, Any]]] = {name: [] for name in specs}
     order = []
     for name, params in steps:
-        if spec := specs.get(name):
+        if (spec := specs.get(name)) and spec.measured:
+            params = in_weight(params, name, spec.measured[1].weight)
             start = nearest(spec.starts[0] | params, spec.ranges or {})
             if start not in starts[name]:
                 starts[name].append(start)

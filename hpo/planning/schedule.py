@@ -131,7 +131,8 @@ def _timed_turns(able: list[Candidate], time: Allowance, opening: Sequence[str])
     for new in _due(able, opening):
         seconds = min(_opening_seconds(new, able, time), spare / 2)
         if seconds > _least_seconds(new, first, time.workers):
-            yield new.name, replace(time, trial=seconds)
+            # With all of its time still before it, no planner turns to confirming.
+            yield new.name, replace(time, total=time.left, trial=seconds)
     if is_short:
         yield alone
     shares = _shares([candidate for candidate in able if candidate.complete])

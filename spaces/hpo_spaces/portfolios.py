@@ -65,9 +65,14 @@ def booster_space(library: str, shape: Shape, weight: float = 1.0) -> BuiltInSpa
     starts = BuiltInSpace(space, starts).portfolio()
     for name in space.keys() & IN_WEIGHT.get(library, ()):
         space[name] = Float(space[name].low * weight, space[name].high * weight, log=True)
-        starts = [start | {name: start[name] * weight} for start in starts]
+    starts = [in_weight(start, library, weight) for start in starts]
     defaults = DEFAULTS_IN_WEIGHT.get(library, {})
     return BuiltInSpace(space, starts, {k: v * weight for k, v in defaults.items()})
+
+
+def in_weight(params: dict[str, Any], library: str, weight: float) -> dict[str, Any]:
+    """What suits rows of that mean weight, where `params` suit those of 1."""
+    return params | {n: params[n] * weight for n in params.keys() & IN_WEIGHT.get(library, ())}
 
 
 def _starts(library: str, shape: Shape) -> list[dict[str, Any]]:

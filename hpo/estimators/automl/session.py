@@ -84,7 +84,7 @@ class Lineup:
             raise ValueError(f"None of the families can be tried. {reasons}")
         steps = [
             (name, params)
-            for name, params in steps_for(classifies, data.training_rows)
+            for name, params in steps_for(data)
             if name in self.specs and self.families[name].is_untouched
         ]
         self.specs, self.opening = opened(self.specs, steps)
