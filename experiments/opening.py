@@ -13,13 +13,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.stats import gmean
+from scipy.stats import gmean, sem
 
 from experiments import datasets, records
 from experiments.datasets import Table
 
 TRAIN_ROWS, TEST_ROWS, RATE = 2500, 3000, 0.1
-STEPS, YARDSTICK, USUAL_GAP, FIRST_PRICE = 14, "xgboost 5, plain", 0.03, 0.02
+STEPS, YARDSTICK = 12, "xgboost 5, plain"
+# Larger gains in loss count less than in proportion.
+USUAL_GAP = 0.03
+# What the opening is compared with: each family's first start in turn.
+EACH_FAMILY = [YARDSTICK, "linear", "catboost 6, plain", "lightgbm 20, plain", "svm"]
+EACH_FAMILY += ["extra_trees", "knn", "random_forest", "tree", "hist_gradient_boosting"]
 
 _XGBOOST = {"subsample": 0.75, "colsample_bytree": 1.0, "colsample_bynode": 0.6, "gamma": 0.03}
 _XGBOOST |= {"sampling_method": "uniform", "reg_lambda": 1.0, "max_bin": 96}
@@ -103,7 +108,7 @@ def cross_validate(train: Table, test: Table, step: tuple[str, Any], rate: float
 
 def record(args: argparse.Namespace) -> None:
     args.records.mkdir(parents=True, exist_ok=True)
-    for name in datasets.names(args.data):
+    for name in args.tables or datasets.names(args.data):
         table = datasets.load(args.data, name)
         train, test = table.split(0, min(int(0.7 * len(table.y)), TRAIN_ROWS))
         test = test.take(np.arange(min(len(test.y), TEST_ROWS)))
@@ -135,6 +140,15 @@ class Replay:
 
     def outcomes(self, predicted: np.ndarray, y: np.ndarray) -> np.ndarray:
         return predicted[np.arange(len(y)), y] if self.classifies else predicted - y
+
+    @property
+    def task(self) -> str:
+        return "classes" if self.classifies else "numbers"
+
+    def within(self, labels: list[str], trials: float) -> list[str]:
+        """The first of them that take no longer than so many trials of the yardstick."""
+        spent = np.cumsum([self.seconds[label] for label in labels])
+        return labels[: max((spent <= trials * self.seconds[YARDSTICK]).sum(), 1)]
 
     def _losses(self, outcomes: np.ndarray) -> np.ndarray:
         return -np.log(outcomes + 1e-15) if self.classifies else outcomes**2
@@ -195,7 +209,7 @@ def order(tables: list[Replay], labels: Iterable[str], steps: int = STEPS) -> li
     """Each step gains most for its time. The first is XGBoost's, which is always installed."""
     cost = {label: gmean([table.seconds[label] for table in tables]) for label in labels}
     firsts = (label for label in cost if label.startswith("xgboost"))
-    chosen = [min(firsts, key=lambda label: mean_loss(tables, [label]) + cost[label] * FIRST_PRICE)]
+    chosen = [min(firsts, key=lambda label: mean_loss(tables, [label]) / cost[label])]
     while len(chosen) < steps:
         now, left = mean_loss(tables, chosen), [label for label in cost if label not in chosen]
         gains = {label: (now - mean_loss(tables, [*chosen, label])) / cost[label] for label in left}
@@ -205,23 +219,62 @@ def order(tables: list[Replay], labels: Iterable[str], steps: int = STEPS) -> li
     return chosen
 
 
+def by_task(tables: list[Replay]) -> dict[str, list[str]]:
+    """The tables of a task count twice for it. Alone, they would be too few."""
+    from hpo.models.families import BY_NAME
+
+    usual = [label for label, (family, _) in CANDIDATES.items() if BY_NAME[family].is_default]
+    return {
+        task: order(tables + [table for table in tables if table.task == task], usual)
+        for task in ("classes", "numbers")
+    }
+
+
 def choose(args: argparse.Namespace) -> None:
-    tables = replays(args)
-    for classifies in (True, False, None):
-        own = [table for table in tables if classifies in (None, table.classifies)]
-        chosen = order(own, CANDIDATES)
-        print(classifies, len(own))
-        for count, label in enumerate(chosen, 1):
-            seconds = gmean([sum(t.seconds[each] for each in chosen[:count]) for t in own])
-            test = np.mean([t.loss(chosen[:count]) - t.loss([YARDSTICK]) for t in own])
-            print(f"{label:28}{seconds:5.1f} s {mean_loss(own, chosen[:count]):7.2%} {test:7.2%}")
+    from hpo.models.opening import FILE
+
+    chosen = by_task(replays(args))
+    lines = {k: ",\n".join(json.dumps(CANDIDATES[c]) for c in v) for k, v in chosen.items()}
+    FILE.write_text("{\n" + ",\n".join(f'"{k}": [\n{v}\n]' for k, v in lines.items()) + "\n}\n")
+    print(chosen)
+
+
+def ablate(args: argparse.Namespace) -> None:
+    """Changes in the ensemble's test loss."""
+    tables, everything = replays(args), list(CANDIDATES)
+    plain = [label for label, (_, p) in CANDIDATES.items() if p.get("view", "plain") == "plain"]
+
+    def show(name: str, gaps: list[float]) -> None:
+        print(f"{name:45}{np.mean(gaps):7.2%} ± {sem(gaps):.2%}, at most {max(gaps, key=abs):.1%}")
+
+    for view in ("arithmetic", "statistics", "linear", "all", ""):
+        added = [c for c, (_, p) in CANDIDATES.items() if p.get("view", "").startswith(view)]
+        gaps = [t.loss([*plain, *added]) - t.loss(plain) for t in tables]
+        show(f"plain models, with {view or 'every view'}", gaps)
+    for family in dict.fromkeys(family for family, _ in CANDIDATES.values()):
+        others = [label for label, (name, _) in CANDIDATES.items() if name != family]
+        show(f"without {family}", [t.loss(others) - t.loss(everything) for t in tables])
+    for name, labels in (("one model", [YARDSTICK]), ("all", everything)):
+        gaps = [t.loss(labels) - t.loss(labels, t.refit) for t in tables]
+        show(f"{name}: fold models in place of the refit", gaps)
+        gaps = [t.loss(labels, t.test, t.refit) - t.loss(labels) for t in tables]
+        show(f"{name}: the refit beside them", gaps)
+    show("a second layer", [second_layer(t) - t.loss(everything) for t in tables])
+    learnt = [by_task(tables[1 - half :: 2]) for half in (0, 1)]
+    for fits in (3, 6, 12):
+        gaps = [
+            t.loss(t.within(learnt[i % 2][t.task], fits)) - t.loss(t.within(EACH_FAMILY, fits))
+            for i, t in enumerate(tables)
+        ]
+        show(f"an opening from other tables, time of {fits} trials", gaps)
 
 
 def main() -> None:
-    commands = {"record": record, "choose": choose}
+    commands = {"record": record, "choose": choose, "ablate": ablate}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", choices=commands)
     parser.add_argument("--data", type=Path, help="folder of tables (default: public packages)")
+    parser.add_argument("--tables", nargs="+")
     parser.add_argument("--records", type=Path, default=Path("opening-records"))
     parser.add_argument("--candidates", nargs="+", choices=CANDIDATES)
     parser.add_argument("--rate", type=float, default=RATE)

@@ -50,6 +50,7 @@ class Family:
         most_rows: Above this many training rows it is not tried.
         is_bulky: Whether it takes several times the memory of a table with many rows.
         has_views: Whether its built-in space chooses among views of the table.
+        is_default: Whether it is tried without being named.
         is_named: Whether the user asked for it.
         settings: For the classifier.
         space, estimator: The user's own.
@@ -65,6 +66,7 @@ class Family:
     takes_sparse: bool = True
     is_bulky: bool = False
     has_views: bool = False
+    is_default: bool = True
     is_named: bool = False
     calibrates: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
@@ -219,7 +221,7 @@ def _trees(name: str, module: str, stem: str, **facts: Any) -> Family:
 _LINEAR = ("sklearn.linear_model", "LogisticRegression", "Ridge")
 _SVM = ("sklearn.svm", "SVC", "SVR")
 _KNN = _pair("sklearn.neighbors", "KNeighbors")
-# In the order in which they are first tried.
+# Outside the opening, they are first tried in this order.
 _BUILT_IN = [
     _booster("xgboost", has_views=True),
     Family("linear", _LINEAR, "standard", gain=0.15, cost=0.3, settings={"max_iter": 200}),
@@ -227,12 +229,15 @@ _BUILT_IN = [
     _booster("lightgbm", has_views=True),
     Family("svm", _SVM, "standard", gain=0.7, most_rows=20_000, calibrates=True),
     _trees("extra_trees", "sklearn.ensemble", "ExtraTrees", gain=0.4),
+]
+# These add nothing to an ensemble of those, as experiments/opening.py shows.
+_OTHERS = [
     Family("knn", _KNN, "standard", 0.15, 0.3, most_rows=100_000, is_bulky=True, calibrates=True),
     _trees("random_forest", "sklearn.ensemble", "RandomForest", gain=0.3, cost=1.5),
     _trees("tree", "sklearn.tree", "DecisionTree", gain=0.05, cost=0.3),
-    # It learns much as LightGBM does, more slowly.
     _booster("hist_gradient_boosting", gain=0.2, cost=3, takes_sparse=False, is_bulky=True),
 ]
+_BUILT_IN += [replace(family, is_default=False) for family in _OTHERS]
 # Any other library that has an adapter is a family too. GradientBoosting is too slow to be one.
 _BUILT_IN += map(
     _booster, sorted(LIBRARIES.keys() - {f.name for f in _BUILT_IN} - {"gradient_boosting"})
@@ -242,7 +247,9 @@ FAMILY_NAMES = tuple(BY_NAME)
 
 
 def read_families(given: Any, space: Any, classifies: bool) -> list[Family]:
-    families = list(_BUILT_IN) if given is None else _read_list(given, classifies)
+    families = (
+        [f for f in _BUILT_IN if f.is_default] if given is None else _read_list(given, classifies)
+    )
     if space is None:
         return families
     if len(families) > 1:

@@ -52,8 +52,8 @@ class _AutoML(HoldsHandles, HoldsBest):
 
     Args:
         families: Names and (estimator, space) pairs. By default "xgboost", "linear", "catboost",
-            "lightgbm", "svm", "extra_trees", "knn", "random_forest", "tree" and
-            "hist_gradient_boosting", as far as they are installed and suit the table.
+            "lightgbm", "svm" and "extra_trees", as far as they are installed and suit the table.
+            There are also "knn", "random_forest", "tree" and "hist_gradient_boosting".
         space: Replaces the built-in space, where `families` names just one.
         strategy: What proposes within a family: "surrogate", "greedy", "tpe", "random", "grid"
             or an object with `propose`.

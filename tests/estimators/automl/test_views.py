@@ -92,7 +92,9 @@ def test_units_and_weightless_rows_do_not_matter(view):
     assert 2.0**20 * rescaled.predict(X) == pytest.approx(usual.predict(X), abs=1e-3)
 
 
-@pytest.mark.parametrize("booster", [XGBClassifier(n_estimators=5), LGBMClassifier(verbose=-1, n_jobs=1)])
+@pytest.mark.parametrize(
+    "booster", [XGBClassifier(n_estimators=5), LGBMClassifier(verbose=-1, n_jobs=1)]
+)
 def test_a_view_takes_odd_tables(booster):
     X, y = loans(90)
     y = np.r_[["rare"], labels(y, 3)[1:]]
