@@ -33,31 +33,44 @@ _LIGHTGBM |= {"reg_lambda": 3.0, "min_child_samples": 10, "extra_trees": False, 
 _RANDOM = _LIGHTGBM | {"extra_trees": True, "feature_fraction_bynode": 1.0, "max_bin": 255}
 _CATBOOST = {"l2_leaf_reg": 3.0, "random_strength": 1.0, "rsm": 0.6, "border_count": 96}
 _CATBOOST |= {"leaf_estimation_iterations": 1, "one_hot_max_size": 255}
-# Each has its family, its parameters and the views to try it with.
-CONFIGURATIONS: dict[str, tuple[str, dict[str, Any], str]] = {
-    "xgboost 5": ("xgboost", _XGBOOST | {"max_depth": 5, "min_child_weight": 1.0}, "plain linear all"),
-    "xgboost 3": ("xgboost", _XGBOOST | {"max_depth": 3, "min_child_weight": 3.0, "reg_lambda": 10.0}, "linear arithmetic"),
-    "xgboost 9": ("xgboost", _XGBOOST | {"max_depth": 9, "min_child_weight": 1.0, "reg_lambda": 4.0, "max_bin": 255}, "plain"),
-    "lightgbm 20": ("lightgbm", _LIGHTGBM | {"num_leaves": 20}, "plain linear all arithmetic statistics"),
-    "lightgbm 6": ("lightgbm", _LIGHTGBM | {"num_leaves": 6, "feature_fraction_bynode": 0.3}, "plain all"),
-    "random 60": ("lightgbm", _RANDOM | {"num_leaves": 60, "min_child_samples": 3, "reg_lambda": 1.0}, "plain arithmetic linear"),
-    "random 8": ("lightgbm", _RANDOM | {"num_leaves": 8, "reg_lambda": 10.0}, "plain linear"),
-    "catboost 6": ("catboost", _CATBOOST | {"depth": 6}, "plain arithmetic"),
-    "catboost 5": ("catboost", _CATBOOST | {"depth": 5, "one_hot_max_size": 2, "rsm": 0.3}, "plain"),
-    "linear": ("linear", {}, ""),
-    "linear ranks": ("linear", {"scaling": "ranks"}, ""),
-    "svm": ("svm", {}, ""),
-    "svm ranks": ("svm", {"scaling": "ranks"}, ""),
-    "extra_trees": ("extra_trees", {}, ""),
-    "random_forest": ("random_forest", {"min_samples_leaf": 4}, ""),
-    "knn": ("knn", {}, ""),
-    "tree": ("tree", {}, ""),
-    "hist_gradient_boosting": ("hist_gradient_boosting", {}, ""),
-}  # fmt: skip
+_WEAK = {"max_depth": 3, "min_child_weight": 3.0, "reg_lambda": 10.0}
+_DEEP = {"max_depth": 9, "min_child_weight": 1.0, "reg_lambda": 4.0, "max_bin": 255}
+_BUSHY = {"num_leaves": 60, "min_child_samples": 3, "reg_lambda": 1.0}
+CONFIGURATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "xgboost 5": ("xgboost", _XGBOOST | {"max_depth": 5, "min_child_weight": 1.0}),
+    "xgboost 3": ("xgboost", _XGBOOST | _WEAK),
+    "xgboost 9": ("xgboost", _XGBOOST | _DEEP),
+    "lightgbm 20": ("lightgbm", _LIGHTGBM | {"num_leaves": 20}),
+    "lightgbm 6": ("lightgbm", _LIGHTGBM | {"num_leaves": 6, "feature_fraction_bynode": 0.3}),
+    "random 60": ("lightgbm", _RANDOM | _BUSHY),
+    "random 8": ("lightgbm", _RANDOM | {"num_leaves": 8, "reg_lambda": 10.0}),
+    "catboost 6": ("catboost", _CATBOOST | {"depth": 6}),
+    "catboost 5": ("catboost", _CATBOOST | {"depth": 5, "one_hot_max_size": 2, "rsm": 0.3}),
+    "linear": ("linear", {}),
+    "linear ranks": ("linear", {"scaling": "ranks"}),
+    "svm": ("svm", {}),
+    "svm ranks": ("svm", {"scaling": "ranks"}),
+    "extra_trees": ("extra_trees", {}),
+    "random_forest": ("random_forest", {"min_samples_leaf": 4}),
+    "knn": ("knn", {}),
+    "tree": ("tree", {}),
+    "hist_gradient_boosting": ("hist_gradient_boosting", {}),
+}
+VIEWS = {
+    "xgboost 5": "plain linear all",
+    "xgboost 3": "linear arithmetic",
+    "xgboost 9": "plain",
+    "lightgbm 20": "plain linear all arithmetic statistics",
+    "lightgbm 6": "plain all",
+    "random 60": "plain arithmetic linear",
+    "random 8": "plain linear",
+    "catboost 6": "plain arithmetic",
+    "catboost 5": "plain",
+}
 CANDIDATES = {
     f"{name}, {view}" if view else name: (family, params | ({"view": view} if view else {}))
-    for name, (family, params, views) in CONFIGURATIONS.items()
-    for view in views.split() or [""]
+    for name, (family, params) in CONFIGURATIONS.items()
+    for view in VIEWS.get(name, "").split() or [""]
 }
 
 

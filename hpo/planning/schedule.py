@@ -15,6 +15,8 @@ from hpo.planning.costs import Allowance, converged_seconds
 from hpo.planning.planner import CONFIRMING_SHARE, TRIAL_SHARE, Planner
 from hpo_strategies import State, Trial
 
+# Of the time left, the most for a step of the opening.
+STEP_SHARE = 1 / 3
 # The most of the time that is kept back to refit the ensemble.
 REFIT_SHARE = 0.25
 # The refits may run this far past the time, as a share of it, before members are dropped.
@@ -105,7 +107,7 @@ def turns(
     if not any(candidate.complete or candidate.is_running for candidate in candidates):
         # Whatever it costs, there must be a result. The first family is the one to trust for it.
         for candidate in able:
-            seconds = _opening_seconds(candidate, candidates, time)
+            seconds = _step_seconds(candidate, candidates, time.total)
             yield candidate.name, replace(time, trial=seconds, needs_result=True)
     if able:
         yield from _timed_turns(able, time, opening)
@@ -129,7 +131,7 @@ def _timed_turns(able: list[Candidate], time: Allowance, opening: Sequence[str])
     is_short = first.planner.is_short_of_time(first.trials) and first is max(able, key=_score)
     spare = time.left - is_short * CONFIRMING_SHARE * time.total
     for new in _due(able, opening):
-        seconds = min(_opening_seconds(new, able, time), spare / 2)
+        seconds = min(_step_seconds(new, able, spare), spare / 2)
         if seconds > _least_seconds(new, first, time.workers):
             # With all of its time still before it, no planner turns to confirming.
             yield new.name, replace(time, total=time.left, trial=seconds)
@@ -140,10 +142,10 @@ def _timed_turns(able: list[Candidate], time: Allowance, opening: Sequence[str])
         yield candidate.name, _allowance(candidate, shares, time)
 
 
-def _opening_seconds(new: Candidate, candidates: Sequence[Candidate], time: Allowance) -> float:
-    share = new.gain / sum(candidate.gain for candidate in candidates)
-    usual = TRIAL_SHARE * math.sqrt(new.gain)
-    return (usual if new.planner.can_cut else max(share, usual)) * time.total
+def _step_seconds(new: Candidate, candidates: Sequence[Candidate], left: float) -> float:
+    """A fit that runs whole or not at all may take more where there are few other families."""
+    share = 0 if new.planner.can_cut else new.gain / sum(each.gain for each in candidates)
+    return max(share, STEP_SHARE) * left
 
 
 def _least_seconds(new: Candidate, first: Candidate, workers: int) -> float:

@@ -118,7 +118,7 @@ class FamiliesEvaluator(Evaluator):
 
     def refit_seconds(self, trial: Trial) -> float:
         if trial.number in self.leaders.models:
-            return 0.0
+            return schedule.MEMBER_SECONDS
         search = self.searches[trial.params[FAMILY]]
         seconds = search.refitting.refit_seconds(trial, search.validation.ended)
         return seconds + schedule.MEMBER_SECONDS

@@ -32,7 +32,7 @@ from hpo.models.families import BY_NAME, Family, Unsuited
 from hpo.models.opening import opened, steps_for
 from hpo.models.spec import ModelSpec
 from hpo.planning.costs import Reserve
-from hpo.planning.schedule import GRACE, MEMBER_SECONDS
+from hpo.planning.schedule import GRACE
 from hpo.study.budget import Budget
 from hpo.study.identity import Code
 from hpo.workers import interrupt_insists
@@ -177,7 +177,7 @@ class AutoSearch:
             trial = max(missing, key=mixture.weights.__getitem__)
             fitted[trial] = self._fit(trial)
             expected += ours * evaluator.refit_seconds(trial)
-            slowness = max((time.monotonic() - start) / max(expected, MEMBER_SECONDS), 1)
+            slowness = max((time.monotonic() - start) / expected, 1)
             if len(missing) > 1 and sum(map(cost, mixture.weights)) > seconds():
                 mixture = evaluator.leaders.mixture(cost, seconds())
         return mixture, [fitted[trial] for trial in mixture.weights]
