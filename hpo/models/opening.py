@@ -22,12 +22,9 @@ FILE = Path(__file__).with_suffix(".json")
 # A family's name, and where its configuration differs from the family's first start.
 Step = tuple[str, dict[str, Any]]
 # No table that the opening was learnt on is like these, so the families' own starts hold.
-FOR_LARGE: list[Step] = [
-    ("xgboost", {}),
-    ("linear", {}),
-    ("lightgbm", {VIEW: "all"}),
-    ("catboost", {}),
-]
+FOR_MANY_ROWS: list[Step] = [("xgboost", {}), ("linear", {}), ("lightgbm", {VIEW: "all"})]
+# A round grows a tree for each class, and a linear start saves most of the rounds.
+FOR_MANY_CLASSES: list[Step] = [("xgboost", {VIEW: "linear"}), ("linear", {}), ("xgboost", {})]
 
 
 @cache
@@ -37,8 +34,10 @@ def _stored() -> dict[str, list[Step]]:
 
 def steps_for(data: Dataset) -> list[Step]:
     classes = len(data.classes) if data.classifies else 0
-    if data.training_rows >= MANY_ROWS or classes >= MANY_CLASSES:
-        return FOR_LARGE
+    if classes >= MANY_CLASSES:
+        return FOR_MANY_CLASSES
+    if data.training_rows >= MANY_ROWS:
+        return FOR_MANY_ROWS
     return _stored()["classes" if classes else "numbers"]
 
 

@@ -44,6 +44,14 @@ def test_a_family_that_proved_too_slow_is_tried_again_only_with_more_time():
     assert names(candidates, 600, 500)[0] == "svm"
 
 
+def test_the_opening_goes_step_by_step_and_then_gives_other_families_a_turn():
+    def first(*counts):
+        candidates = [plain(name, range(count)) for name, count in zip("abc", counts, strict=True)]
+        return next(turns(candidates, Allowance(100, 50), ["a", "b", "a", "absent"]))[0]
+
+    assert [first(1, 0, 0), first(1, 1, 0), first(2, 1, 0)] == ["b", "a", "c"]
+
+
 def test_time_follows_the_ensemble_and_fades_without_progress():
     rising = list(range(1, 11))
     assert names([plain("a", rising), plain("b", rising, weight=1)], 100, 50)[0] == "b"

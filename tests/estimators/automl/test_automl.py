@@ -56,7 +56,7 @@ def wiggly():
 
 def test_every_family_takes_a_raw_table(messy):
     X, y = messy
-    found = classifier(None, n_trials=10).fit(X, y)
+    found = classifier(FAMILIES, n_trials=10).fit(X, y)
     board = found.leaderboard_
     assert sorted(board["family"]) == sorted(FAMILIES)
     assert (board["score"] > -0.69).all()

@@ -155,6 +155,18 @@ def test_the_search_chooses_a_view_and_names_its_columns(tmp_path):
     hpo.export_booster(found, tmp_path)
 
 
+def test_a_timed_search_opens_with_several_views_of_the_default_families():
+    def enough(study, trial):
+        return len(study.trials) >= 8
+
+    found = hpo.AutoMLRegressor(**OPTIONS, time_budget=600, callbacks=[enough]).fit(*loans(150))
+    families = ["catboost", "extra_trees", "lightgbm", "linear", "svm", "xgboost"]
+    assert sorted(found.leaderboard_["family"]) == families
+    trials = found.study_.trials
+    views = {trial.params.get(f"{trial.params['family']}__view") for trial in trials}
+    assert views >= {"plain", "linear", "arithmetic", "all"}
+
+
 def test_folds_in_time_order_do_not_stand_in_for_the_refit():
     """Only the last rows, from which no fold learns, show that the level has moved."""
     X = np.arange(400.0).reshape(-1, 1)
