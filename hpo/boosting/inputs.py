@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.references import for_features, referred_to
-from hpo.boosting.views import PLAIN, Seen, View, widen
+from hpo.boosting.views import PLAIN, Seen, View
 from hpo.data.columns import Column
 from hpo.data.dataset import Rows
 from hpo.data.derived import Training
@@ -151,7 +151,7 @@ def _training(frame: pd.DataFrame, lesson: Lesson) -> Training:
 def outputs(adapter: Adapter, trees: Any, view: View | None, matrix: Any, unit: float) -> Any:
     """Probabilities or numbers, of a library's own model for what `Encoding.matrix` gave."""
     columns, start = view.transform(matrix) if view else (None, None)
-    matrix = matrix if columns is None else widen(matrix, columns)
+    matrix = matrix if columns is None else np.hstack([matrix, columns])
     return from_unit(adapter.outputs(trees, matrix, in_unit(start, unit)), unit)
 
 

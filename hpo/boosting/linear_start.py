@@ -25,12 +25,12 @@ CELLS, FEWEST_ROWS = 300_000, 3000
 class LinearStart:
     """Ridge or logistic regression, on standardised numbers and a column for each category."""
 
-    def __init__(self, training: Training) -> None:
+    def __init__(self, training: Training, added: np.ndarray) -> None:
         from sklearn.linear_model import LogisticRegression, Ridge
 
-        width = training.matrix.shape[1]
+        width = training.matrix.shape[1] + added.shape[1]
         self._block = max(CELLS // width, FEWEST_ROWS)
-        sample = training.sample(self._block)
+        sample = training.sample(self._block, added)
         self._categories = list(sample.categories)
         self._numbers = [column for column in range(width) if column not in self._categories]
         self._measure(sample)
@@ -44,12 +44,13 @@ class LinearStart:
         self._slopes, self._effects = np.split(slopes, [len(slopes) - self._levels.sum()])
         self._intercept = model.intercept_
 
-    def margins(self, matrix: np.ndarray) -> np.ndarray:
+    def margins(self, matrix: np.ndarray, added: np.ndarray) -> np.ndarray:
         """One a row, or one for each of more than two classes."""
         margins = np.empty((len(matrix), self._slopes.shape[1]))
         for rows in gen_batches(len(matrix), self._block) if len(matrix) else ():
-            effects = self._effects[self._codes(matrix[rows])].sum(axis=1)
-            margins[rows] = self._bent(matrix[rows]) @ self._slopes + effects + self._intercept
+            block = np.hstack([matrix[rows], added[rows]])
+            effects = self._effects[self._codes(block)].sum(axis=1)
+            margins[rows] = self._bent(block) @ self._slopes + effects + self._intercept
         return margins[:, 0] if margins.shape[1] == 1 else margins
 
     def _measure(self, sample: Training) -> None:

@@ -1,7 +1,6 @@
 """Other ways for a booster to see a table. Models of different views make different errors."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -59,10 +58,7 @@ class View:
         made = [once(kind.__name__, _made, kind, training, leading) for kind in parts.makers]
         self._makers: list[Maker] = [maker for maker, _ in made]
         columns = np.hstack([training.matrix[:, :0], *(columns for _, columns in made)])
-        self._start: LinearStart | None = None
-        if parts.has_start:
-            widened = replace(training, matrix=widen(training.matrix, columns))
-            self._start = once(self.name, LinearStart, widened)
+        self._start = once(self.name, LinearStart, training, columns) if parts.has_start else None
         return self._seen(training.matrix, columns)
 
     def transform(self, matrix: np.ndarray) -> Seen:
@@ -80,11 +76,7 @@ class View:
         return own + np.bincount(sources.ravel(), np.repeat(added / 2, 2), len(own))
 
     def _seen(self, matrix: np.ndarray, columns: np.ndarray) -> Seen:
-        return Seen(columns, self._start.margins(widen(matrix, columns)) if self._start else None)
-
-
-def widen(matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return np.hstack([matrix, columns]) if columns.shape[1] else matrix
+        return Seen(columns, self._start.margins(matrix, columns) if self._start else None)
 
 
 def _made(kind: type[Maker], training: Training, leading: list[int]) -> tuple[Maker, np.ndarray]:

@@ -33,14 +33,15 @@ class Training:
     categories: Sequence[int]
     lesson: Lesson
 
-    def sample(self, count: int) -> "Training":
-        """About so many of the rows that have any weight, and a row of every class."""
+    def sample(self, count: int, *added: np.ndarray) -> "Training":
+        """So many of the rows that have weight, and one of each class, with `added` columns."""
         lesson, weights = self.lesson, self.lesson.relative_weights()
         rows = np.random.default_rng(0).permutation(np.flatnonzero(weights > 0))[:count]
         firsts = np.unique(lesson.y, return_index=True)[1] if lesson.classifies else rows
         rows = np.union1d(rows, firsts)
         lesson = Lesson(lesson.y[rows], lesson.classifies, weights[rows])
-        return Training(self.matrix[rows], self.categories, lesson)
+        matrix = np.hstack([part[rows] for part in (self.matrix, *added)])
+        return Training(matrix, self.categories, lesson)
 
     def digest(self) -> str:
         return str(joblib.hash(self))
