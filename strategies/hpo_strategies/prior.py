@@ -35,7 +35,7 @@ class Trust(NamedTuple):
 
 
 COLD = Trust(0.0, 1.0, 0.0, 0.0)
-TRUSTS = (Trust(1.0, 0.1, 0.1, 2.0), Trust(0.5, 0.4, 0.0, 1.0), COLD)
+TRUSTS = (Trust(1.0, 0.3, 0.05, 2.0), Trust(0.5, 0.7, 0.0, 1.0), COLD)
 
 
 def recall(memories: Sequence[Memory], vectors: Vector) -> tuple[Vector, Vector]:
