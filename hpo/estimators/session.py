@@ -20,7 +20,7 @@ from hpo.estimators.descriptions import describe_data, describe_folds
 from hpo.evaluation.probe import expected_seconds
 from hpo.evaluation.scoring import Scoring
 from hpo.models import checks
-from hpo.models.remembering import model_name, shipped_memory
+from hpo.models.remembering import family_name, shipped_memory
 from hpo.models.spec import ModelSpec
 from hpo.planning import folds as fold_counts
 from hpo.planning.costs import Allowance, Reserve
@@ -232,7 +232,7 @@ class Session:
         studies, strategy = [], self.options.strategy
         for study in self._earlier:
             parts = study.parts("family") if "family" not in spec.space.names else {}
-            own = [part for name, part in parts.items() if name == (family or model_name(spec))]
+            own = [part for name, part in parts.items() if name == (family or family_name(spec))]
             studies += own if parts else [study]
         warm, memories = warm_start.recall(studies, spec.space)
         self._is_warm |= bool(warm or memories)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -27,7 +28,7 @@ PLAIN_BOOSTING = "gradient_boosting"
 def shipped_memory(spec: ModelSpec) -> Shipped | None:
     """None unless it knows the model and a parameter of the space."""
     problem = spec.problem
-    core, model = _core(problem), model_name(spec)
+    core, model = _core(problem), _model_name(spec)
     is_usual = problem.data.rows.y is not None and not (problem.ranks or problem.times_predictions)
     if model not in MODELS or not is_usual or core.is_replaced_by(spec.space.names):
         return None
@@ -44,7 +45,13 @@ def shipped_memory(spec: ModelSpec) -> Shipped | None:
 
     planned = spec.settings | (spec.effort.setting(spec.effort.counted[0]) if spec.effort else {})
     settings = by_usual_names({name: planned[core.prefix + name] for name in core.own(planned)})
-    facts = Facts(*(spec.measured or _measure(problem)), _judges_probabilities(problem))
+    try:
+        shape, units = spec.measured or _measure(problem)
+    except Exception:
+        # Earlier steps may work only with values from the space. If not, the trials will say why.
+        return None
+    shape = replace(shape, classes=len(problem.data.classes) if shape.classifies else 0)
+    facts = Facts(shape, units, _judges_probabilities(problem))
     own = by_usual_names(core.model.get_params())
     return Shipped(spec.space, model, facts, names, own, settings, spec.chooses_rounds)
 
@@ -53,8 +60,13 @@ def _core(problem: Problem) -> Core:
     return problem.core if problem.wrapper_names is None else core_of(problem.estimator.estimator)
 
 
-def model_name(spec: ModelSpec) -> str | None:
-    """As the memory knows it, and as AutoML does most of its families."""
+def family_name(spec: ModelSpec) -> str | None:
+    """That of AutoML's family of such models."""
+    name = _model_name(spec)
+    return "linear" if name in ("logistic", "ridge") else name
+
+
+def _model_name(spec: ModelSpec) -> str | None:
     core = _core(spec.problem)
     if core.adapter:
         return core.adapter.library
@@ -72,7 +84,7 @@ def _is_plain(value: Any) -> bool:
 def _measure(problem: Problem) -> tuple[Shape, Units]:
     if problem.wrapper_names is not None:
         return measure_input(problem, lambda X, y: problem.estimator.encode(X, y)[1])
-    if problem.core.adapter:
+    if problem.core.adapter and problem.booster_input is not None:
         return booster_shape(problem), measure_units(problem)
     return measure_input(problem)
 

@@ -111,7 +111,8 @@ def read(warm_start: WarmStart, store: Location = None) -> list[Earlier]:
             found.append(Earlier([t for t in trials if t.state.finished], directions_of(source)))
         elif hasattr(source, "trials") and hasattr(source, "directions"):
             found.append(Earlier([t for t in source.trials if t.state.finished], source.directions))
-        elif source is not None:
+        # scikit-learn's own code sets any parameter of this name to False.
+        elif source is not None and source is not False:
             raise TypeError(
                 "warm_start takes an earlier study, such as search.study_ or an Optuna study, the "
                 f"path or URL of a store, or a list of those; got a {type(source).__name__}."
@@ -150,14 +151,10 @@ def warn_if_cold(studies: Sequence[Earlier], is_used: bool) -> None:
 
 
 def _counterpart(name: str, old: Sequence[str], new: Sequence[str]) -> str:
-    def alike(names: Sequence[str]) -> list[str]:
-        return [
-            other
-            for other in names
-            if f"__{other}".endswith(f"__{name}") or f"__{name}".endswith(f"__{other}")
-        ]
-
-    found = [other for other in alike(new) if other not in old]
+    """The one new name that differs only by a prefix, or else the name itself."""
+    found = [
+        n for n in new if n not in old and (n.endswith(f"__{name}") or name.endswith(f"__{n}"))
+    ]
     return found[0] if name not in new and len(found) == 1 else name
 
 

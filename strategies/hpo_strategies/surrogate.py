@@ -24,6 +24,8 @@ N_RANDOM, N_LOCAL, N_REFINED = 150, 200, 100
 COLD_TRIALS, WARM_TRIALS = 8, 3
 # A gain counts from this share of the loss's standard error.
 LEAST_GAIN = 0.1
+# Candidates that are so many deviations short of such a gain are all alike.
+HOPELESS = -1.0
 # Beside the log of its gap, what a first trial's log prior and log cost count for.
 FIRST_WEIGHT = 0.1
 
@@ -148,9 +150,11 @@ class Surrogate:
         mean, deviation = model.predict(candidates)
         # Near copies of the best trial promise only gains that the folds could not tell from none.
         gain = (model.best - LEAST_GAIN * model.noise - mean) / deviation + self.exploration
+        # Once no gain is in sight, trials then go to where the model knows least.
+        hopeless = HOPELESS if model.noise else -100
         # The soft floor keeps an order among candidates that promise no gain. It shrinks with the
         # deviation, or near copies of the best trial would win whenever nothing else stood out.
-        return np.log(deviation * np.logaddexp(0, np.maximum(5 * gain, -500)))
+        return np.log(deviation * np.logaddexp(0, 5 * np.maximum(gain, hopeless)))
 
 
 def latin_hypercube(count: int, width: int, seed: int) -> Vector:

@@ -102,6 +102,8 @@ def test_a_resumed_search_and_a_pickled_study_go_on_alike(tmp_path):
     options = {"cv": 2, "n_jobs": 1, "random_state": 0, "store": tmp_path / "runs.db"}
     half = hpo.SearchCV(SVR(), WIDE, n_trials=5, **options).fit(X, y)
     assert pickle.loads(pickle.dumps(half)).study_.ask().params == whole[5].params
+    hpo.save_model(half, tmp_path / "model.zip")
+    assert hpo.load_model(tmp_path / "model.zip").study_.ask().params == whole[5].params
     np.testing.assert_array_equal(vectors(tried(SVR(), WIDE, 10, **options)), vectors(whole))
 
 
@@ -112,7 +114,7 @@ def test_trials_do_not_gather_where_the_folds_cannot_tell_them_apart(monkeypatch
 
     spread = near_copies()
     monkeypatch.setattr(hpo.History, "noise", 0.0)
-    assert 2 * spread < near_copies()
+    assert 3 * spread < near_copies()
 
 
 def test_with_no_time_to_search_one_trial_gets_it(monkeypatch):
