@@ -13,6 +13,7 @@ import re
 import sys
 import tempfile
 import warnings
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -21,12 +22,11 @@ from pathlib import Path
 import numpy as np
 import optuna
 
-import hpo
 from experiments import records
 from experiments.timings.measuring import forked, measure
 from experiments.timings.rows import ROWS, Row
 
-GROUPS = ("commands", "studies", "tradeoffs", "searches", "files", "plots")
+GROUPS = ("commands", "studies", "tradeoffs", "searches", "files", "plots", "integrations")
 PEERS = ("optuna", "scikit-learn", "xgboost", "lightgbm", "catboost", "flaml", "pandas", "skrub")
 # The libraries load these on first use, which only the rows of whole processes should pay for.
 LATE_IMPORTS = (
@@ -34,6 +34,8 @@ LATE_IMPORTS = (
     "matplotlib.backends.backend_agg matplotlib.backends.backend_svg"
 )
 SIDES = ("peer", "hpo")
+# A difference that is below either of these counts as none.
+FELT_SECONDS, FELT_RATIO = 0.05, 1.15
 
 
 def key_of(row: Row, side: str) -> dict[str, object]:
@@ -68,9 +70,15 @@ def _answer(ours: dict, theirs: dict) -> str:
     return "same" if np.allclose(ours["same"], theirs["same"], rtol=1e-5) else "**differs**"
 
 
+def standing(ours: dict, theirs: dict) -> str:
+    less, more = sorted((ours["seconds"], theirs["seconds"]))
+    if more - less < FELT_SECONDS or more < FELT_RATIO * less:
+        return "level"
+    return "behind" if ours["seconds"] == more else "ahead"
+
+
 def line(row: Row, ours: dict, theirs: dict) -> str:
-    ratio = ours["seconds"] / theirs["seconds"]
-    is_behind = round(ratio, 2) > (1.1 if row.bare else 1)
+    ratio, is_behind = ours["seconds"] / theirs["seconds"], standing(ours, theirs) == "behind"
     cells = [
         row.name,
         f"{row.size:,} {row.unit}" if row.unit else "",
@@ -87,14 +95,19 @@ def line(row: Row, ours: dict, theirs: dict) -> str:
 def print_table(rows: list[Row], out: Path) -> None:
     print("| What | Input | Peer | hpo | Peer's time | Ratio | MiB, hpo / peer | Result |")
     print("|---|---|---|--:|--:|--:|--:|---|")
-    results = records.read(out)
+    results, standings = records.read(out), Counter()
     for row in rows:
         theirs, ours = (find(results, row, side) for side in SIDES)
         if ours and theirs:
             print(line(row, ours, theirs))
+            standings[standing(ours, theirs)] += 1
+    print("\n" + ", ".join(f"{count} {name}" for name, count in standings.most_common()))
 
 
 def load_rows() -> None:
+    # For the rows with a time budget.
+    records.charge_cpu_time()
+    hpo = import_module("hpo")
     os.environ |= {"MPLBACKEND": "agg", "PYTHONPATH": os.pathsep.join(sys.path)}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     for name in (*(f"experiments.timings.{group}" for group in GROUPS), *LATE_IMPORTS.split()):

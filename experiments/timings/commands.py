@@ -1,6 +1,5 @@
 """Whole processes, imports included: a first result, and the `hpo` command."""
 
-import pickle
 import shutil
 from functools import partial
 from pathlib import Path
@@ -8,10 +7,8 @@ from uuid import uuid4
 
 import optuna
 import pandas as pd
-from sklearn.metrics import log_loss
 
-import hpo
-from experiments.timings import inputs, with_pandas
+from experiments.timings import inputs, studies
 from experiments.timings.inputs import SEED, file_of, finished_run
 from experiments.timings.rows import Pair, row
 
@@ -22,12 +19,6 @@ from experiments.timings.with_pandas import features, read
 table = read(Path(sys.argv[1]))
 X, y = features(table), table["target"] == "yes"
 """
-FLAML = """
-from flaml import AutoML
-model = AutoML(task="classification", metric="log_loss", n_jobs=1, seed=0, verbose=0)
-model.fit(X, y.astype(int), time_budget=int(sys.argv[2]))
-Path("scratch-flaml.pkl").write_bytes(pickle.dumps(model))
-"""
 PREDICT = """
 import numpy
 chances = pickle.loads(Path(sys.argv[2]).read_bytes()).predict_proba(X)
@@ -37,27 +28,33 @@ table[["id"]].assign(
     probability_yes=chances[:, 1].astype(float),
 ).to_csv("scratch.csv", index=False)
 """
-REPORT = """
+STUDY_PLOTS = """
 import sys, numpy, optuna
 from matplotlib import pyplot
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.visualization import matplotlib as plots
-from sklearn.metrics import ConfusionMatrixDisplay, RocCurveDisplay
 study = optuna.load_study(study_name="a", storage=JournalStorage(JournalFileBackend(sys.argv[1])))
-rows, names = numpy.load(sys.argv[2]), list(study.best_params)
-for name in "optimization_history timeline intermediate_values param_importances".split():
+names = list(study.best_params)
+for name in "optimization_history timeline param_importances".split():
     getattr(plots, f"plot_{name}")(study)
 plots.plot_parallel_coordinate(study, names[:6])
 for name in names[:4]:
     plots.plot_slice(study, [name])
+"""
+MODEL_PLOTS = """
+from sklearn.metrics import ConfusionMatrixDisplay, RocCurveDisplay
+rows = numpy.load(sys.argv[2])
+plots.plot_intermediate_values(study)
 ConfusionMatrixDisplay.from_predictions(rows["y"], rows["predicted"], colorbar=False)
 RocCurveDisplay.from_predictions(rows["y"], rows["probabilities"][:, 1])
 pyplot.subplots()[1].barh([f"column {i}" for i in range(15)], range(15))
+"""
+SAVE_PLOTS = """
 with open("scratch.html", "wb") as page:
     for number in pyplot.get_fignums():
         pyplot.figure(number).savefig(page, format="svg")
 """
-COMPARE = """
+OBJECTIVE = """
 import optuna
 from sklearn.model_selection import cross_val_score
 from xgboost import XGBClassifier
@@ -68,6 +65,14 @@ def objective(trial):
         n_estimators=20, max_depth=depth, learning_rate=rate, enable_categorical=True, n_jobs=1
     )
     return cross_val_score(model, X, y, scoring="neg_log_loss").mean()
+"""
+TUNE = """
+study = optuna.create_study(direction="maximize")
+study.optimize(objective, n_trials=4)
+model = XGBClassifier(n_estimators=20, enable_categorical=True, n_jobs=1).fit(X, y)
+Path("scratch.pkl").write_bytes(pickle.dumps(model))
+"""
+COMPARE = """
 for seed in range(2):
     for sampler in optuna.samplers.RandomSampler, optuna.samplers.TPESampler:
         study = optuna.create_study(sampler=sampler(seed=seed), direction="maximize")
@@ -92,6 +97,7 @@ study = optuna.create_study(sampler=optuna.samplers.{}(seed=0))
 study.optimize(objective, {})
 print(study.best_value)
 """  # noqa: E501
+OPTUNA_COMMAND = "from optuna.cli import main; raise SystemExit(main())"
 GRID = """
 from sklearn.datasets import load_iris
 from sklearn.svm import SVC
@@ -116,6 +122,13 @@ for _strategy, _sampler in (("surrogate", "TPESampler"), ("random", "RandomSampl
     )
 
 
+@row("first result: OptunaSampler", "Optuna TPESampler", "trials", 30)
+def first_sampler(trials: int) -> Pair:
+    theirs = OPTIMIZE.format("TPESampler", trials)
+    ours = theirs.replace("optuna.samplers.TPESampler(seed", "hpo.OptunaSampler(random_state")
+    return Pair(["-c", "import hpo" + ours], ["-c", theirs], loss=float)
+
+
 @row("first result: SearchCV", "GridSearchCV", "rows", 150)
 def first_search(_: int) -> Pair:
     grid = "SVC(), {'C': [0.1, 1, 10], 'gamma': [0.1, 1]}"
@@ -126,32 +139,23 @@ def first_search(_: int) -> Pair:
 
 @row("hpo --help", "optuna --help", "", 1)
 def helping(_: int) -> Pair:
-    return Pair(["-m", "hpo", "--help"], ["-c", "from optuna.cli import main; main()", "--help"])
+    return Pair(["-m", "hpo", "--help"], ["-c", OPTUNA_COMMAND, "--help"])
 
 
-def tuning(seconds: int, rows: int) -> Pair:
-    path, new, out = (
-        file_of("csv", rows),
-        inputs.export(20_000, seed=SEED + 1),
-        f"scratch-{uuid4()}",
-    )
-
-    def loss(printed: str) -> float:
-        if out in printed:
-            return log_loss(new["target"], hpo.load_model(out).predict_proba(new))
-        model = pickle.loads(Path("scratch-flaml.pkl").read_bytes())
-        return log_loss(new["target"], model.predict_proba(with_pandas.features(new)))
-
-    options = ["--target", "target", "--time-budget", seconds, "--seed", SEED, "--out", out]
-    ours = ["-m", "hpo", "tune", path, *options]
-    return Pair(ours, ["-c", READING + FLAML, path, seconds], loss=loss)
+def _space() -> Path:
+    return inputs.kept("space.yaml", lambda path: path.write_text(COMPARED_SPACE))
 
 
-row("hpo tune, 10 s", "pandas, FLAML", "rows", 1000)(partial(tuning, 10))
-row("hpo tune, 20 s", "pandas, FLAML", "rows", 50_000)(partial(tuning, 20))
+@row("hpo tune: 4 trials", "a script with Optuna, no check or report", "rows", 800, 30_000)
+def tuning(rows: int) -> Pair:
+    """Its few, quick trials leave the fixed costs."""
+    path = file_of("csv", rows)
+    options = ["--model", "xgboost", "--space", _space(), "--n-trials", 4, "--seed", SEED]
+    ours = ["-m", "hpo", "tune", path, "--target", "target", "--out", f"scratch-{uuid4()}"]
+    return Pair([*ours, *options], ["-c", READING + OBJECTIVE + TUNE, path])
 
 
-@row("hpo predict", "pandas, pickle, xgboost", "rows", 100, 200_000, bare=True)
+@row("hpo predict", "pandas, pickle, xgboost", "rows", 70, 120_000, bare=True)
 def predicting(rows: int) -> Pair:
     run, path = finished_run(), file_of("csv", rows, seed=SEED + 1)
     return Pair(
@@ -161,21 +165,35 @@ def predicting(rows: int) -> Pair:
     )
 
 
-@row("hpo report", "Optuna's and scikit-learn's same 12 plots", "trials", 20)
+@row("hpo report", "Optuna's and scikit-learn's same 12 plots", "trials", 8)
 def reporting(trials: int) -> Pair:
     def write(path: Path) -> None:
         study = optuna.create_study(storage=inputs.journal(path), study_name="a")
         study.optimize(lambda trial: trial.report(1, 0) or inputs.suggested(trial), trials)
 
     run = shutil.copytree(finished_run(), f"scratch-{uuid4()}")
-    theirs = ["-c", REPORT, inputs.kept("report.log", write), f"{run}/held_back.npz"]
+    script = STUDY_PLOTS + MODEL_PLOTS + SAVE_PLOTS
+    theirs = ["-c", script, inputs.kept("report.log", write), f"{run}/held_back.npz"]
     return Pair(["-m", "hpo", "report", run], theirs)
 
 
-@row("hpo compare: 16 trials", "a loop over Optuna studies", "rows", 1000, 10_000)
+@row("hpo report of a store", "Optuna's same 8 plots", "trials", 4000)
+def reporting_a_study(trials: int) -> Pair:
+    ours, theirs = studies.stores(trials)
+    command = ["-m", "hpo", "report", ours, "--out", "scratch.html"]
+    return Pair(command, ["-c", STUDY_PLOTS + SAVE_PLOTS, theirs])
+
+
+@row("hpo studies", "optuna studies, journal file", "trials", 80, 4000)
+def listing(trials: int) -> Pair:
+    ours, theirs = studies.stores(trials)
+    options = ["studies", "--storage", theirs, "--storage-class", "JournalFileBackend"]
+    return Pair(["-m", "hpo", "studies", ours], ["-c", OPTUNA_COMMAND, *options])
+
+
+@row("hpo compare: 16 trials", "a loop over Optuna studies", "rows", 800)
 def comparing(rows: int) -> Pair:
     path = file_of("csv", rows)
-    space = inputs.kept("space.yaml", lambda path: path.write_text(COMPARED_SPACE))
     options = ["--strategies", "random,tpe", "--n-trials", 4, "--repeats", 2, "--seed", SEED]
-    ours = ["-m", "hpo", "compare", path, "--target", "target", "--space", space, *options]
-    return Pair(ours, ["-c", READING + COMPARE, path])
+    ours = ["-m", "hpo", "compare", path, "--target", "target", "--space", _space(), *options]
+    return Pair(ours, ["-c", READING + OBJECTIVE + COMPARE, path])

@@ -2,10 +2,13 @@
 
 import pickle
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 from skrub import Cleaner
 from xgboost import XGBClassifier
 
@@ -14,7 +17,7 @@ from experiments.timings import inputs, with_pandas
 from experiments.timings.inputs import SEED, file_of, finished_run, plain_booster
 from experiments.timings.rows import Pair, row
 
-SIZES = {"csv": 200_000, "csv.gz": 100_000, "parquet": 500_000, "xlsx": 10_000}
+SIZES = {"csv": 120_000, "csv.gz": 50_000, "parquet": 400_000, "xlsx": 4000}
 
 
 def _cells(features: pd.DataFrame) -> np.ndarray:
@@ -23,7 +26,7 @@ def _cells(features: pd.DataFrame) -> np.ndarray:
 
 
 def reading(suffix: str, rows: int) -> Pair:
-    path = file_of(suffix, rows, 50 if suffix == "csv" and rows > 1000 else 20)
+    path = file_of(suffix, rows, 35 if suffix == "csv" and rows > 1000 else 18)
     return Pair(
         lambda: hpo.read_table(path, "target").X,
         lambda: with_pandas.features(with_pandas.read(path)),
@@ -32,14 +35,14 @@ def reading(suffix: str, rows: int) -> Pair:
 
 
 for _suffix, _large in SIZES.items():
-    row(f"read_table: {_suffix}", "pandas", "rows", 1000, _large, bare=True)(
+    row(f"read_table: {_suffix}", "pandas", "rows", 800, _large, bare=True)(
         partial(reading, _suffix)
     )
 
 
-@row("read_table: csv, types unknown to both", "pandas, skrub Cleaner", "rows", 1000, 200_000)
+@row("read_table: csv, types unknown to both", "pandas, skrub Cleaner", "rows", 800, 120_000)
 def inferring(rows: int) -> Pair:
-    path = file_of("csv", rows, 50 if rows > 1000 else 20)
+    path = file_of("csv", rows, 35 if rows > 1000 else 18)
     return Pair(
         lambda: hpo.read_table(path, "target").X,
         lambda: with_pandas.features(Cleaner().fit_transform(pd.read_csv(path))),
@@ -47,13 +50,23 @@ def inferring(rows: int) -> Pair:
     )
 
 
-@row("Schema.read: csv", "pandas", "rows", 1000, 200_000, bare=True)
+@row("Schema.read: csv", "pandas", "rows", 800, 120_000, bare=True)
 def rereading(rows: int) -> Pair:
-    path = file_of("csv", rows, 50 if rows > 1000 else 20)
+    path = file_of("csv", rows, 35 if rows > 1000 else 18)
     schema = hpo.read_table(path, "target").schema
     return Pair(
         lambda: schema.read(path).X,
         lambda: with_pandas.features(with_pandas.read(path)),
+        same=_cells,
+    )
+
+
+@row("read_table: a frame", "skrub Cleaner", "rows", 800, 120_000)
+def framed(rows: int) -> Pair:
+    table = inputs.export(rows)
+    return Pair(
+        lambda: hpo.read_table(table, "target").X,
+        lambda: with_pandas.features(Cleaner().fit_transform(table)),
         same=_cells,
     )
 
@@ -68,7 +81,34 @@ def loading(_: int) -> Pair:
     return Pair(partial(hpo.load_model, run), _booster)
 
 
-@row("load_model(...).predict_proba", "pandas, xgboost", "rows", 100, 100_000, bare=True)
+@row("save_model, load_model: SearchCV", "pickle", "trials", 6, 300, bare=True)
+def saving(trials: int) -> Pair:
+    grid, data = {"alpha": list(np.geomspace(0.1, 1e3, trials))}, inputs.numbers(100)
+    ours = hpo.SearchCV(Ridge(), grid, strategy="grid", cv=2, n_jobs=1, verbose=0).fit(*data)
+    theirs, path = GridSearchCV(Ridge(), grid, cv=2).fit(*data), Path("scratch.pkl")
+    return Pair(
+        lambda: hpo.save_model(ours, "scratch.zip") or hpo.load_model("scratch.zip"),
+        lambda: path.write_bytes(pickle.dumps(theirs)) and pickle.loads(path.read_bytes()),
+        same=lambda search: search.predict(data[0]),
+    )
+
+
+def writing(write: Any, theirs: Any, rounds: int) -> Pair:
+    X, y = inputs.mixed(400)
+    model = hpo.BoostingRegressor(n_estimators=rounds, cv=None, n_jobs=1).fit(X, y)
+    booster = model.estimator_.estimator_
+    return Pair(partial(write, model, f"scratch-{write.__name__}"), partial(theirs, booster))
+
+
+row("save_model", "pickle", "rounds", 30, 600, bare=True)(
+    partial(writing, hpo.save_model, lambda own: Path("scratch.pkl").write_bytes(pickle.dumps(own)))
+)
+row("export_booster", "xgboost", "rounds", 30, 600, bare=True)(
+    partial(writing, hpo.export_booster, lambda own: own.save_model("scratch.ubj"))
+)
+
+
+@row("load_model(...).predict_proba", "pandas, xgboost", "rows", 70, 80_000, bare=True)
 def saved(rows: int) -> Pair:
     model, booster = hpo.load_model(finished_run()), _booster()
     table = inputs.export(rows, seed=SEED + 1)
@@ -95,6 +135,24 @@ def predicting(name: str, rows: int) -> Pair:
 
 
 for _name in ("SearchCV", "BoostingClassifier", "AutoMLClassifier"):
-    row(f"{_name}.predict_proba", "xgboost", "rows", 100, 100_000, bare=True)(
+    row(f"{_name}.predict_proba", "xgboost", "rows", 70, 80_000, bare=True)(
         partial(predicting, _name)
+    )
+
+
+@row(
+    "AutoMLClassifier.predict_proba, an ensemble", "its members, bare", "rows", 1, 30_000, bare=True
+)
+def ensemble(rows: int) -> Pair:
+    """The peer is handed each member's features ready made."""
+    (X, y), new = inputs.mixed(1500), inputs.mixed(rows, seed=SEED + 1)[0]
+    automl = hpo.AutoMLClassifier(n_trials=6, cv=2, n_jobs=1, random_state=SEED, verbose=0)
+    automl = inputs.remembered("automl", partial(automl.fit, X, (y > 0).astype(int)))
+    members = getattr(automl.best_estimator_, "estimators_", [automl.best_estimator_])
+    ready = [
+        (own.estimator_, own.encoding_.features(new)) if hasattr(own, "encoding_") else (own, new)
+        for own in members
+    ]
+    return Pair(
+        partial(automl.predict_proba, new), lambda: [own.predict_proba(X) for own, X in ready]
     )

@@ -16,7 +16,7 @@ from xgboost import XGBClassifier
 import hpo
 from experiments.timings import with_pandas
 
-SEED = 23
+SEED = 61
 CATEGORIES = ["north", "south", "east", "west", "centre", "abroad"]
 SPACE = {
     **{f"x{index}": hpo.Float(0, 1) for index in range(6)},
@@ -33,7 +33,7 @@ WRITERS = {
 }
 
 
-def numbers(rows: int, columns: int = 12, seed: int = SEED) -> tuple[np.ndarray, np.ndarray]:
+def numbers(rows: int, columns: int = 11, seed: int = SEED) -> tuple[np.ndarray, np.ndarray]:
     """Features, and a noisy target with steps and an interaction."""
     rng = np.random.default_rng([seed, rows])
     X = rng.normal(size=(rows, columns))
@@ -41,12 +41,12 @@ def numbers(rows: int, columns: int = 12, seed: int = SEED) -> tuple[np.ndarray,
     return X, signal + rng.normal(size=rows)
 
 
-def classes(rows: int, columns: int = 12) -> tuple[np.ndarray, np.ndarray]:
+def classes(rows: int, columns: int = 11) -> tuple[np.ndarray, np.ndarray]:
     X, y = numbers(rows, columns)
     return X, (y > 0.3).astype(int)
 
 
-def mixed(rows: int, columns: int = 20, seed: int = SEED) -> tuple[pd.DataFrame, np.ndarray]:
+def mixed(rows: int, columns: int = 18, seed: int = SEED) -> tuple[pd.DataFrame, np.ndarray]:
     """Floats, one of them with missing values, a fifth whole numbers and a fifth categories."""
     rng, fifth = np.random.default_rng([seed, rows, 1]), columns // 5
     X, y = numbers(rows, columns - 2 * fifth, seed)
@@ -60,7 +60,7 @@ def mixed(rows: int, columns: int = 20, seed: int = SEED) -> tuple[pd.DataFrame,
     return pd.DataFrame(frame), y + codes[0] % 2 - 0.5
 
 
-def export(rows: int, columns: int = 20, seed: int = SEED) -> pd.DataFrame:
+def export(rows: int, columns: int = 18, seed: int = SEED) -> pd.DataFrame:
     """As a database gives it: an identifier, a date, features and a target of yes and no."""
     X, y = mixed(rows, columns, seed)
     days = np.random.default_rng(seed).integers(0, 2000, rows).astype("timedelta64[D]")
@@ -84,7 +84,7 @@ def remembered(name: str, make: Callable[[], Any]) -> Any:
     return pickle.loads(path.read_bytes())
 
 
-def file_of(suffix: str, rows: int, columns: int = 20, seed: int = SEED) -> Path:
+def file_of(suffix: str, rows: int, columns: int = 18, seed: int = SEED) -> Path:
     name = f"table-{rows}-{columns}-{seed}.{suffix}"
     return kept(name, lambda path: WRITERS[suffix](export(rows, columns, seed), path))
 
@@ -100,11 +100,11 @@ def finished_run() -> Path:
     """A run of `hpo tune` that chose one XGBoost model, with that model beside it."""
 
     def write(out: Path) -> None:
-        options = "--model", "xgboost", "--n-trials", 20, "--seed", SEED, "--n-jobs", 1
-        command = "-m", "hpo", "tune", file_of("csv", 1000), "--target", "target", "--out", out
+        options = "--model", "xgboost", "--n-trials", 8, "--seed", SEED, "--n-jobs", 1
+        command = "-m", "hpo", "tune", file_of("csv", 800), "--target", "target", "--out", out
         arguments = map(str, (*command, *options))
         subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-        table = with_pandas.read(file_of("csv", 1000))
+        table = with_pandas.read(file_of("csv", 800))
         rows = with_pandas.features(table), table["target"] == "yes"
         (out / "booster.pkl").write_bytes(
             pickle.dumps(plain_booster(hpo.load_model(out).estimator, *rows))

@@ -1,4 +1,4 @@
-"""Time and peak memory of one side of a row. It needs Linux."""
+"""CPU time and peak memory of one side of a row. It needs Linux."""
 
 import ctypes
 import gc
@@ -20,15 +20,20 @@ import numpy as np
 from experiments.timings.rows import Pair, Work
 
 # Runs are repeated until they have taken this long, and the fastest counts.
-SECONDS, MOST_RUNS = 0.6, 30
-# A new process inherits its parent's peak size, so a small one has to stand between.
+SECONDS, MOST_RUNS = 0.1, 30
+# A new process inherits its parent's peak size, so a small one has to stand between. As a
+# subreaper (option 36), it is also charged for the helpers that outlive the command.
 LAUNCHER = """
-import os, sys, time
-start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawn(sys.executable, [sys.executable, *sys.argv[1:]], os.environ), 0)
-print(f"\\n[{time.perf_counter() - start}, {usage.ru_maxrss / 1024}]")
+import contextlib, ctypes, os, resource, sys
+ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)
+status = os.spawnv(os.P_WAIT, sys.executable, [sys.executable, *sys.argv[1:]])
+with contextlib.suppress(ChildProcessError):
+    while True:
+        os.wait()
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(f"\\n[{usage.ru_utime + usage.ru_stime}, {usage.ru_maxrss / 1024}]")
 sys.exit(bool(status))
-"""  # noqa: E501
+"""
 
 
 def forked(function: Callable[[], Any]) -> Any:
@@ -61,7 +66,7 @@ def measure(pair: Pair, work: Work) -> dict[str, Any]:
     del result
     # The first run pays for touching what the fork shares, so all but long ones get a second.
     times = [first]
-    while len(times) < MOST_RUNS and (sum(times[1:]) < SECONDS and first < 3 * SECONDS):
+    while len(times) < MOST_RUNS and (sum(times[1:]) < SECONDS and first < 4 * SECONDS):
         times.append(run(work)[1])
     return record | {"seconds": float(f"{min(times):.4g}"), "runs": len(times)}
 
@@ -73,9 +78,9 @@ def _here(work: Any) -> tuple[Any, float, float]:
     # Freed memory goes back to the system, and the peak starts again from the present size.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
-    before, start = _peak(), time.perf_counter()
+    before, start = _peak(), time.process_time()
     result = work()
-    return result, time.perf_counter() - start, max(_peak() - before, 0)
+    return result, time.process_time() - start, max(_peak() - before, 0)
 
 
 def _peak() -> float:

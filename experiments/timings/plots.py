@@ -61,16 +61,16 @@ def study_plot(name: str, trials: int) -> Pair:
 
 
 for _name in OF_STUDIES:
-    row(_name, "Optuna, matplotlib", "trials", 100, 2000)(partial(study_plot, _name))
+    row(_name, "Optuna, matplotlib", "trials", 80, 1200)(partial(study_plot, _name))
 
 
-@row("plot_pareto_front", "Optuna, matplotlib", "trials", 100, 2000)
+@row("plot_pareto_front", "Optuna, matplotlib", "trials", 80, 1200)
 def front(trials: int) -> Pair:
     plots = hpo.plot_pareto_front, theirs.plot_pareto_front
     return drawn(*map(partial, plots, tradeoffs.two_objective_studies(trials)))
 
 
-@row("plot_steps", "Optuna, matplotlib", "trials", 50, 500)
+@row("plot_steps", "Optuna, matplotlib", "trials", 40, 300)
 def steps(trials: int) -> Pair:
     study, twin = tradeoffs.our_stepwise(trials), tradeoffs.optuna_stepwise(trials)
 
@@ -81,7 +81,7 @@ def steps(trials: int) -> Pair:
     return drawn(partial(hpo.plot_steps, study), peer)
 
 
-@row("write_report", "Optuna's same 8 plots as SVG", "trials", 100, 2000)
+@row("write_report", "Optuna's same 8 plots as SVG", "trials", 80, 1200)
 def report(trials: int) -> Pair:
     study, twin = _studies(trials)
     plots = [peer for name, (_, peer) in OF_STUDIES.items() if name != "plot_effect"]
@@ -94,13 +94,13 @@ def report(trials: int) -> Pair:
     return Pair(partial(hpo.write_report, study, "scratch.html"), page)
 
 
-@row("Comparison.plot", "Optuna, matplotlib", "trials", 20, 100)
+@row("Comparison.plot", "Optuna, matplotlib", "trials", 15, 50)
 def comparison(trials: int) -> Pair:
     runs = inputs.remembered(f"runs-{trials}", partial(studies.optuna_runs, trials))
     return drawn(studies.comparison(trials).plot, partial(theirs.plot_optimization_history, runs))
 
 
-@row("plot_rounds", "pandas, matplotlib", "rounds", 100, 3000, bare=True)
+@row("plot_rounds", "pandas, matplotlib", "rounds", 80, 1500, bare=True)
 def rounds(count: int) -> Pair:
     model = hpo.BoostingRegressor(n_estimators=count, cv=2, max_depth=1).fit(*inputs.numbers(200))
 
@@ -117,7 +117,7 @@ def _predictions(rows: int) -> tuple[np.ndarray, np.ndarray]:
     return y, X[:, 0] * X[:, 1] + 2 * np.sin(X[:, 2])
 
 
-@row("plot_roc", "RocCurveDisplay", "rows", 1000, 1_000_000, bare=True)
+@row("plot_roc", "RocCurveDisplay", "rows", 800, 600_000, bare=True)
 def roc(rows: int) -> Pair:
     y, predicted = _predictions(rows)
     data = (y > 0).astype(int), expit(predicted)
@@ -125,21 +125,21 @@ def roc(rows: int) -> Pair:
     return drawn(partial(hpo.plot_roc, *data), peer)
 
 
-@row("plot_confusion", "ConfusionMatrixDisplay", "rows", 1000, 1_000_000, bare=True)
+@row("plot_confusion", "ConfusionMatrixDisplay", "rows", 800, 600_000, bare=True)
 def confusion(rows: int) -> Pair:
     data = [np.digitize(values, [-1, 0, 1]) for values in _predictions(rows)]
     peer = partial(metrics.ConfusionMatrixDisplay.from_predictions, *data, colorbar=False)
     return drawn(partial(hpo.plot_confusion, *data), peer)
 
 
-@row("plot_residuals", "PredictionErrorDisplay", "rows", 1000, 200_000, bare=True)
+@row("plot_residuals", "PredictionErrorDisplay", "rows", 800, 120_000, bare=True)
 def residuals(rows: int) -> Pair:
     data = _predictions(rows)
     peer = partial(metrics.PredictionErrorDisplay.from_predictions, *data, subsample=None)
     return drawn(partial(hpo.plot_residuals, *data), peer)
 
 
-@row("plot_influence", "permutation_importance, barh", "rows", 500, 20_000, bare=True)
+@row("plot_influence", "permutation_importance, barh", "rows", 400, 12_000, bare=True)
 def influence(rows: int) -> Pair:
     model = XGBClassifier(n_estimators=30, max_depth=4, n_jobs=1).fit(*inputs.classes(1000))
     X, y = inputs.classes(rows)
@@ -151,7 +151,7 @@ def influence(rows: int) -> Pair:
     return drawn(partial(hpo.plot_influence, model, X, y), by_hand)
 
 
-@row("threshold_table", "confusion_matrix_at_thresholds", "rows", 1000, 1_000_000)
+@row("threshold_table", "confusion_matrix_at_thresholds", "rows", 800, 600_000)
 def thresholds(rows: int) -> Pair:
     y, predicted = _predictions(rows)
     y, chances = (y > 0).astype(int), expit(predicted)

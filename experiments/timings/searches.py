@@ -30,24 +30,24 @@ from experiments.timings.rows import Pair, row
 QUIET = {"verbose": False, "allow_writing_files": False}
 # library: (estimator, its name for the rounds, rows of the large table)
 LIBRARIES = {
-    "xgboost": (XGBClassifier(n_jobs=1, max_depth=4), "n_estimators", 50_000),
-    "lightgbm": (LGBMClassifier(n_jobs=1, num_leaves=15, verbose=-1), "n_estimators", 30_000),
-    "catboost": (CatBoostClassifier(thread_count=1, depth=4, **QUIET), "iterations", 15_000),
-    "gradient_boosting": (GradientBoostingClassifier(random_state=0), "n_estimators", 2500),
+    "xgboost": (XGBClassifier(n_jobs=1, max_depth=4), "n_estimators", 25_000),
+    "lightgbm": (LGBMClassifier(n_jobs=1, num_leaves=15, verbose=-1), "n_estimators", 18_000),
+    "catboost": (CatBoostClassifier(thread_count=1, depth=4, **QUIET), "iterations", 9000),
+    "gradient_boosting": (GradientBoostingClassifier(random_state=0), "n_estimators", 1200),
     "hist_gradient_boosting": (
         HistGradientBoostingClassifier(max_leaf_nodes=15, early_stopping=False),
         "max_iter",
-        20_000,
+        14_000,
     ),
 }
-SMALL, ROUNDS = 500, 60
+SMALL, ROUNDS = 350, 60
 
 
-def grid_pair(estimator: Any, grid: dict[str, Any], X: Any, y: Any) -> Pair:
-    ours = hpo.SearchCV(estimator, grid, strategy="grid", cv=3, n_jobs=1, verbose=0)
+def grid_pair(estimator: Any, grid: dict[str, Any], X: Any, y: Any, cv: Any = 3) -> Pair:
+    ours = hpo.SearchCV(estimator, grid, strategy="grid", cv=cv, n_jobs=1, verbose=0)
     return Pair(
         lambda: ours.fit(X, y),
-        lambda: GridSearchCV(estimator, grid, cv=3).fit(X, y),
+        lambda: GridSearchCV(estimator, grid, cv=cv).fit(X, y),
         same=lambda search: search.cv_results_["mean_test_score"],
     )
 
@@ -64,12 +64,12 @@ for _library, (*_, _large) in LIBRARIES.items():
     )
 
 
-@row("SearchCV: SVC", "GridSearchCV", "rows", 200, 3000)
+@row("SearchCV: SVC", "GridSearchCV", "rows", 250, 1800)
 def svc(rows: int) -> Pair:
     return grid_pair(SVC(), {"C": [0.3, 1, 3], "gamma": [0.01, 0.1]}, *inputs.classes(rows))
 
 
-@row("SearchCV: SVC, 20 surrogate trials", "OptunaSearchCV", "rows", 200, 2000)
+@row("SearchCV: SVC, 20 surrogate trials", "OptunaSearchCV", "rows", 250, 1200)
 def adaptive(rows: int) -> Pair:
     (X, y), ranges = inputs.classes(rows), {"C": (0.01, 100), "gamma": (0.001, 1)}
     options = {"n_trials": 20, "cv": 3, "n_jobs": 1, "random_state": SEED}
@@ -82,19 +82,38 @@ def adaptive(rows: int) -> Pair:
     )
 
 
-@row("SearchCV: Ridge", "GridSearchCV", "rows", SMALL, 100_000)
+@row("SearchCV: a frame, default folds", "GridSearchCV", "rows", SMALL, 40_000)
+def frame(rows: int) -> Pair:
+    (X, y), grid = inputs.mixed(rows), {"max_depth": [2, 3]}
+    model = XGBClassifier(n_jobs=1, n_estimators=10, enable_categorical=True)
+    return grid_pair(model, grid, X, (y > 0).astype(int), cv=None)
+
+
+@row("SearchCV: built-in space, 4 trials", "the same fits", "rows", SMALL, 8000, bare=True)
+def built_in(rows: int) -> Pair:
+    """Ours chooses the folds, reads the shipped memory and finds each trial's rounds."""
+    (X, y), model = inputs.mixed(rows), XGBClassifier(n_jobs=1, enable_categorical=True)
+    y = (y > 0).astype(int)
+    ours = hpo.SearchCV(model, n_trials=4, racing=False, n_jobs=1, random_state=SEED, verbose=0)
+    done = clone(ours).fit(X, y)
+    points = [{k: [v] for k, v in params.items()} for params in done.cv_results_["params"]]
+    theirs = GridSearchCV(model, points, cv=done.splits_)
+    return Pair(lambda: ours.fit(X, y), lambda: theirs.fit(X, y))
+
+
+@row("SearchCV: Ridge", "GridSearchCV", "rows", SMALL, 70_000)
 def ridge(rows: int) -> Pair:
     return grid_pair(Ridge(), {"alpha": list(np.geomspace(0.1, 1e3, 20))}, *inputs.numbers(rows))
 
 
-@row("SearchCV: Pipeline, linear", "GridSearchCV", "rows", SMALL, 50_000)
+@row("SearchCV: Pipeline, linear", "GridSearchCV", "rows", SMALL, 30_000)
 def linear_pipeline(rows: int) -> Pair:
     model = make_pipeline(StandardScaler(), LogisticRegression())
     grid = {"logisticregression__C": list(np.geomspace(1e-3, 1e3, 20))}
     return grid_pair(model, grid, *inputs.classes(rows))
 
 
-@row("SearchCV: Pipeline, xgboost", "GridSearchCV", "rows", SMALL, 30_000)
+@row("SearchCV: Pipeline, xgboost", "GridSearchCV", "rows", SMALL, 16_000)
 def boosting_pipeline(rows: int) -> Pair:
     X, y = inputs.mixed(rows)
     encoder = OneHotEncoder(), make_column_selector(dtype_include="category")
@@ -109,13 +128,13 @@ def _sparse(rows: int) -> tuple[Any, np.ndarray]:
     return X, (X @ rng.normal(size=1000) + rng.normal(size=rows) > 0).astype(int)
 
 
-@row("SearchCV: sparse, xgboost", "GridSearchCV", "rows", SMALL, 8000)
+@row("SearchCV: sparse, xgboost", "GridSearchCV", "rows", SMALL, 2500)
 def sparse_boosting(rows: int) -> Pair:
     model = XGBClassifier(n_jobs=1, n_estimators=20)
     return grid_pair(model, {"max_depth": [2, 3, 4]}, *_sparse(rows))
 
 
-@row("SearchCV: sparse, linear", "GridSearchCV", "rows", SMALL, 50_000)
+@row("SearchCV: sparse, linear", "GridSearchCV", "rows", SMALL, 30_000)
 def sparse_linear(rows: int) -> Pair:
     return grid_pair(LogisticRegression(), {"C": list(np.geomspace(0.01, 3, 8))}, *_sparse(rows))
 
@@ -164,7 +183,7 @@ for _kind in (hpo.BoostingClassifier, hpo.BoostingRegressor):
         )
 
 
-@row("EncodedBooster.fit", "astype, xgboost", "rows", SMALL, 100_000, bare=True)
+@row("EncodedBooster.fit", "astype, xgboost", "rows", SMALL, 70_000, bare=True)
 def encoded(rows: int) -> Pair:
     table = inputs.export(rows).drop(columns=["id", "date"])
     labels, booster = table.pop("target"), XGBClassifier(n_jobs=1, n_estimators=30, max_depth=4)
@@ -197,5 +216,5 @@ def automl(classifies: bool, seconds: int, rows: int) -> Pair:
     return Pair(lambda: ours.fit(X, y), theirs, loss=loss)
 
 
-row("AutoMLClassifier, 5 s", "FLAML", "rows", 1000)(partial(automl, True, 5))
-row("AutoMLRegressor, 10 s", "FLAML", "rows", 50_000)(partial(automl, False, 10))
+row("AutoMLClassifier, 3 s", "FLAML", "rows", 800)(partial(automl, True, 3))
+row("AutoMLRegressor, 4 s", "FLAML", "rows", 25_000)(partial(automl, False, 4))

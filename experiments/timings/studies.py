@@ -21,7 +21,7 @@ from experiments.timings.inputs import SEED, SPACE, objective, suggested
 from experiments.timings.rows import Pair, row
 
 # Enough for the surrogate to be refitted at least once in a long study.
-FURTHER_TRIALS = 200
+FURTHER_TRIALS = 60
 
 
 def _ask_and_tell(study: hpo.Study, trials: int, function: Any = objective) -> float:
@@ -30,14 +30,14 @@ def _ask_and_tell(study: hpo.Study, trials: int, function: Any = objective) -> f
     return study.best.value
 
 
-def _optimize(study: optuna.Study, trials: int) -> float:
+def optimize(study: optuna.Study, trials: int) -> float:
     for _ in range(trials):
         study.tell(trial := study.ask(), suggested(trial))
     return study.best_value
 
 
 def strategy(name: str, sampler: Any, last: int) -> Pair:
-    """The last 200 trials at most. Both sides start from the same random ones."""
+    """The last 60 trials at most. Both sides start from the same random ones."""
     trials = min(last, FURTHER_TRIALS)
     known = inputs.our_study(last - trials).trials if last > trials else []
 
@@ -52,7 +52,7 @@ def strategy(name: str, sampler: Any, last: int) -> Pair:
 
     return Pair(
         (ours, partial(_ask_and_tell, trials=trials)),
-        (theirs, partial(_optimize, trials=trials)),
+        (theirs, partial(optimize, trials=trials)),
         loss=float,
     )
 
@@ -63,13 +63,13 @@ for _name in ("surrogate", "greedy", "tpe", "random"):
         f"ask, tell: {_name}",
         f"Optuna {_sampler.__name__}",
         "trials",
-        100,
-        1200,
+        60,
+        900,
         bare=_name == "tpe",
     )(partial(strategy, _name, _sampler))
 
 
-@row("ask, tell: grid", "Optuna GridSampler", "trials", 100, 1000)
+@row("ask, tell: grid", "Optuna GridSampler", "trials", 80, 700)
 def grid(trials: int) -> Pair:
     space = {"a": list(range(10)), "b": list(range(trials // 10))}
 
@@ -85,7 +85,7 @@ def grid(trials: int) -> Pair:
     return Pair(ours, theirs, same=float)
 
 
-@row("minimize, in a store", "Optuna, journal file", "trials", 20, 150)
+@row("minimize, in a store", "Optuna, journal file", "trials", 25, 200)
 def stored(trials: int) -> Pair:
     def theirs() -> optuna.Study:
         storage = inputs.journal(Path(f"scratch-{uuid4()}.log"))
@@ -100,7 +100,7 @@ def stored(trials: int) -> Pair:
     )
 
 
-@row("maximize", "Optuna RandomSampler", "trials", 100, 3000)
+@row("maximize", "Optuna RandomSampler", "trials", 80, 2000)
 def in_memory(trials: int) -> Pair:
     def theirs() -> optuna.Study:
         study = optuna.create_study(direction="maximize", sampler=RandomSampler(SEED))
@@ -111,7 +111,7 @@ def in_memory(trials: int) -> Pair:
     return Pair(ours, theirs, same=lambda study: len(study.trials))
 
 
-@row("Study.add", "Optuna add_trials", "trials", 100, 3000)
+@row("Study.add", "Optuna add_trials", "trials", 80, 2000)
 def adding(trials: int) -> Pair:
     source = inputs.our_study(trials)
     known = source.trials
@@ -125,7 +125,7 @@ def adding(trials: int) -> Pair:
     return Pair(ours, lambda: inputs.as_optuna(source).best_value, same=float)
 
 
-def _stores(trials: int) -> tuple[Path, Path]:
+def stores(trials: int) -> tuple[Path, Path]:
     def ours(path: Path) -> None:
         live = f"scratch-{uuid4()}.db"
         inputs.our_study(trials, store=live)
@@ -144,15 +144,15 @@ def _load(path: Path, **options: Any) -> optuna.Study:
     return optuna.load_study(study_name="a", storage=inputs.journal(path), **options)
 
 
-@row("load_study", "Optuna, journal file", "trials", 100, 5000)
+@row("load_study", "Optuna, journal file", "trials", 80, 4000)
 def loading(trials: int) -> Pair:
-    ours, theirs = _stores(trials)
+    ours, theirs = stores(trials)
     return Pair(
         lambda: hpo.load_study(ours).best.value, lambda: _load(theirs).best_value, same=float
     )
 
 
-@row("resume for one trial", "Optuna, journal file", "trials", 100, 5000)
+@row("resume for one trial", "Optuna, journal file", "trials", 80, 4000)
 def resuming(trials: int) -> Pair:
     def fresh(path: Path) -> Path:
         return shutil.copy(path, Path(f"scratch-{uuid4()}{path.suffix}"))
@@ -162,7 +162,7 @@ def resuming(trials: int) -> Pair:
         study.optimize(suggested, n_trials=1)
         return study
 
-    ours, theirs = _stores(trials)
+    ours, theirs = stores(trials)
     return Pair(
         (partial(fresh, ours), lambda path: inputs.our_study(trials + 1, store=path)),
         (partial(fresh, theirs), resume),
@@ -170,14 +170,14 @@ def resuming(trials: int) -> Pair:
     )
 
 
-@row("Study.to_dataframe", "Optuna trials_dataframe", "trials", 100, 5000)
+@row("Study.to_dataframe", "Optuna trials_dataframe", "trials", 80, 4000)
 def frame(trials: int) -> Pair:
     study = inputs.our_study(trials)
     theirs = inputs.as_optuna(study)
     return Pair(study.to_dataframe, theirs.trials_dataframe, same=lambda frame: frame["value"])
 
 
-@row("Space: sample, decode", "ConfigSpace", "draws", 100, 20_000)
+@row("Space: sample, decode", "ConfigSpace", "draws", 80, 5000)
 def sampling(draws: int) -> Pair:
     described = ConfigurationSpace(
         {f"x{i}": (0.0, 1.0) for i in range(8)} | {"a": (1, 9), "b": ["u", "v"]}
@@ -206,7 +206,7 @@ def optuna_runs(trials: int) -> list[optuna.Study]:
 
 
 @row(
-    "compare: random and tpe, 3 repeats", "a loop over Optuna studies", "trials", 20, 100, bare=True
+    "compare: random and tpe, 3 repeats", "a loop over Optuna studies", "trials", 15, 50, bare=True
 )
 def comparing(trials: int) -> Pair:
     return Pair(

@@ -47,7 +47,7 @@ def optuna_stepwise(trials: int) -> optuna.Study:
     return study
 
 
-@row("Study.report", "Optuna SuccessiveHalvingPruner", "trials", 50, 1000)
+@row("Study.report", "Optuna SuccessiveHalvingPruner", "trials", 40, 700)
 def stepwise(trials: int) -> Pair:
     return Pair(
         partial(our_stepwise, trials),
@@ -70,7 +70,7 @@ def two_objective_studies(trials: int) -> tuple[hpo.Study, optuna.Study]:
     return study, inputs.as_optuna(study, directions=BOTH)
 
 
-@row("Study.pareto_front", "Optuna best_trials", "trials", 100, 5000)
+@row("Study.pareto_front", "Optuna best_trials", "trials", 80, 2000)
 def front(trials: int) -> Pair:
     ours, theirs = two_objective_studies(trials)
     return Pair(
@@ -80,7 +80,7 @@ def front(trials: int) -> Pair:
     )
 
 
-@row("minimize, two objectives", "Optuna TPESampler", "trials", 50, 300)
+@row("minimize, two objectives", "Optuna TPESampler", "trials", 40, 150)
 def searching(trials: int) -> Pair:
     def theirs() -> optuna.Study:
         study = optuna.create_study(directions=BOTH, sampler=TPESampler(seed=SEED))
