@@ -6,7 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from importlib import import_module
 from typing import Annotated, Any
@@ -56,13 +56,14 @@ def _parse(arguments: Sequence[str]) -> Any:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Return the exit status: 1 for an error, 2 for wrong usage, 130 after Ctrl-C."""
+    owns_process = arguments is None
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
         with _surroundings(arguments):
             chosen = _parse(arguments)
             if type(chosen) not in COMMANDS:
                 return int(chosen or 0)
-            copy_context().run(_run, COMMANDS[type(chosen)], chosen)
+            copy_context().run(_run, COMMANDS[type(chosen)], chosen, owns_process)
     except KeyboardInterrupt:
         complain("hpo", "interrupted.")
         return INTERRUPTED
@@ -74,12 +75,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _run(name: str, chosen: Any) -> None:
+def _run(name: str, chosen: Any, owns_process: bool) -> None:
     """The libraries are imported only here, so that --help is quick."""
     from hpo.data.messages import on_command_line
+    from hpo.workers.imports import uncollected
 
     on_command_line.set(True)
-    getattr(import_module(f"hpo.cli.{name}"), name)(chosen)
+    with uncollected() if owns_process else nullcontext():
+        command = getattr(import_module(f"hpo.cli.{name}"), name)
+    command(chosen)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from typing import Any
 from joblib.externals.loky import process_executor
 from joblib.externals.loky.backend.reduction import dumps
 
+from hpo.workers.imports import uncollected
 from hpo.workers.shared_memory import free_mappings
 from hpo.workers.tasks import Result, Task, run_task
 
@@ -38,8 +39,6 @@ def start(lifeline: Connection, marker: str) -> None:
     _is_between_tasks = True
     # loky would replace a worker that grows by 300 MB, and the data would go with it.
     process_executor._USE_PSUTIL = False
-    # It then collects garbage after tasks, which need not walk through the imports each time.
-    gc.freeze()
     # When memory runs out, Linux should end a worker and not the search.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
@@ -59,13 +58,16 @@ def load(opener: Callable[[], Any], path: list[str], directory: str) -> int:
     global _context
     sys.path[:] = path
     os.chdir(directory)
-    _context = opener()
+    # loky collects garbage every second, and the context brings the heavy imports.
+    with uncollected():
+        _context = opener()
     return os.getpid()
 
 
 def unload() -> None:
     global _context
     _context = None
+    gc.unfreeze()
     free_mappings()
 
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import resource
 import subprocess
@@ -189,3 +190,16 @@ def test_a_soft_limit_on_open_files_is_raised_and_a_hard_one_is_named():
     )
     assert (soft.stdout, soft.stderr) == ("3.0\n", "")
     assert "open files. Lower n_jobs" in hard.stderr
+
+
+def test_a_workers_collections_pass_over_what_came_with_the_objective():
+    class Objective:
+        def __init__(self):
+            self.kept = [[]]
+
+        def __call__(self, params):
+            return any(found is self.kept for found in gc.get_objects())
+
+    for isolate in (False, True):
+        study = hpo.minimize(Objective(), SPACE, n_trials=1, isolate=isolate)
+        assert study.best.value == (not isolate)
