@@ -20,6 +20,7 @@ from hpo.boosting.copying import clonable, copy_model
 # Models saved in format 1 look for `Encoding` in this module.
 from hpo.boosting.inputs import Encoding, from_unit, in_unit, outputs
 from hpo.boosting.libraries import require_adapter
+from hpo.boosting.threads import within_limit
 from hpo.boosting.views import PLAIN, VIEW, has_start
 from hpo.data.columns import Column
 from hpo.data.dataset import Rows
@@ -110,9 +111,11 @@ class EncodedBooster(MetaEstimatorMixin, BaseEstimator):
         (features, start), labels = encoding.learn(rows, self.columns, params), self._labels(y)
         params |= {} if start is None else {adapter.start_name: in_unit(start, self.target_unit)}
         params |= encoding.renamed(params) | self._validation_rows(params)
-        booster = adapter.with_settings(encoding.settings).booster
+        adapter = adapter.with_settings(encoding.settings)
         sample_weight = in_unit(sample_weight, self.weight_unit)
-        self.estimator_ = booster.fit(features, labels, sample_weight=sample_weight, **params)
+        with within_limit(adapter):
+            fitted = adapter.booster.fit(features, labels, sample_weight=sample_weight, **params)
+        self.estimator_ = fitted
         self.n_features_in_ = X.shape[1] if hasattr(X, "shape") else len(X[0])
         if isinstance(X, pd.DataFrame):
             self.feature_names_in_ = np.asarray(X.columns, dtype=object)

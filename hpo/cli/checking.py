@@ -13,11 +13,13 @@ from hpo import workers
 from hpo.boosting.stages import Prediction
 from hpo.cli.held_back import Jackknife, blocks_of, influence, predictions_of
 from hpo.cli.task import TableTask
-from hpo.data.dataset import Rows, seeded
+from hpo.data.dataset import Rows, count_cells, seeded
 from hpo.data.messages import listing
-from hpo.estimators.automl.joint_space import FAMILY
+from hpo.estimators.automl.ensemble import fit_copy
+from hpo.evaluation.problem import CELLS_FOR_THREADS
 from hpo.evaluation.scoring import stand_in
 from hpo.models.families import weight_params
+from hpo.models.naming import FAMILY
 from hpo.reporting import answer
 from hpo.reporting.metric import Metric
 from hpo.study.budget import Budget
@@ -41,13 +43,14 @@ Sides = tuple[Rows, Rows, int, int]
 
 
 def check(
-    search: Any, task: TableTask, plan: ValidationPlan, budget: Budget
+    search: Any, task: TableTask, plan: ValidationPlan, budget: Budget, cores: int
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the result for the summary, and the held-back rows' truth and predictions."""
     test, n_classes = task.rows(plan.test), len(task.labels)
     sides = task.rows(plan.train), test, n_classes, search.random_state
-    # The worker starts while this process predicts.
-    with closing(workers.open_pool(sides, workers.Resources(isolate=True))) as pool:
+    # With one thread, a worker of the search is taken over. A new one starts while we predict.
+    cores = cores if count_cells(sides[0].X) > CELLS_FOR_THREADS else 1
+    with closing(workers.open_pool(sides, workers.Resources(isolate=True, cores=cores))) as pool:
         made = {"tuned": predictions_of(search.best_estimator_, test.X, n_classes)}
         allowance = max(
             INFLUENCE_SHARE * (budget.time_budget or UNTIMED_SECONDS), INFLUENCE_SECONDS
@@ -106,8 +109,9 @@ def _cautions(task: TableTask, plan: ValidationPlan) -> list[str]:
 
 def fit_and_predict(sides: Sides, model: Any) -> Prediction:
     train, test, n_classes, seed = sides
+    weights = weight_params(model, train.fit_params.get("sample_weight"))
     with seeded(seed), warnings.catch_warnings(action="ignore"):
-        model.fit(train.X, train.y, **weight_params(model, train.fit_params.get("sample_weight")))
+        model = fit_copy(model, train.X, train.y, weights)
     return predictions_of(model, test.X, n_classes)
 
 

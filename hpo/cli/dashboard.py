@@ -2,8 +2,8 @@
 
 import warnings
 
+from hpo.cli.folder import store_at
 from hpo.cli.options import Dashboard
-from hpo.cli.report import store_at
 from hpo.cli.terminal import complain, say
 from hpo.integrations.dashboard import Server
 

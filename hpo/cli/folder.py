@@ -1,6 +1,7 @@
 """The folder of a run: its files, its summary, and the lock that says whose it is."""
 
 import json
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,8 +10,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from hpo.data.files import replacing, write_text
-from hpo.estimators.saved import MODEL_FILE
+from hpo.data.files import MODEL_FILE, replacing, write_text
+from hpo.store.log import ReadOnly
 
 SUMMARY, REPORT, STUDY = "summary.json", "report.html", "study.db"
 SPLITS, HELD_BACK, LOCK = "splits.npz", "held_back.npz", ".hpo-lock"
@@ -95,3 +96,16 @@ class Folder:
         """Free the folder of a run that never had a result, so that a mended command can use it."""
         for name in (SPLITS, STUDY, f"{STUDY}-wal", f"{STUDY}-shm", REPORT, SUMMARY):
             (self / name).unlink(missing_ok=True)
+
+
+def store_at(source: str, given: str | None = None) -> ReadOnly:
+    """A run's folder stands for its store."""
+    if not (folder := Folder(Path(source))).path.is_dir():
+        return ReadOnly(source)
+    given = given or os.environ.get("HPO_STORE")
+    return ReadOnly(store_of(folder, folder.summary()["settings"], given))
+
+
+def store_of(folder: Folder, settings: dict[str, Any], given: str | None) -> str | Path:
+    """The summary has a store's URL without its password."""
+    return folder / STUDY if settings["store"] is None else given or settings["store"]

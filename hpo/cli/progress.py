@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hpo.cli.terminal import say
-from hpo.estimators.automl.joint_space import FAMILY
+from hpo.models.naming import FAMILY
 from hpo.reporting.metric import Metric, format_value
 from hpo.study.budget import Budget
 from hpo.study.progress import progress_bar

@@ -1,12 +1,11 @@
 """`hpo report`."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hpo.cli.folder import HELD_BACK, REPORT, STUDY, Folder, Summary
+from hpo.cli.folder import HELD_BACK, REPORT, Folder, Summary, store_at, store_of
 from hpo.cli.options import Report
 from hpo.cli.terminal import say
 from hpo.data.files import write_text
@@ -33,24 +32,11 @@ def report(options: Report) -> None:
     say(f"Wrote {out}.")
 
 
-def store_at(source: str, given: str | None = None) -> ReadOnly:
-    """A run's folder stands for its store."""
-    if not (folder := Folder(Path(source))).path.is_dir():
-        return ReadOnly(source)
-    given = given or os.environ.get("HPO_STORE")
-    return ReadOnly(store_of(folder, folder.summary()["settings"], given))
-
-
 def _named(store: ReadOnly, name: str | None) -> Study:
     try:
         return load_study(store, name)
     except ValueError as error:
         raise ValueError(str(error).replace(" as name=.", " as --name.")) from None
-
-
-def store_of(folder: Folder, settings: dict[str, Any], given: str | None) -> str | Path:
-    """The summary has a store's URL without its password."""
-    return folder / STUDY if settings["store"] is None else given or settings["store"]
 
 
 def _study(folder: Folder, settings: dict[str, Any], given: str | None) -> Study:

@@ -3,8 +3,8 @@
 import time
 from collections import Counter
 
+from hpo.cli.folder import store_at
 from hpo.cli.options import Studies
-from hpo.cli.report import store_at
 from hpo.cli.terminal import complain, inert, say
 from hpo.data.messages import aligned, count
 from hpo.reporting.metric import format_value

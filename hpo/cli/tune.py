@@ -6,22 +6,24 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from hpo.boosting.libraries import copy_model
+from hpo.boosting.threads import fitting_on
 from hpo.cli.checking import check
-from hpo.cli.folder import HELD_BACK, REPORT, SPLITS, Folder, Summary
+from hpo.cli.folder import HELD_BACK, REPORT, SPLITS, Folder, Summary, store_of
 from hpo.cli.options import Tune
 from hpo.cli.progress import live_progress
-from hpo.cli.report import store_of, write_page
+from hpo.cli.report import write_page
 from hpo.cli.resuming import as_begun, settings_for
 from hpo.cli.task import TableTask, automl_for, read_task
 from hpo.cli.terminal import complain, say
 from hpo.data import folds
+from hpo.data.files import MODEL_FILE
 from hpo.data.messages import aligned, count
-from hpo.estimators.automl.ensemble import Ensemble
+from hpo.estimators.automl.ensemble import Ensemble, fit_copy
 from hpo.estimators.automl.estimators import fit_within
 from hpo.estimators.automl.leaderboard import derived_columns
-from hpo.estimators.saved import MODEL_FILE, TableModel, save_model
+from hpo.estimators.saved import TableModel, save_model
 from hpo.evaluation.problem import _predict_time
 from hpo.models.families import weight_params
 from hpo.planning.costs import Reserve
@@ -30,6 +32,7 @@ from hpo.reporting.metric import format_value
 from hpo.study.budget import Budget
 from hpo.study.study import DrawnSeed
 from hpo.tables import ValidationPlan
+from hpo.workers import count_workers, usable_cores
 
 DEFAULT_SECONDS = 60.0
 # Kept back from the search for feature influence and the report.
@@ -67,8 +70,9 @@ def tune(options: Tune) -> None:
             folder.write(SPLITS, lambda path: path.write_bytes(_packed(plan)))
             summary["data"]["validation"] = _search(search, task, plan, budget).description
             say("Checking on the held-back rows, then refitting on all rows.")
-            result, held_back = check(search, task, plan, budget)
-            model = _refitted(search, task)
+            with _limited_to(options.n_jobs) as cores:
+                result, held_back = check(search, task, plan, budget, cores)
+                model = _refitted(search, task)
             folder.write(MODEL_FILE, lambda path: save_model(model, path))
             folder.write(HELD_BACK, lambda path: np.savez(path, **held_back))
             summary["result"] = result | _about(model, task, folder)
@@ -181,10 +185,19 @@ def _search(search: Any, task: TableTask, plan: ValidationPlan, budget: Budget) 
     return plan
 
 
+@contextmanager
+def _limited_to(n_jobs: int) -> Iterator[int]:
+    """Gives the number of cores, to which fits and predictions in this process keep."""
+    cores = min(count_workers(n_jobs), usable_cores())
+    # To name every core would overrule a lower OMP_NUM_THREADS.
+    with threadpool_limits(cores if cores < usable_cores() else None), fitting_on(cores):
+        yield cores
+
+
 def _refitted(search: Any, task: TableTask) -> TableModel:
-    model = copy_model(search.best_estimator_)
-    model.fit(task.table.X, task.y, **weight_params(model, task.table.weights))
-    return TableModel(task.table.schema, model, task.labels)
+    best, table = search.best_estimator_, task.table
+    model = fit_copy(best, table.X, task.y, weight_params(best, table.weights))
+    return TableModel(table.schema, model, task.labels)
 
 
 def _about(model: TableModel, task: TableTask, folder: Folder) -> dict[str, Any]:

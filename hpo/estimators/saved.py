@@ -26,7 +26,7 @@ from sklearn.utils.validation import check_is_fitted
 from hpo.boosting.libraries import copy_model
 from hpo.data.cells import to_cell, to_text
 from hpo.data.columns import Matcher
-from hpo.data.files import replacing
+from hpo.data.files import MODEL_FILE, replacing
 from hpo.data.frames import as_pandas
 from hpo.data.messages import option
 from hpo.estimators.automl.ensemble import Ensemble, choices
@@ -34,7 +34,6 @@ from hpo.estimators.delegation import HoldsBest
 from hpo.tables import Schema
 from hpo.tables.sources import Source
 
-MODEL_FILE = "model.zip"
 # Raise this, and add a migration, whenever the archive or the state of a pickled class changes.
 FORMAT_VERSION = 2
 # These promise nothing about pickles from their other releases, which may load and predict wrongly.

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn import metrics
 
 SHORT_NAMES = {
     "auc": "roc_auc",
@@ -22,8 +21,8 @@ SHORT_NAMES = {
 }
 # Each is named with its number, as in "quantile:0.9": the function, that argument, and the label.
 WITH_NUMBER = {
-    "quantile": (metrics.mean_pinball_loss, "alpha", "pinball loss at {}"),
-    "tweedie": (metrics.mean_tweedie_deviance, "power", "Tweedie deviance at {}"),
+    "quantile": ("mean_pinball_loss", "alpha", "pinball loss at {}"),
+    "tweedie": ("mean_tweedie_deviance", "power", "Tweedie deviance at {}"),
 }
 _LABELS = {scorer: short.upper() for short, scorer in SHORT_NAMES.items()} | {
     "neg_brier_score": "Brier score",
@@ -44,11 +43,14 @@ class Metric:
     @property
     def scoring(self) -> Any:
         """As `scoring=` takes it."""
+        from sklearn import metrics
+
         name, _, number = self.scorer.partition(":")
         if not number:
             return name
         function, argument, _ = WITH_NUMBER[name]
-        return metrics.make_scorer(function, greater_is_better=False, **{argument: float(number)})
+        options = {"greater_is_better": False, argument: float(number)}
+        return metrics.make_scorer(getattr(metrics, function), **options)
 
     @property
     def is_loss(self) -> bool:

@@ -19,8 +19,8 @@ from matplotlib.figure import Figure
 
 from hpo.data.files import write_text
 from hpo.data.messages import count
-from hpo.estimators.automl.joint_space import FAMILY, unqualified
-from hpo.reporting import answer, model_plots, parameter_plots, study_plots
+from hpo.models.naming import FAMILY, unqualified
+from hpo.reporting import answer, parameter_plots, study_plots
 from hpo.reporting.answer import Facts, Rows
 from hpo.reporting.canvas import SIZE
 from hpo.reporting.front_plot import plot_pareto_front
@@ -157,6 +157,9 @@ def _settings(trials: Trials, trial: Trial) -> str:
 
 
 def _model_sections(summary: Facts, held_back: dict[str, np.ndarray]) -> list[Section]:
+    # It imports scikit-learn, which a study's report does not need.
+    from hpo.reporting import model_plots
+
     result, labels = summary["result"], np.array(summary["data"]["labels"])
     y, predicted = held_back["y"], held_back["predicted"]
     items: list[Any] = [
@@ -192,6 +195,8 @@ def _model_sections(summary: Facts, held_back: dict[str, np.ndarray]) -> list[Se
 
 
 def _threshold_section(held_back: dict[str, np.ndarray], positive: str, own: float) -> Section:
+    from hpo.reporting import model_plots
+
     data, weights = (held_back["y"], held_back["probabilities"]), held_back.get("sample_weight")
     thresholds = sorted({*model_plots.THRESHOLDS, own})
     table = model_plots.threshold_table(*data, thresholds=thresholds, sample_weight=weights)

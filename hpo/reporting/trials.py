@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hpo.estimators.automl.joint_space import FAMILY
+from hpo.models.naming import FAMILY
 from hpo.reporting.canvas import without_stragglers
 from hpo.reporting.metric import Metric, metric_of, trials_scoring_of
 from hpo.study.front import SIGNS, Front

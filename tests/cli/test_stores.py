@@ -211,3 +211,15 @@ def test_a_postgresql_store_is_only_read_too(request):
         assert len(ask("/api/studies/0")["trials"]) == 4
     with pytest.raises(hpo.StoreError, match="read-only"):
         hpo.load_study(ReadOnly(server.url)).ask()
+
+
+@pytest.mark.parametrize(
+    ("command", "unneeded"), [("studies", {"sklearn", "matplotlib"}), ("report", {"sklearn"})]
+)
+def test_looking_at_a_store_waits_for_no_needless_import(tmp_path, command, unneeded):
+    hpo.minimize(lambda p: p["n"], {"n": [1, 2]}, store=tmp_path / "runs.db", verbose=0)
+    code = "import sys, hpo.cli.main as m; assert m.main() == 0; print(*sys.modules)"
+    arguments = [sys.executable, "-c", code, command, "runs.db"]
+    loaded = subprocess.check_output(arguments, text=True, cwd=tmp_path).splitlines()[-1].split()
+    assert "hpo.store.database" in loaded
+    assert not unneeded & set(loaded)

@@ -11,12 +11,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.libraries import copy_model
+from hpo.boosting.nesting import core_of
+from hpo.boosting.threads import fit_threads, fitting_on, within_limit
 from hpo.data.cache import sharing
+from hpo.data.dataset import count_cells
 from hpo.data.frames import as_pandas
+from hpo.evaluation.problem import CELLS_FOR_THREADS
 from hpo.evaluation.scoring import sorted_probabilities
 from hpo.models.families import weight_params
 from hpo.models.prepared import TakesTables
 from hpo.models.target import TargetScale
+from hpo.workers import usable_cores
 
 
 class Ensemble(TakesTables):
@@ -59,7 +64,7 @@ class Ensemble(TakesTables):
         y = y if self.scale is None else self.scale.forward(y)
         with config_context(enable_metadata_routing=False), sharing():
             fitted = [
-                copy_model(member).fit(X, y, **weight_params(member, sample_weight, y, self.scale))
+                fit_copy(member, X, y, weight_params(member, sample_weight, y, self.scale))
                 for member in self.estimators
             ]
         return self.adopt(fitted, X)
@@ -100,6 +105,15 @@ class Ensemble(TakesTables):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimators[0])
+
+
+def fit_copy(model: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+    """Its boosters get one thread for a small table, and else as many as are allowed."""
+    model, is_large = copy_model(model), count_cells(X) > CELLS_FOR_THREADS
+    threads = (fit_threads.get() or usable_cores()) if is_large else 1
+    with fitting_on(threads), within_limit(core_of(model).adapter):
+        model.fit(X, y, **params)
+    return model
 
 
 def choices(
