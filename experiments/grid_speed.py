@@ -112,9 +112,14 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--n-jobs", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; one worker")
     args = parser.parse_args()
+    if args.cpu_time:
+        records.charge_cpu_time()
+        args.n_jobs = [1]
     for n_jobs, case in itertools.product(args.n_jobs, args.cases):
         key = {"case": case, "n_jobs": n_jobs, "versions": records.versions("scikit-learn")}
+        key |= {"clock": "cpu" if args.cpu_time else "wall"}
         records.once(OUT, key, partial(measure, case, n_jobs, args.repeats))
     results = records.frame(OUT).drop(columns="versions")
     print(results.assign(ratio=results["GridSearchCV"] / results["hpo"]).to_string())
