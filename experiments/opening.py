@@ -110,9 +110,7 @@ def cross_validate(train: Table, test: Table, step: tuple[str, Any], rate: float
     record["train"] = train.y[np.concatenate([rows for _, rows in lineup.inputs.data.splits])]
     method = "predict_proba" if train.classifies else "predict"
     if evaluator.leaders.models:
-        record["folds"] = np.array(
-            [m.outputs(m.encoding.matrix(test.X)) for m in evaluator.leaders.models.pop(0)]
-        )
+        record["folds"] = np.array([m.outputs(test.X) for m in evaluator.leaders.models.pop(0)])
     began = time.process_time()
     model = search._fit(trial)
     record["refit_seconds"] = time.process_time() - began

@@ -1,29 +1,42 @@
 """The model that cross-validation has trained on one fold, kept to predict with."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.inputs import Encoding, outputs
+from hpo.data.cache import shared
+from hpo.data.dataset import count_cells
 
 
 @dataclass(frozen=True)
-class FoldModel:
-    """`trees` is the library's own model once this is `trimmed`, and a stage's maker of it before.
-
-    Only a few are ever trimmed, which takes a copy.
-    """
+class Trained:
+    """What it takes to make a `FoldModel`. That costs a copy, and only a few are wanted."""
 
     adapter: Adapter
-    trees: Any
+    trees: Callable[[], Any]
     encoding: Encoding
     unit: float
 
-    def trimmed(self) -> Self:
-        return replace(self, trees=self.trees())
 
-    def outputs(self, matrix: Any) -> np.ndarray:
-        """For the `matrix` of any encoding that was learnt on the same rows."""
-        return outputs(self.adapter, self.trees, self.encoding.view, matrix, self.unit)
+class FoldModel:
+    """`reader` is any encoding of the same training rows.
+
+    Models that have the same one encode a table only once, inside `sharing`.
+    """
+
+    def __init__(self, trained: Trained, reader: Encoding) -> None:
+        self._adapter, self._trees, self._unit = trained.adapter, trained.trees(), trained.unit
+        self._view, self._reader = trained.encoding.view, reader
+        self.classes = trained.encoding.classes
+        self.derived_columns = trained.encoding.derived_columns()
+
+    def outputs(self, X: Any) -> np.ndarray:
+        """Probabilities or numbers."""
+        reader = self._reader
+        # The cache holds X too, so that no other table can take its id.
+        _, matrix = shared(lambda: (reader, id(X)), lambda: (X, reader.matrix(X)), count_cells(X))
+        return outputs(self._adapter, self._trees, self._view, matrix, self._unit)

@@ -80,6 +80,7 @@ class Encoding:
         lesson = Lesson(as_pandas(rows.y), self.classes is not None, weights)
         frame = self._columns.fit_transform(X, lesson)
         seen = self.view.fit_transform(_training(frame, lesson)) if self.view else None
+        frame = _widened(frame, seen)
         self.settings |= adapter.settings_for(frame) | self.renamed(adapter.params)
         if not adapter.takes_empty_columns:
             is_empty = frame.select_dtypes("floating").isna().all()
@@ -109,12 +110,13 @@ class Encoding:
         table = self._table(X)
         if self._columns is None:
             return Input(table)
-        return self._converted(table, self.view.transform(as_matrix(table)) if self.view else None)
+        seen = self.view.transform(as_matrix(table)) if self.view else None
+        return self._converted(_widened(table, seen), seen)
 
     def matrix(self, X: Any) -> Any:
         """The features before the view, with codes for categories, as `Adapter.outputs` takes."""
         table = self._table(X)
-        return table if self._columns is None else as_matrix(table)
+        return table if sparse.issparse(table) else as_matrix(as_frame(table))
 
     def _table(self, X: Any) -> Any:
         X = as_pandas(X)
@@ -127,9 +129,6 @@ class Encoding:
 
     def _converted(self, frame: pd.DataFrame, seen: Seen | None) -> Input:
         frame = frame.fillna(self._blanks) if self._blanks else frame
-        if seen is not None:
-            added = pd.DataFrame(seen.columns, frame.index, copy=False).add_prefix("derived")
-            frame = pd.concat([frame, added], axis=1)
         return Input(self._adapter.convert(frame), seen and seen.start)
 
     def labels(self, y: Any) -> Any:
@@ -139,6 +138,13 @@ class Encoding:
             return y
         codes, found = pd.factorize(y if isinstance(y, pd.Series) else np.ravel(y))
         return np.append(pd.Index(self.classes).get_indexer(np.asarray(found)), -1)[codes]
+
+
+def _widened(frame: pd.DataFrame, seen: Seen | None) -> pd.DataFrame:
+    if seen is None:
+        return frame
+    added = pd.DataFrame(seen.columns, frame.index, copy=False).add_prefix("derived")
+    return pd.concat([frame, added], axis=1)
 
 
 def _training(frame: pd.DataFrame, lesson: Lesson) -> Training:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hpo.boosting.linear_start import LinearStart
 from hpo.data.cache import shared
+from hpo.data.dataset import LARGE_CELLS
 from hpo.data.derived import Arithmetic, Statistics, Training, leading_columns
 
 VIEW, PLAIN = "view", "plain"
@@ -47,10 +48,12 @@ class View:
         self.name = name
 
     def fit_transform(self, training: Training) -> Seen:
-        """Inside `sharing`, each part is learnt once for all views and libraries."""
+        """Inside `sharing`, a small table has each part learnt once for all models."""
         parts, digest = VIEWS[self.name], cache(training.digest)
 
         def once(part: str, learn: Callable[..., Any], *arguments: Any) -> Any:
+            if training.matrix.size >= LARGE_CELLS:
+                return learn(*arguments)
             cells = len(training.matrix) * USUAL_WIDTH
             return shared(lambda: (part, digest()), partial(learn, *arguments), cells)
 

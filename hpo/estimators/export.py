@@ -64,7 +64,7 @@ def export_booster(model: Any, folder: str | os.PathLike[str]) -> None:
     Args:
         model: A fitted `SearchCV`, Boosting or AutoML estimator, an `EncodedBooster` or the model
             of `hpo tune`. It must come down to one booster of XGBoost, LightGBM or CatBoost.
-        folder: It is made if need be. An earlier export in it is replaced.
+        folder: It is made if need be. Files of the same names in it are replaced.
 
     Raises:
         ValueError: The model is more than one booster, or has a column of free text. The message

@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.clock import TIMED_ROUNDS, Clock, Timed
-from hpo.boosting.fold_model import FoldModel
+from hpo.boosting.fold_model import Trained
 from hpo.boosting.inputs import Encoding, from_unit, in_unit
 from hpo.boosting.libraries import own_fit_params
 from hpo.boosting.nesting import TargetTransform, core_of
@@ -202,7 +202,7 @@ class Recorder:
         if self.problem.keeps_predictions and self.fidelity == 1:
             self._keep(stage.rounds, validation.values)
         if self.problem.keeps_models and stage.trees is not None and self.fold.encoding:
-            model = FoldModel(self.adapter, stage.trees, self.fold.encoding, unit)
+            model = Trained(self.adapter, stage.trees, self.fold.encoding, unit)
             self.curve[stage.rounds].model = model
         if stage.reached > self.clock.deadline:
             return False

@@ -14,7 +14,7 @@ from sklearn.compose import TransformedTargetRegressor
 
 from hpo.boosting.adapter import Adapter
 from hpo.boosting.encoding import EncodedBooster
-from hpo.boosting.fold_model import FoldModel
+from hpo.boosting.fold_model import Trained
 from hpo.boosting.inputs import from_unit, in_unit
 from hpo.boosting.libraries import copy_model, own_fit_params
 from hpo.boosting.nesting import Core, core_of
@@ -50,7 +50,7 @@ class FoldScore:
     #: Seconds a row for the model's `predict`, if the problem times predictions.
     predict_time: float | None = None
     #: The booster that was scored, if the problem keeps models.
-    model: FoldModel | None = None
+    model: Trained | None = None
 
 
 @dataclass

@@ -121,7 +121,8 @@ class Family:
         if is_grid:
             raise ValueError("strategy='grid' needs your own lists of values for every family.")
         if self.scaling is None:
-            return self._viewed(spec.with_built_in_space(problem, added=added))
+            described = spec.with_built_in_space(problem, added=added)
+            return with_views(described) if self.has_views and self.is_untouched else described
         if self.scaling not in measured:
             encode = problem.estimator.encode
             measured[self.scaling] = measure_input(problem, lambda X, y: encode(X, y)[1])
@@ -134,12 +135,6 @@ class Family:
     def is_untouched(self) -> bool:
         """Whether the user has left both the estimator and the space to us."""
         return self.estimator is None and self.space is None
-
-    def _viewed(self, described: spec.ModelSpec) -> spec.ModelSpec:
-        X, adapter = described.problem.data.rows.X, described.adapter
-        if not (self.has_views and self.is_untouched) or sparse.issparse(X):
-            return described
-        return with_views(described, bool(adapter and adapter.takes_start))
 
     def _with_own_space(self, base: Problem) -> spec.ModelSpec:
         problem, plain, space = self._problem(base), self.plain(base.data.classifies), self.space

@@ -10,8 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from scipy import sparse
+
 from hpo.boosting.views import PLAIN, VIEW, VIEWS, has_start
 from hpo.data.dataset import Dataset
+from hpo.data.derived import FEW_VALUES, RANKED_ROWS
+from hpo.data.frames import as_frame
 from hpo.models.spec import ModelSpec
 from hpo_spaces import as_space
 from hpo_spaces.boosters import MANY_CLASSES, MANY_ROWS
@@ -41,9 +45,18 @@ def steps_for(data: Dataset) -> list[Step]:
     return _stored()["classes" if classes else "numbers"]
 
 
-def with_views(spec: ModelSpec, starts_linear: bool) -> ModelSpec:
-    """A booster's built-in space, with one more choice."""
-    views = [PLAIN, *(view for view in VIEWS if starts_linear or not has_start(view))]
+def with_views(spec: ModelSpec) -> ModelSpec:
+    """A booster's built-in space, with a choice among the views that can change its model."""
+    assert spec.adapter is not None
+    assert spec.measured is not None
+    data, takes_start = spec.problem.data, spec.adapter.takes_start
+    # CatBoost is the largest user of memory as it is.
+    if sparse.issparse(data.rows.X) or (data.is_large and spec.adapter.library == "catboost"):
+        return spec
+    views = [PLAIN, *(view for view in VIEWS if takes_start or not has_start(view))]
+    counts = as_frame(data.rows.X[:RANKED_ROWS]).nunique()
+    if counts.min() > FEW_VALUES and not (spec.problem.columns or spec.measured[0].categories):
+        views.remove("statistics")
     ranges = (spec.ranges or {}) | {VIEW: views}
     return replace(
         spec,

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from hpo.boosting.fold_model import FoldModel
-from hpo.boosting.inputs import Encoding
-from hpo.data.cache import shared
-from hpo.data.dataset import Dataset, count_cells
+from hpo.data.dataset import Dataset
 
 # Of the rows, what each model must have learnt from. Every row must have taught half of them.
 LEAST_SHARE = 0.7
@@ -24,27 +22,12 @@ def folds_can_stand_in(data: Dataset) -> bool:
 
 
 class FoldMean:
-    """The mean of `models`. Each fold's table is encoded by its one of `readers`.
-
-    All members have the same readers, so that a prediction encodes the table once a fold.
-    """
-
-    def __init__(self, models: Sequence[FoldModel], readers: Sequence[Encoding]) -> None:
-        self.models, self._readers = models, readers
-        self.classes_ = models[0].encoding.classes
+    def __init__(self, models: Sequence[FoldModel]) -> None:
+        self.models, self.classes_ = models, models[0].classes
 
     def predict(self, X: Any) -> np.ndarray:
-        mean = self._mean(X)
+        mean = self.predict_proba(X)
         return mean if self.classes_ is None else self.classes_[mean.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._mean(X)
-
-    def _mean(self, X: Any) -> np.ndarray:
-        pairs = zip(self.models, self._readers, strict=True)
-        return np.mean([m.outputs(_matrix(reader, X)) for m, reader in pairs], axis=0, dtype=float)
-
-
-def _matrix(reader: Encoding, X: Any) -> Any:
-    # The cache holds X too, so that no other table can take its id.
-    return shared(lambda: (reader, id(X)), lambda: (X, reader.matrix(X)), count_cells(X))[1]
+        return np.mean([model.outputs(X) for model in self.models], axis=0, dtype=float)

@@ -46,9 +46,11 @@ class JointSpace(Product):
         family = params.get(FAMILY)
         if family not in self._spaces:
             raise ValueError(f"{FAMILY}={family!r} is not one of {list(self._spaces)}.")
-        space = self._spaces[family]
-        # A stored trial that had no choice of views saw the plain table.
-        own = ({VIEW: PLAIN} if VIEW in space.names else {}) | unqualified(family, params)
+        space, own = self._spaces[family], unqualified(family, params)
+        # Where there is no choice of views, a booster sees the plain table.
+        if own.get(VIEW, PLAIN) == PLAIN:
+            own.pop(VIEW, None)
+            own |= {VIEW: PLAIN} if VIEW in space.names else {}
         return self._widen(family, space.encode(own)[None])[0]
 
     def blocks(self) -> Iterator[Vector]:

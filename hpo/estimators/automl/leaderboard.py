@@ -29,9 +29,9 @@ def members_table(weights: Mapping[Trial, float], score_of: ScoreOf) -> pd.DataF
 
 def derived_columns(members: Sequence[Any]) -> list[str]:
     """Each fold finds its own."""
-    encodings = [member.encoding_ for member in members if isinstance(member, EncodedBooster)]
-    encodings += [m.encoding for each in members if isinstance(each, FoldMean) for m in each.models]
-    names = Counter(name for each in encodings for name in dict.fromkeys(each.derived_columns()))
+    found = [m.encoding_.derived_columns() for m in members if isinstance(m, EncodedBooster)]
+    found += [f.derived_columns for m in members if isinstance(m, FoldMean) for f in m.models]
+    names = Counter(name for each in found for name in dict.fromkeys(each))
     return [name for name, _ in names.most_common()]
 
 
@@ -75,6 +75,8 @@ def _facts(trial: Trial, score_of: ScoreOf) -> dict[str, Any]:
 def _excuse(trials: Sequence[Trial], reason: str | None) -> str:
     if errors := [trial.error for trial in trials if trial.error]:
         return f"Failed: {errors[0].splitlines()[0]}"
+    if slow := [trial.details["predict_time"] for trial in trials if not trial.feasible]:
+        return f"Its quickest took {min(slow):.2g} s a row, over max_predict_time."
     if probed := [
         trial.details.get("expected_seconds") for trial in trials if trial.role == Role.PROBE
     ]:

@@ -9,7 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from hpo.boosting.fold_model import FoldModel
+from hpo.boosting.fold_model import FoldModel, Trained
+from hpo.boosting.inputs import Encoding
 from hpo.estimators.automl.joint_space import FAMILY
 from hpo.estimators.automl.judging import Fold, Predictions, mean_score
 from hpo.study.study import Study
@@ -47,6 +48,7 @@ class Leaders:
         self._mixes, self._limit = mixes, limit or math.inf
         #: By the trial's number, where they were kept.
         self.models: dict[int, list[FoldModel]] = {}
+        self._readers: list[Encoding] = []
         self._folds, self._study = folds, study
         self._leaders: dict[str, list[Trial]] = defaultdict(list)
         self._predictions: dict[int, Predictions | None] = {}
@@ -55,12 +57,13 @@ class Leaders:
         self._row_weights = weights[self._rows]
         self._loss = partial(loss, np.concatenate([fold.truth for fold in folds])[self._rows])
 
-    def offer(self, trial: Trial, predictions: Predictions, models: Sequence[FoldModel]) -> None:
+    def offer(self, trial: Trial, predictions: Predictions, models: Sequence[Trained]) -> None:
         """Before the trial is committed, so that no stored leader lacks its predictions."""
         if trial.can_win and trial in self._with(trial):
             self._predictions[trial.number] = predictions
             if models:
-                self.models[trial.number] = [model.trimmed() for model in models]
+                self._readers = self._readers or [model.encoding for model in models]
+                self.models[trial.number] = list(map(FoldModel, models, self._readers))
             if self._study is not None:
                 buffer = io.BytesIO()
                 np.savez(buffer, *predictions)

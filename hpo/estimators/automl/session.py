@@ -133,7 +133,7 @@ class AutoSearch:
         may_keep = ensemble and budget.time_budget and not lineup.predict_time.counts
         is_last_fit = len(reserve.refits) == 1
         self._keeps_models = bool(may_keep and is_last_fit and folds_can_stand_in(data))
-        self._mixes = ensemble
+        self._mixes, self._is_named = ensemble, any(f.is_named for f in lineup.families.values())
         searches = {name: self._search(name, specs[name] is first, folds) for name in specs}
         _share_caches(list(searches.values()))
         stored = None if options.store is None else session.study
@@ -141,6 +141,13 @@ class AutoSearch:
         self.evaluator = FamiliesEvaluator(searches, space, leaders, session, self._opening())
 
     def run(self) -> None:
+        stored = {trial.params.get(FAMILY) for trial in self.session.study.trials}
+        if not self._is_named and (others := stored - {None, *self.lineup.families}):
+            warnings.warn(
+                f"The study has trials of {sorted(others)}, which are not among the default "
+                "families. They are left out of the model unless `families` names them.",
+                stacklevel=4,
+            )
         # Threads share the warning filters and the BLAS pool, so a task cannot restore them.
         with warnings.catch_warnings(), threadpool_limits(self.session.resources.threads, "blas"):
             warnings.simplefilter("ignore", ConvergenceWarning)
@@ -213,8 +220,7 @@ class AutoSearch:
     def _opening(self) -> list[str]:
         """Families that the user has named or counted the trials of each get theirs first."""
         lineup, rest = self.lineup, list(self.lineup.opening)
-        is_named = any(family.is_named for family in lineup.families.values())
-        if not (is_named or self.session.is_counted):
+        if not (self._is_named or self.session.is_counted):
             return rest
         for name in lineup.specs.keys() & rest:
             rest.remove(name)
@@ -223,8 +229,7 @@ class AutoSearch:
     def _fit(self, trial: Trial) -> Any:
         family, kept = trial.params[FAMILY], self.evaluator.leaders.models
         if trial.number in kept:
-            readers = [model.encoding for model in next(iter(kept.values()))]
-            return FoldMean(kept[trial.number], readers)
+            return FoldMean(kept[trial.number])
         problem = self.evaluator.context[family]
         with interrupt_insists():
             return problem.fit(unqualified(family, trial.params), problem.data.rows)

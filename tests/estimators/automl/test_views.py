@@ -9,6 +9,7 @@ import pytest
 from catboost import CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from xgboost import XGBClassifier, XGBRegressor
@@ -107,6 +108,13 @@ def test_a_view_takes_odd_tables(booster):
     assert set(model.predict(later)) <= set(y)
 
 
+def test_any_booster_takes_derived_columns():
+    X, y = loans(200)
+    assert (
+        viewed("arithmetic", HistGradientBoostingClassifier()).fit(X, y > 1).score(X, y > 1) > 0.9
+    )
+
+
 @pytest.mark.parametrize(
     ("view", "booster", "message"),
     [
@@ -140,6 +148,18 @@ def test_fold_models_predict_as_fresh_fits_on_their_folds_do(family, classes):
         for model, (_, rows) in pairs
     ]
     assert -np.mean(losses) == pytest.approx(found.best_score_, rel=1e-5)
+
+
+def test_fold_models_of_any_view_read_an_array_alike():
+    """For its labels alone, plain XGBoost is given the array as it is."""
+    X = np.random.default_rng(0).integers(256, size=(500, 2), dtype=np.uint8)
+    y = np.where(np.abs(X[:, 0] - 1.0 * X[:, 1]) < 40, "near", "far")
+    plain = hpo.AutoMLClassifier(["xgboost"], n_trials=1, ensemble=False, **OPTIONS).fit(X, y)
+    found = hpo.AutoMLClassifier(["xgboost"], n_trials=5, warm_start=plain.study_, **TIMED)
+    best = found.fit(X, y).best_estimator_
+    assert found.derived_columns_
+    fresh = [clone(best).fit(X[rows], y[rows]).predict_proba(X) for rows, _ in found.splits_]
+    assert best.predict_proba(X) == pytest.approx(np.mean(fresh, axis=0), abs=1e-5)
 
 
 def test_the_search_chooses_a_view_and_names_its_columns(tmp_path):
@@ -183,6 +203,27 @@ def test_a_resumed_search_refits_the_members_that_it_did_not_train(tmp_path):
     assert again.predict(X) == pytest.approx(clone(first.best_estimator_).fit(X, y).predict(X))
 
 
+def test_plain_trials_still_count_when_a_search_resumes_without_views(tmp_path):
+    found = hpo.AutoMLClassifier(["xgboost"], n_trials=3, store=tmp_path / "runs.db", **OPTIONS)
+    X, y = loans(100)
+    trials = found.fit(X, y > 1).study_.trials
+    plain = [trial.value for trial in trials if trial.params["xgboost__view"] == "plain"]
+    assert found.set_params(ensemble=False).fit(X, y > 1).best_score_ == max(plain)
+
+
+def test_stored_trials_of_a_family_that_is_not_a_default_are_pointed_out(tmp_path):
+    options = OPTIONS | {"n_trials": 2, "store": tmp_path / "runs.db"}
+    hpo.AutoMLRegressor(["linear", "tree"], **options).fit(*loans(100))
+    with pytest.warns(UserWarning, match=r"\['tree'\].*families"):
+        hpo.AutoMLRegressor(**options).fit(*loans(100))
+
+
+def test_statistics_are_not_searched_where_nothing_repeats():
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    found = hpo.AutoMLRegressor(["xgboost"], n_trials=1, **OPTIONS).fit(X, X[:, 0])
+    assert set(found.study_.space.choices("xgboost__view")) == {"plain", *VIEWS} - {"statistics"}
+
+
 def test_the_members_together_predict_within_the_limit():
     X, y = loans(300)
     options = OPTIONS | {"n_trials": 6, "families": ["linear", "tree", "svm"]}
@@ -193,6 +234,9 @@ def test_the_members_together_predict_within_the_limit():
     free = seconds(hpo.AutoMLRegressor(max_predict_time=1, **options).fit(X, y))
     assert len(free) > 1
     limit = 0.8 * sum(free)
+    slow = (RandomForestRegressor(200), {})
+    found = hpo.AutoMLRegressor(["linear", slow], n_trials=2, max_predict_time=limit, **OPTIONS)
+    assert "max_predict_time" in found.fit(X, y).leaderboard_["note"].iloc[-1]
     assert sum(seconds(hpo.AutoMLRegressor(max_predict_time=limit, **options).fit(X, y))) <= limit
     with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match="the fastest"):
         hpo.AutoMLRegressor(["xgboost"], n_trials=1, max_predict_time=1e-12, **OPTIONS).fit(X, y)
