@@ -13,7 +13,7 @@ from hpo_spaces import Choice, Space, Vector
 from hpo_strategies.history import History
 from hpo_strategies.kernel import GaussianProcess, fit_theta, waves
 from hpo_strategies.memory import Memory
-from hpo_strategies.prior import COLD, TRUSTS, Prior, Recalled, Trust, expected_cost
+from hpo_strategies.prior import COLD, Prior, Recalled, Trust, expected_cost, trusts_at
 from hpo_strategies.trees import Forest
 
 T = TypeVar("T")
@@ -110,9 +110,11 @@ class Model:
         rows = np.append(finished[kept], np.flatnonzero(history.pending)[-MAX_PENDING:])
         unit = _scaled(losses, noise).std() or 1.0
         self.noise = noise / _typical(losses, noise) / unit
-        self._prior = Prior(memories, history.vectors[rows], y[kept], unit) if memories else None
+        trusts, self._prior = trusts_at(len(history.vectors)) if memories else [COLD], None
+        if any(trust.weight for trust in trusts):
+            self._prior = Prior(memories, history.vectors[rows], y[kept], unit)
         known = self._inputs_of(rows), self._prior.at_trials if self._prior else None, y[kept]
-        accounts = [Account(*known, theta, trust) for trust in (TRUSTS if memories else [COLD])]
+        accounts = [Account(*known, theta, trust) for trust in trusts]
         self._account = max(accounts, key=lambda account: account.score)
         self.best, self.remembers = self._account.best, self._account.trust.weight > 0
 

@@ -37,6 +37,15 @@ class Trust(NamedTuple):
 COLD = Trust(0.0, 1.0, 0.0, 0.0)
 TRUSTS = (Trust(1.0, 0.3, 0.05, 2.0), Trust(0.5, 0.7, 0.0, 1.0), COLD)
 
+# From the first of these trials on, only every other proposal may trust the memories, and from the
+# second none does.
+FADING, FADED = 10, 30
+
+
+def trusts_at(count: int) -> Sequence[Trust]:
+    """A memory goes on explaining the bad trials long after it is too coarse for the good ones."""
+    return TRUSTS if count < FADING or (count < FADED and count % 2) else [COLD]
+
 
 def recall(memories: Sequence[Memory], vectors: Vector) -> tuple[Vector, Vector]:
     """The log gaps of each vector (rows) on each past task (columns), and each task's weight."""

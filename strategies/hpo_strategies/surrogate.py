@@ -37,9 +37,9 @@ class Surrogate:
     This is the default, `strategy="surrogate"`. The model is a Gaussian process. Its mean and a
     part of its kernel come from XGBoost models of earlier searches: those that ship with hpo, for
     the boosters and scikit-learn's usual estimators, and the studies in `warm_start`. It drops
-    them where the results disagree. With no memory it starts with the middle of the space and a
-    Latin hypercube. It follows priors, constraints and several objectives, and under a time budget
-    it prefers cheap trials at first.
+    them where the results disagree, and after 30 trials. With no memory it starts with the middle
+    of the space and a Latin hypercube. It follows priors, constraints and several objectives, and
+    under a time budget it prefers cheap trials at first.
 
     Args:
         n_initial: How many trials, enqueued ones included, come before the model is used. By
