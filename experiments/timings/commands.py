@@ -129,12 +129,17 @@ def first_sampler(trials: int) -> Pair:
     return Pair(["-c", "import hpo" + ours], ["-c", theirs], loss=float)
 
 
-@row("first result: SearchCV", "GridSearchCV", "rows", 150)
-def first_search(_: int) -> Pair:
+def first_search(options: str, _: int) -> Pair:
     grid = "SVC(), {'C': [0.1, 1, 10], 'gamma': [0.1, 1]}"
-    ours = f"import hpo; search = hpo.SearchCV({grid}, strategy='grid')"
+    ours = f"import hpo; search = hpo.SearchCV({grid}, strategy='grid', {options})"
     theirs = f"from sklearn.model_selection import GridSearchCV; search = GridSearchCV({grid})"
     return Pair(["-c", GRID.format(ours)], ["-c", GRID.format(theirs)], same=float)
+
+
+row("first result: SearchCV", "GridSearchCV", "rows", 150)(partial(first_search, ""))
+row("first result: SearchCV, n_jobs=1", "GridSearchCV", "rows", 150)(
+    partial(first_search, "n_jobs=1")
+)
 
 
 @row("hpo --help", "optuna --help", "", 1)

@@ -21,6 +21,7 @@ from experiments.timings.rows import Pair, Work
 
 # Runs are repeated until they have taken this long, and the fastest counts.
 SECONDS, MOST_RUNS = 0.1, 30
+LONG_SECONDS = 1.0
 # A new process inherits its parent's peak size, so a small one has to stand between. As a
 # subreaper (option 36), it is also charged for the helpers that outlive the command.
 LAUNCHER = """
@@ -66,7 +67,7 @@ def measure(pair: Pair, work: Work) -> dict[str, Any]:
     del result
     # The first run pays for touching what the fork shares, so all but long ones get a second.
     times = [first]
-    while len(times) < MOST_RUNS and (sum(times[1:]) < SECONDS and first < 4 * SECONDS):
+    while len(times) < MOST_RUNS and (sum(times[1:]) < SECONDS and first < LONG_SECONDS):
         times.append(run(work)[1])
     return record | {"seconds": float(f"{min(times):.4g}"), "runs": len(times)}
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 
@@ -20,6 +21,9 @@ def features(table: pd.DataFrame) -> pd.DataFrame:
     date = stamps.dt
     parts = {"days": (stamps - pd.Timestamp(0)).dt.days, "year": date.year}
     parts |= {"month": date.month, "day": date.day, "weekday": date.day_of_week}
+    parts["day of year"] = date.day_of_year
+    angle = 2 * np.pi * parts["day of year"] / 365.25
+    parts |= {"season sine": np.sin(angle), "season cosine": np.cos(angle)}
     columns = {f"date ({part})": values for part, values in parts.items()}
     for name, column in table.drop(columns=["id", "date", "target"]).items():
         columns[name] = column.astype("category") if column.dtype == "str" else column
