@@ -9,7 +9,7 @@ from contextlib import contextmanager
 def uncollected() -> Iterator[None]:
     """No collection walks through what exists after the block, until `gc.unfreeze`.
 
-    With scikit-learn and pandas loaded, one walk takes a tenth of a second. Their imports would
+    With scikit-learn and pandas loaded, one walk takes some 70 ms. Their imports would
     cause several, and so would the exit. Use it only in a process that is our own.
     """
     gc.disable()
