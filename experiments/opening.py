@@ -77,10 +77,10 @@ CANDIDATES = {
 def cross_validate(train: Table, test: Table, step: tuple[str, Any], rate: float) -> dict[str, Any]:
     """One trial of AutoML's own, with what its fold models and its refit predict."""
     import hpo
-    from hpo.estimators.automl.joint_space import FAMILY, qualified
     from hpo.estimators.automl.session import AutoSearch
     from hpo.estimators.session import Options
     from hpo.models.families import BY_NAME
+    from hpo.models.naming import FAMILY, qualified
     from hpo.models.opening import opened
     from hpo.planning.costs import Reserve
     from hpo.study.budget import Budget

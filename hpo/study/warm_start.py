@@ -66,12 +66,13 @@ class Earlier:
 
     def seen_from(self, space: Space) -> "Earlier | None":
         """With the space's names, so that a Pipeline's prefix does not matter. None if they have
-        less than half of the shorter list of parameters in common.
+        too little in common, as an SVM and XGBoost do, which both have a `gamma`.
         """
         own = list(dict.fromkeys(name for trial in self.trials for name in trial.params))
         names = {name: _counterpart(name, own, space.names) for name in own}
         shared = {names[name] for name in self.names} & set(space.names)
-        is_related = shared and 2 * len(shared) >= min(len(self.names), len(space.names))
+        fewer, more = sorted([len(self.names), len(space.names)])
+        is_related = shared and len(shared) >= min(fewer, max(fewer / 2, more / 3))
         is_scored = any(trial.state == State.COMPLETE for trial in self.trials)
         return self.renamed(names) if is_related and is_scored else None
 

@@ -187,7 +187,7 @@ def test_all_families_on_groups_and_a_class_too_rare_to_validate(tmp_path):
     assert "the rows of each 'patient' kept together" in outcome.out
     train, test = sides_of(tmp_path)[0]
     assert not set(rows["patient"][train]) & set(rows["patient"][test])
-    assert len(summary_of(tmp_path)["result"]["leaderboard"]) == 10
+    assert len(summary_of(tmp_path)["result"]["leaderboard"]) == 6
     model = hpo.load_model(tmp_path)
     assert list(model.classes_) == [0, 10, 20, 99]
     assert model.predict_proba(rows).sum(axis=1) == pytest.approx(1)

@@ -112,3 +112,11 @@ def test_what_cannot_help_is_named(tmp_path):
     with pytest.raises(TypeError, match="got a dict"):
         hpo.Study(SPACE, warm_start=[{"a": 1}])
     assert not list(tmp_path.iterdir())
+
+
+def test_one_name_in_common_does_not_make_a_larger_space_related():
+    svm = {"C": hpo.Float(0, 1), "gamma": hpo.Float(0, 1)}
+    earlier = hpo.minimize(lambda params: params["gamma"], svm, n_trials=5, random_state=0)
+    booster = {name: hpo.Float(0, 1) for name in ("gamma", "eta", "subsample", "lambda", "alpha")}
+    with pytest.warns(UserWarning, match="starts cold"):
+        hpo.minimize(lambda params: params["eta"], booster, n_trials=1, warm_start=earlier)

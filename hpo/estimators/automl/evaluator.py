@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from hpo.estimators.automl.joint_space import FAMILY, JointSpace, qualified
+from hpo.estimators.automl.joint_space import JointSpace
 from hpo.estimators.automl.leaders import Leaders, Mixture
 from hpo.estimators.session import Session
 from hpo.evaluation.cross_validation import CrossValidation
 from hpo.evaluation.problem import Problem
 from hpo.models.families import Family
+from hpo.models.naming import FAMILY, qualified
 from hpo.planning import schedule
 from hpo.planning.costs import Allowance
 from hpo.planning.planner import Planner

@@ -9,12 +9,11 @@ import numpy as np
 from numpy.random import Generator
 
 from hpo.boosting.views import PLAIN, VIEW
+from hpo.models.naming import FAMILY, unqualified
 from hpo_spaces import Choice, Dimension, Space, Vector
 from hpo_spaces.rules import Rule
 from hpo_spaces.space import Product
 from hpo_strategies import Trial
-
-FAMILY = "family"
 
 
 class JointSpace(Product):
@@ -78,14 +77,6 @@ class JointSpace(Product):
             settings=unqualified(family, trial.settings),
             vector=None if trial.vector is None else trial.vector[self._places[family]],
         )
-
-
-def qualified(family: str, params: Mapping[str, Any]) -> dict[str, Any]:
-    return {f"{family}__{name}": value for name, value in params.items()}
-
-
-def unqualified(family: str, params: Mapping[str, Any]) -> dict[str, Any]:
-    return {name.removeprefix(f"{family}__"): v for name, v in params.items() if name != FAMILY}
 
 
 def _shifted(rule: Rule, by: int) -> Rule:

@@ -11,7 +11,7 @@ from scipy import stats
 from hpo.boosting.encoding import EncodedBooster
 from hpo.data.dataset import Split
 from hpo.estimators.automl.fold_mean import FoldMean
-from hpo.estimators.automl.joint_space import FAMILY, unqualified
+from hpo.models.naming import FAMILY, unqualified
 from hpo.study.front import Front
 from hpo_strategies import Role, Trial
 

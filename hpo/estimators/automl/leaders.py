@@ -11,8 +11,8 @@ import numpy as np
 
 from hpo.boosting.fold_model import FoldModel, Trained
 from hpo.boosting.inputs import Encoding
-from hpo.estimators.automl.joint_space import FAMILY
 from hpo.estimators.automl.judging import Fold, Predictions, mean_score
+from hpo.models.naming import FAMILY
 from hpo.study.study import Study
 from hpo_strategies import Role, Trial
 

@@ -19,7 +19,7 @@ from hpo.estimators.automl.deciding import Decision
 from hpo.estimators.automl.evaluator import FamiliesEvaluator, FamilySearch
 from hpo.estimators.automl.fold_mean import FoldMean, folds_can_stand_in
 from hpo.estimators.automl.inputs import checked_table, checked_target
-from hpo.estimators.automl.joint_space import FAMILY, JointSpace, unqualified
+from hpo.estimators.automl.joint_space import JointSpace
 from hpo.estimators.automl.judging import AutoScoring, Fold, Predictions
 from hpo.estimators.automl.leaders import Leaders, Mixture, mix
 from hpo.estimators.automl.matrix_fits import MatrixValidation
@@ -29,6 +29,7 @@ from hpo.evaluation.cross_validation import CrossValidation
 from hpo.evaluation.predict_time import PredictTime
 from hpo.evaluation.problem import Problem, fit_fold
 from hpo.models.families import BY_NAME, Family, Unsuited
+from hpo.models.naming import FAMILY, unqualified
 from hpo.models.opening import opened, steps_for
 from hpo.models.spec import ModelSpec
 from hpo.planning.costs import Reserve
@@ -82,11 +83,10 @@ class Lineup:
         if not self.specs:
             reasons = " ".join(f"{name}: {reason}" for name, reason in self.unsuited.items())
             raise ValueError(f"None of the families can be tried. {reasons}")
-        steps = [
-            (name, params)
-            for name, params in steps_for(data)
-            if name in self.specs and self.families[name].is_untouched
-        ]
+        # The opening is made for ensembles. A lone plain model does better with its own starts.
+        is_lone = len(families) == 1 and not families[0].has_views
+        ours = {family.name for family in families if family.is_untouched and not is_lone}
+        steps = [(name, params) for name, params in steps_for(data) if name in ours]
         self.specs, self.opening = opened(self.specs, steps)
 
     def describe(self) -> dict[str, Any]:
