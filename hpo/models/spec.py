@@ -80,7 +80,7 @@ class ModelSpec:
         is_native = is_native and all(name.startswith(prefix) for name in self.space.names)
         return bool(self.adapter and self.adapter.releases_gil and self.can_cut and is_native)
 
-    def planner(self, refits: Sequence[float], scores_given: bool, **options: bool) -> Planner:
+    def planner(self, refits: Sequence[float], scores_given: bool, **options: Any) -> Planner:
         """`refits` are the rows of each later fit, over those of the whole table."""
         data, seeds = self.problem.data, dict.fromkeys(self.unseeded, self.problem.seed)
         fold_rows = sum(len(train) for train, _ in data.splits) / len(data.splits)

@@ -9,13 +9,13 @@ from hpo.planning.effort import Effort
 from hpo_spaces.boosters import MANY_ROWS
 from hpo_strategies.shipped import Shipped
 
-# Time is short if an exploring trial would take this share of it.
-SHORT = 0.12
+# Time is short if an exploring trial would take this share of it, and so be cut short.
+SHORT = 0.2
 # The memory's seconds may be too low by this factor, on another machine.
 SLOWER = 4.0
 # Tables that need more rounds than most also lose most by a fit that is cut short. On the others it
 # stops early, and the time that is left goes to a search.
-MORE_ROUNDS = 4.0
+MORE_ROUNDS = 2.0
 # Times a few rounds of a configuration, and gives the seconds of a fit with so many rounds.
 Timer = Callable[[dict[str, Any], int], float]
 
@@ -56,7 +56,7 @@ def find_shortcut(
     spare = preparing + min(memory.seconds_as_given() * pace / expected / 2, SHORT * time.total)
     seconds = costs.longest_fit(allowance().left - spare, time.workers) - preparing
     affordable = effort.first * seconds / (MORE_ROUNDS * rounds * pace)
-    if affordable < effort.least:
+    if affordable < MORE_ROUNDS * effort.least:
         # The estimator as given would win after all, and its folds would then overrun the time.
         return None
     return Shortcut(start, min(affordable, effort.most), spare)

@@ -103,7 +103,7 @@ class Earlier:
 
 def read(warm_start: WarmStart, store: Location = None) -> list[Earlier]:
     """A store that does not exist yet holds no studies, if it is the new study's own `store`."""
-    found = []
+    found: list[Earlier] = []
     for source in warm_start if isinstance(warm_start, list | tuple) else [warm_start]:
         if isinstance(source, str | os.PathLike | Handle):
             found += _stored(source, store)
