@@ -1,1 +1,1 @@
-"""How many trials the surrogate needs, beside Optuna and SMAC. See docs/surrogate.md."""
+"""How many trials the surrogate needs, beside Optuna and SMAC. See experiments/README.md."""

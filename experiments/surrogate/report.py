@@ -1,4 +1,4 @@
-"""The tables of docs/surrogate.md, from the results files.
+"""The surrogate's tables in experiments/README.md, from the results files.
 
 Regret is (best so far - best seen by any run) / (median random loss - best seen) + 0.001, and is
 averaged geometrically. Intervals are 90%, from resampling the seeds of each problem.
