@@ -242,9 +242,8 @@ FAMILY_NAMES = tuple(BY_NAME)
 
 
 def read_families(given: Any, space: Any, classifies: bool) -> list[Family]:
-    families = (
-        [f for f in _BUILT_IN if f.is_default] if given is None else _read_list(given, classifies)
-    )
+    usual = [family for family in _BUILT_IN if family.is_default]
+    families = usual if given is None else _read_list(given, classifies)
     if space is None:
         return families
     if len(families) > 1:

@@ -64,7 +64,7 @@ class Candidate:
 
     @cached_property
     def steps_taken(self) -> int:
-        """None until a trial has a result, or may yet have."""
+        """Zero until a trial has a result, or may yet have."""
         begun = sum(trial.role.is_comparable for trial in self.trials)
         return begun if self.complete or self.is_running else 0
 

@@ -22,6 +22,8 @@ def folds_can_stand_in(data: Dataset) -> bool:
 
 
 class FoldMean:
+    """It only predicts. The ensemble's `estimators` say how to fit such a member anew."""
+
     def __init__(self, models: Sequence[FoldModel]) -> None:
         self.models, self.classes_ = models, models[0].classes
 

@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -128,11 +128,6 @@ class AutoSearch:
         session.open(space, title, lineup.describe)
         data = replace(session.data, rows=aim.rows)
         folds = [Fold(data, lineup.scoring, index) for index in range(len(data.splits))]
-        # Without a time budget, a resumed search must give the model of an unbroken one. And five
-        # models take longer to predict than one.
-        may_keep = ensemble and budget.time_budget and not lineup.predict_time.counts
-        is_last_fit = len(reserve.refits) == 1
-        self._keeps_models = bool(may_keep and is_last_fit and folds_can_stand_in(data))
         self._mixes, self._is_named = ensemble, any(f.is_named for f in lineup.families.values())
         searches = {name: self._search(name, specs[name] is first, folds) for name in specs}
         _share_caches(list(searches.values()))
@@ -163,7 +158,8 @@ class AutoSearch:
 
     def refit(self) -> tuple[Mixture, list[Any]]:
         """The mixture and its fitted members. It is chosen anew if the refits run late."""
-        self.lineup.predict_time.check_some_are_quick(self.trials())
+        if not all(trial.feasible for trial in self.trials()):
+            self.lineup.predict_time.check_some_are_quick(self.trials())
         if not any(trial.can_win for trial in self.trials()):
             raise ValueError("No trial of these families has completed. Raise n_trials.")
         fitted: dict[Trial, Any] = {}
@@ -217,8 +213,20 @@ class AutoSearch:
         settings = *problem.units, problem.columns, problem.view(params)
         return EncodedBooster(problem.build(params), *settings)
 
+    @cached_property
+    def _uses_folds(self) -> bool:
+        """Whether a booster's fold models take the place of its refit.
+
+        Without a time budget, a resumed search must give the model of an unbroken one. A caller
+        that refits on more rows should be shown the kind of model that it will get.
+        """
+        session, lineup = self.session, self.lineup
+        is_wanted = self._mixes and session.budget.time_budget and len(session.reserve.refits) == 1
+        is_possible = lineup.scoring.uses_only_predictions and folds_can_stand_in(session.data)
+        return bool(is_wanted and is_possible and not lineup.predict_time.counts)
+
     def _opening(self) -> list[str]:
-        """Families that the user has named or counted the trials of each get theirs first."""
+        """Where families are named or trials are counted, each family first gets one trial."""
         lineup, rest = self.lineup, list(self.lineup.opening)
         if not (self._is_named or self.session.is_counted):
             return rest
@@ -245,8 +253,7 @@ class AutoSearch:
         scores_given |= family.estimator is not None and spec.ranges is not None
         options = {"may_skip": True, "is_counted": session.is_counted}
         planner = refitting = spec.planner(session.reserve.refits, scores_given, **options)
-        if self._keeps_models and family.has_views and family.is_untouched and spec.can_cut:
-            spec.problem.keeps_models = self.lineup.scoring.uses_only_predictions
+        spec.problem.keeps_models = family.has_views and family.is_untouched and self._uses_folds
         if spec.problem.keeps_models:
             planner = spec.planner((), scores_given, **options)
         racing = getattr(session.options.strategy, "adaptive", True)
