@@ -111,7 +111,7 @@ def test_with_nothing_feasible_a_time_budget_still_ends_the_search():
         (1, "2 numbers, one for each direction"),
         ((1, 2, 3), "2 numbers"),
         ((1, math.inf), "not a finite number"),
-        ({"values": (1, 2)}, "'value' and 'constraints'"),
+        ({"values": (1, 2)}, "'value' and, if need be, 'constraints'"),
         ({"value": (1, 2), "constraints": [True]}, "at most zero"),
         ({"value": (1, 2), "constraints": {"size": 1}}, "at most zero"),
         ({"value": (1, 2), "constraints": [math.nan]}, "NaN"),

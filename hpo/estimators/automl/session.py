@@ -83,9 +83,9 @@ class Lineup:
         if not self.specs:
             reasons = " ".join(f"{name}: {reason}" for name, reason in self.unsuited.items())
             raise ValueError(f"None of the families can be tried. {reasons}")
-        # The opening is made for ensembles. A lone plain model does better with its own starts.
-        is_lone = len(families) == 1 and not families[0].has_views
-        ours = {family.name for family in families if family.is_untouched and not is_lone}
+        # The opening is made for ensembles around the boosters' views.
+        has_views = any(family.has_views and family.is_untouched for family in families)
+        ours = {family.name for family in families if has_views and family.is_untouched}
         steps = [(name, params) for name, params in steps_for(data) if name in ours]
         self.specs, self.opening = opened(self.specs, steps)
 

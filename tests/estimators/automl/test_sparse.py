@@ -5,7 +5,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import maxabs_scale
 
 import hpo
-from tests.estimators.automl.test_automl import classifier, regressor, rescored
+from tests.estimators.automl.test_automl import FAMILIES, classifier, regressor, rescored
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def counts():
 
 def test_every_family_that_takes_sparse_input_gets_it(counts):
     X, y = counts[0], np.where(counts[1] > 0.5, "many", "few")
-    found = classifier(None, n_trials=9, cv=2).fit(X, y)
+    found = classifier(FAMILIES, n_trials=9, cv=2).fit(X, y)
     board = found.leaderboard_.set_index("family")
     assert board.loc["hist_gradient_boosting", "note"] == "It takes no sparse input."
     assert (board["score"].drop("hist_gradient_boosting") > -0.69).all()
