@@ -139,8 +139,8 @@ class AutoSearch:
         stored = {trial.params.get(FAMILY) for trial in self.session.study.trials}
         if not self._is_named and (others := stored - {None, *self.lineup.families}):
             warnings.warn(
-                f"The study has trials of {sorted(map(str, others))}, which are not among the default "
-                "families. They are left out of the model unless `families` names them.",
+                f"The study has trials of {sorted(map(str, others))}, which are not among the "
+                "default families. They are left out unless `families` names them.",
                 stacklevel=4,
             )
         # Threads share the warning filters and the BLAS pool, so a task cannot restore them.
