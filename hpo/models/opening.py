@@ -50,8 +50,8 @@ def with_views(spec: ModelSpec) -> ModelSpec:
     assert spec.adapter is not None
     assert spec.measured is not None
     data, takes_start = spec.problem.data, spec.adapter.takes_start
-    # CatBoost is the largest user of memory as it is.
-    if sparse.issparse(data.rows.X) or (data.is_large and spec.adapter.library == "catboost"):
+    # A view takes one or two more copies of the table.
+    if sparse.issparse(data.rows.X) or (data.is_large and data.row_count >= MANY_ROWS):
         return spec
     views = [PLAIN, *(view for view in VIEWS if takes_start or not has_start(view))]
     counts = as_frame(data.rows.X[:RANKED_ROWS]).nunique()

@@ -78,7 +78,9 @@ def test_long_codes_that_lightgbm_is_told_are_categories_stay_apart():
 def test_automl_leaves_out_bulky_families_unless_they_are_named(table):
     options = {"n_trials": 1, "cv": ONE_SPLIT, "n_jobs": 1, "verbose": 0}
     X, y = np.round(table[0]) * (np.arange(40) < 1), table[1]
-    notes = hpo.AutoMLRegressor(**options).fit(X, y).leaderboard_.set_index("family")["note"]
+    found = hpo.AutoMLRegressor(**options).fit(X, y)
+    assert "xgboost__view" not in found.best_params_
+    notes = found.leaderboard_.set_index("family")["note"]
     assert set(notes.index[notes.str.contains("memory")]) == {"extra_trees"}
     assert hpo.AutoMLRegressor(["tree"], **options).fit(X, y).best_params_["family"] == "tree"
 
