@@ -39,4 +39,7 @@ class FoldModel:
         reader = self._reader
         # The cache holds X too, so that no other table can take its id.
         _, matrix = shared(lambda: (reader, id(X)), lambda: (X, reader.matrix(X)), count_cells(X))
+        if matrix.shape[0] == 0:
+            # Each library has its own shape or error for this.
+            return np.empty(0 if self.classes is None else (0, len(self.classes)))
         return outputs(self._adapter, self._trees, self._view, matrix, self._unit)

@@ -141,6 +141,7 @@ def test_fold_models_predict_as_fresh_fits_on_their_folds_do(family, classes):
     fresh = [clone(best).fit(X.iloc[rows], y[rows], weights[rows]) for rows, _ in found.splits_]
     expected = np.mean([getattr(model, method)(later) for model in fresh], axis=0)
     assert getattr(best, method)(later) == pytest.approx(expected, rel=1e-4, abs=1e-11)
+    assert getattr(best, method)(later[:0]).shape == expected[:0].shape
     pairs = zip(fresh, found.splits_, strict=True)
     loss = log_loss if classes else root_mean_squared_error
     losses = [
