@@ -1,4 +1,4 @@
-"""How many threads a booster gets in a fit outside a search."""
+"""How many threads a booster gets."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -7,8 +7,14 @@ from typing import Any
 
 from hpo.boosting.adapter import Adapter
 
+# Below this, a booster's threads spend longer waiting for each other than they save.
+CELLS_FOR_THREADS = 100_000
 # It reaches the copies that an Ensemble and an EncodedBooster fit, whose settings must not keep it.
 fit_threads: ContextVar[int | None] = ContextVar("fit_threads", default=None)
+
+
+def useful_threads(cells: int, available: int) -> int:
+    return available if cells > CELLS_FOR_THREADS else 1
 
 
 @contextmanager

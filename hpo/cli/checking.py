@@ -11,12 +11,12 @@ from sklearn.metrics import get_scorer
 
 from hpo import workers
 from hpo.boosting.stages import Prediction
+from hpo.boosting.threads import useful_threads
 from hpo.cli.held_back import Jackknife, blocks_of, influence, predictions_of
 from hpo.cli.task import TableTask
 from hpo.data.dataset import Rows, count_cells, seeded
 from hpo.data.messages import listing
 from hpo.estimators.automl.ensemble import fit_copy
-from hpo.evaluation.problem import CELLS_FOR_THREADS
 from hpo.evaluation.scoring import stand_in
 from hpo.models.families import weight_params
 from hpo.models.naming import FAMILY
@@ -49,7 +49,7 @@ def check(
     test, n_classes = task.rows(plan.test), len(task.labels)
     sides = task.rows(plan.train), test, n_classes, search.random_state
     # With one thread, a worker of the search is taken over. A new one starts while we predict.
-    cores = cores if count_cells(sides[0].X) > CELLS_FOR_THREADS else 1
+    cores = useful_threads(count_cells(sides[0].X), cores)
     with closing(workers.open_pool(sides, workers.Resources(isolate=True, cores=cores))) as pool:
         made = {"tuned": predictions_of(search.best_estimator_, test.X, n_classes)}
         allowance = max(

@@ -13,7 +13,7 @@ from hpo.data.files import write_text
 from hpo.data.messages import aligned
 from hpo.estimators.automl import FAMILY_NAMES
 from hpo.estimators.automl.judging import AutoScoring
-from hpo.study.study import as_seed
+from hpo.study.seeds import as_seed
 from hpo.tables import ValidationPlan
 from hpo_spaces import Space, as_space
 

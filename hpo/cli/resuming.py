@@ -15,7 +15,7 @@ from hpo.store.log import StoreError
 from hpo.store.passwords import without_password
 from hpo.study.functions import load_study
 from hpo.study.identity import changed_parts
-from hpo.study.study import as_seed
+from hpo.study.seeds import as_seed
 from hpo_spaces.plain import digest
 
 

@@ -30,7 +30,7 @@ from hpo.planning.costs import Reserve
 from hpo.reporting import answer
 from hpo.reporting.metric import format_value
 from hpo.study.budget import Budget
-from hpo.study.study import DrawnSeed
+from hpo.study.seeds import DrawnSeed
 from hpo.tables import ValidationPlan
 from hpo.workers import count_workers, usable_cores
 

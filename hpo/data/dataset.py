@@ -14,6 +14,7 @@ from sklearn.utils import _safe_indexing
 from hpo.data.cache import SHARED_CELLS, Cache, LocalLock
 from hpo.data.frames import in_single_precision
 from hpo.data.memory import release_freed_memory
+from hpo_spaces.boosters import MANY_ROWS
 
 CSR = sparse.csr_array, sparse.csr_matrix
 Split = tuple[np.ndarray, np.ndarray]
@@ -83,6 +84,11 @@ class Dataset:
     @property
     def is_large(self) -> bool:
         return self.cells >= LARGE_CELLS
+
+    @property
+    def is_long_and_large(self) -> bool:
+        """Whether AutoML leaves out what would take several times the table's memory."""
+        return self.is_large and self.row_count >= MANY_ROWS
 
     @contextmanager
     def copying(self) -> Iterator[None]:

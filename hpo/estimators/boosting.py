@@ -20,6 +20,7 @@ from hpo.boosting.inputs import units_for
 from hpo.boosting.libraries import LIBRARIES, require_adapter
 from hpo.boosting.rounds import best_checkpoint
 from hpo.boosting.stages import probabilities
+from hpo.boosting.threads import useful_threads
 from hpo.boosting.translation import BoostingParams
 from hpo.data.dataset import Dataset, Rows, Split
 from hpo.data.encoder import most_categories
@@ -28,11 +29,11 @@ from hpo.data.frame_reading import Reading, read_frame
 from hpo.data.frames import as_frame, as_pandas, has_text, in_column_order
 from hpo.data.ties import Ties
 from hpo.evaluation import metrics
-from hpo.evaluation.problem import CELLS_FOR_THREADS, Problem
+from hpo.evaluation.problem import Problem
 from hpo.evaluation.round_curve import loss_by_round
 from hpo.evaluation.scoring import Scoring
 from hpo.models import checks
-from hpo.study.study import as_seed
+from hpo.study.seeds import as_seed
 from hpo.tables.schema import schema_and_notes
 from hpo.workers import count_workers
 
@@ -208,7 +209,7 @@ class _Boosting(BaseEstimator):
 
     def _refit(self, adapter: Adapter, problem: Problem) -> None:
         rows = problem.data.rows
-        threads = count_workers(self.n_jobs) if rows.X.size > CELLS_FOR_THREADS else 1
+        threads = useful_threads(rows.X.size, count_workers(self.n_jobs))
         with adapter.contained(threads):
             model = EncodedBooster(adapter.booster, *problem.units, problem.columns)
             self.estimator_ = model.fit(rows.X, rows.y, **rows.fit_params)

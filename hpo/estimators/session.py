@@ -20,6 +20,7 @@ from hpo.estimators.descriptions import describe_data, describe_folds
 from hpo.evaluation.probe import expected_seconds
 from hpo.evaluation.scoring import Scoring
 from hpo.models import checks
+from hpo.models.naming import FAMILY
 from hpo.models.remembering import family_name, shipped_memory
 from hpo.models.spec import ModelSpec
 from hpo.planning import folds as fold_counts
@@ -32,7 +33,8 @@ from hpo.study import warm_start
 from hpo.study.budget import Budget
 from hpo.study.evaluator import Evaluator
 from hpo.study.hashing import digest_data
-from hpo.study.study import Callback, DrawnSeed, Study, as_seed, is_seed
+from hpo.study.seeds import DrawnSeed, as_seed, is_seed
+from hpo.study.study import Callback, Study
 from hpo.study.warm_start import WarmStart
 from hpo.workers import Resources, count_workers, usable_cores
 from hpo_spaces import Space
@@ -231,7 +233,7 @@ class Session:
         """With the earlier studies and the shipped memory. `family` is its name in AutoML."""
         studies, strategy = [], self.options.strategy
         for study in self._earlier:
-            parts = study.parts("family") if "family" not in spec.space.names else {}
+            parts = study.parts(FAMILY) if FAMILY not in spec.space.names else {}
             own = [part for name, part in parts.items() if name == (family or family_name(spec))]
             studies += own if parts else [study]
         warm, memories = warm_start.recall(studies, spec.space)

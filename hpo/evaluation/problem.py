@@ -18,6 +18,7 @@ from hpo.boosting.fold_model import Trained
 from hpo.boosting.inputs import from_unit, in_unit
 from hpo.boosting.libraries import copy_model, own_fit_params
 from hpo.boosting.nesting import Core, core_of
+from hpo.boosting.threads import useful_threads
 from hpo.boosting.views import PLAIN, VIEW
 from hpo.data.cache import Cache, sharing
 from hpo.data.columns import Column
@@ -31,8 +32,6 @@ from hpo.workers.pools import usable_cores
 CACHED_CELLS = 100_000_000
 # Of a large table, one setting is kept, with some samples beside it.
 LARGE_VARIANTS = 1.5
-# Below this, a booster's threads spend longer waiting for each other than they save.
-CELLS_FOR_THREADS = 100_000
 # Predictions are timed this often, or until they have taken this long.
 TIMINGS, TIMING_SECONDS = 5, 0.1
 
@@ -198,8 +197,7 @@ class Problem:
         return {name: dtype for name, dtype in dtypes.items() if dtype in kept}
 
     def threads_for(self, adapter: Adapter, available: int | None = None) -> int:
-        is_large = self.data.cells > CELLS_FOR_THREADS
-        return adapter.threads or ((available or self.threads) if is_large else 1)
+        return adapter.threads or useful_threads(self.data.cells, available or self.threads)
 
 
 def fit_fold(problem: Problem, params: dict[str, Any], fold: int, fidelity: float) -> FoldScore:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hpo.integrations.optuna_history import Mirror
-from hpo.study.study import as_seed
+from hpo.study.seeds import as_seed
 from hpo_spaces import Range
 from hpo_strategies import Grid, Strategy, as_strategy
 from hpo_strategies.from_optuna import dimension_of

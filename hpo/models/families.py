@@ -29,7 +29,6 @@ from hpo.models.prepared import Prepared
 from hpo.models.quantile_ridge import QuantileRidge
 from hpo.models.target import TargetScale
 from hpo_spaces import BuiltIn, Space, as_space, did_you_mean
-from hpo_spaces.boosters import MANY_ROWS
 
 # In single precision, a matrix with so many times the table's columns takes as much memory.
 MOST_WIDENING = 2
@@ -181,7 +180,7 @@ class Family:
     def _check_memory(self, problem: Problem, columns: int) -> None:
         data = problem.data
         is_bulky = self.is_bulky or columns > MOST_WIDENING * data.rows.X.shape[1]
-        if is_bulky and data.is_large and data.row_count >= MANY_ROWS and not self.is_named:
+        if is_bulky and data.is_long_and_large and not self.is_named:
             raise Unsuited("It would take several times the table's memory. Name it in families.")
 
 

@@ -51,7 +51,7 @@ def with_views(spec: ModelSpec) -> ModelSpec:
     assert spec.measured is not None
     data, takes_start = spec.problem.data, spec.adapter.takes_start
     # A view takes one or two more copies of the table.
-    if sparse.issparse(data.rows.X) or (data.is_large and data.row_count >= MANY_ROWS):
+    if sparse.issparse(data.rows.X) or data.is_long_and_large:
         return spec
     views = [PLAIN, *(view for view in VIEWS if takes_start or not has_start(view))]
     counts = as_frame(data.rows.X[:RANKED_ROWS]).nunique()

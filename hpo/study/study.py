@@ -1,11 +1,9 @@
 """A search and all that it has found."""
 
 import logging
-import secrets
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,6 +31,7 @@ from hpo.study.objective import FunctionEvaluator, Objective
 from hpo.study.progress import describe_best, show_progress
 from hpo.study.proposer import Proposer
 from hpo.study.remeasuring import Measure, measuring
+from hpo.study.seeds import as_seed, is_seed
 from hpo.study.warm_start import WarmStart
 from hpo.workers import Resources, count_workers
 from hpo_spaces import Vector, as_space
@@ -506,28 +505,6 @@ class Study:
             )
             error.study = self
             raise error from cause
-
-
-class DrawnSeed(int):
-    """A seed that we drew for a user who gave none, and so asked for no repeatable search."""
-
-
-def is_seed(random_state: Any) -> bool:
-    return random_state is not None and not isinstance(random_state, DrawnSeed)
-
-
-def as_seed(random_state: Any) -> int:
-    """One whole number from anything that `random_state` may be."""
-    if random_state is None:
-        return secrets.randbits(31)
-    if isinstance(random_state, np.random.RandomState | np.random.Generator):
-        return int.from_bytes(random_state.bytes(4)) >> 1
-    if isinstance(random_state, Integral) and 0 <= int(random_state) < 2**32:
-        return int(random_state)
-    raise ValueError(
-        "random_state must be a whole number from 0 to 2**32 - 1, a NumPy generator or None; "
-        f"got {random_state!r}."
-    )
 
 
 def _open_store(location: Location, name: str) -> Store:

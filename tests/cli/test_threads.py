@@ -28,8 +28,7 @@ def test_an_ensemble_fits_a_small_table_on_one_thread_and_keeps_its_settings():
 
 @pytest.mark.parametrize(("n_jobs", "expected"), [(1, 1), (-1, 2)])
 def test_the_last_fits_of_a_large_table_keep_to_n_jobs(tmp_path, monkeypatch, n_jobs, expected):
-    for module in ("hpo.cli.checking", "hpo.estimators.automl.ensemble"):
-        monkeypatch.setattr(f"{module}.CELLS_FOR_THREADS", 0)
+    monkeypatch.setattr("hpo.boosting.threads.CELLS_FOR_THREADS", 0)
     threads, fit = [], XGBRegressor.fit
 
     def spy(self, *arguments, **options):

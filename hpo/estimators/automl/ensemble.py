@@ -12,11 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from hpo.boosting.libraries import copy_model
 from hpo.boosting.nesting import core_of
-from hpo.boosting.threads import fit_threads, fitting_on, within_limit
+from hpo.boosting.threads import fit_threads, fitting_on, useful_threads, within_limit
 from hpo.data.cache import sharing
 from hpo.data.dataset import count_cells
 from hpo.data.frames import as_pandas
-from hpo.evaluation.problem import CELLS_FOR_THREADS
 from hpo.evaluation.scoring import sorted_probabilities
 from hpo.models.families import weight_params
 from hpo.models.prepared import TakesTables
@@ -109,8 +108,8 @@ class Ensemble(TakesTables):
 
 def fit_copy(model: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
     """Its boosters get one thread for a small table, and else as many as are allowed."""
-    model, is_large = copy_model(model), count_cells(X) > CELLS_FOR_THREADS
-    threads = (fit_threads.get() or usable_cores()) if is_large else 1
+    model = copy_model(model)
+    threads = useful_threads(count_cells(X), fit_threads.get() or usable_cores())
     with fitting_on(threads), within_limit(core_of(model).adapter):
         model.fit(X, y, **params)
     return model
